@@ -1,0 +1,13 @@
+version: "2"
+run:
+  tests: true
+linters:
+  default: standard
+  enable: [errorlint, misspell, revive, unconvert, unparam]
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
