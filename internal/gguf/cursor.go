@@ -1,0 +1,105 @@
+package gguf
+
+import (
+	"encoding/binary"
+	"fmt"
+	"reflect"
+)
+
+// maxNesting bounds arrays of arrays. No known model nests at all.
+const maxNesting = 8
+
+// A cursor reads values from a file's bytes. After the first error, every read gives zero.
+type cursor struct {
+	data []byte
+	at   int
+	err  error
+}
+
+func (c *cursor) fail(err error) {
+	if c.err == nil {
+		c.err = err
+	}
+}
+
+func (c *cursor) failCutOff() {
+	c.fail(fmt.Errorf("the file is cut off or damaged: its header runs past the end, at %d bytes; download it again",
+		len(c.data)))
+}
+
+// take returns the next n bytes, or zeros if there are too few. n is small, or comes from count.
+func (c *cursor) take(n int) []byte {
+	if n > len(c.data)-c.at {
+		c.failCutOff()
+	}
+	if c.err != nil {
+		return make([]byte, n)
+	}
+	c.at += n
+	return c.data[c.at-n : c.at]
+}
+
+func (c *cursor) uint32() uint32 { return binary.LittleEndian.Uint32(c.take(4)) }
+func (c *cursor) uint64() uint64 { return binary.LittleEndian.Uint64(c.take(8)) }
+func (c *cursor) string() string { return string(c.take(c.count(1))) }
+
+// count reads a number of items, each of at least minBytes, and checks that the rest of the file can hold them.
+func (c *cursor) count(minBytes int) int {
+	n := c.uint64()
+	if n > uint64((len(c.data)-c.at)/minBytes) {
+		c.failCutOff()
+		return 0
+	}
+	return int(n)
+}
+
+func (c *cursor) value(t valueType, depth int) any {
+	switch {
+	case !c.checkType(t):
+		return nil
+	case t == typeString:
+		return c.string()
+	case t == typeArray:
+		return c.array(depth + 1)
+	}
+	return reflect.ValueOf(c.numbers(goTypes[t], 1)).Index(0).Interface()
+}
+
+func (c *cursor) array(depth int) any {
+	if depth > maxNesting {
+		c.fail(damaged("arrays nest more than %d deep", maxNesting))
+	}
+	switch t := valueType(c.uint32()); {
+	case !c.checkType(t):
+		return nil
+	case t == typeString:
+		values := make([]string, c.count(8))
+		for i := range values {
+			values[i] = c.string()
+		}
+		return values
+	case t == typeArray:
+		values := []any{}
+		for n := c.count(4 + 8); n > 0 && c.err == nil; n-- {
+			values = append(values, c.array(depth+1))
+		}
+		return values
+	default:
+		return c.numbers(goTypes[t], c.count(int(goTypes[t].Size())))
+	}
+}
+
+// numbers reads a slice of n fixed-size values.
+func (c *cursor) numbers(element reflect.Type, n int) any {
+	values := reflect.MakeSlice(reflect.SliceOf(element), n, n).Interface()
+	_, err := binary.Decode(c.take(n*int(element.Size())), binary.LittleEndian, values)
+	c.fail(err)
+	return values
+}
+
+func (c *cursor) checkType(t valueType) bool {
+	if t >= valueType(len(goTypes)) {
+		c.fail(damaged("a metadata value has the unknown type %d", t))
+	}
+	return c.err == nil
+}

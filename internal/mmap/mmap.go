@@ -1,0 +1,48 @@
+// Package mmap maps files into memory, read-only.
+package mmap
+
+import (
+	"fmt"
+	"os"
+)
+
+// File is a mapped file.
+type File struct {
+	Data []byte // valid until Close
+}
+
+// Open maps the whole of a regular file.
+func Open(path string) (*File, error) {
+	// Looking first keeps a named pipe from blocking the open.
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case info.IsDir():
+		return nil, fmt.Errorf("%s is a folder, not a file", path)
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s is not a regular file, so it cannot be mapped into memory", path)
+	case info.Size() == 0:
+		return &File{}, nil
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := mapFile(f, int(info.Size()))
+	if err != nil {
+		return nil, fmt.Errorf("mapping %s into memory: %w", path, err)
+	}
+	return &File{Data: data}, nil
+}
+
+// Close unmaps the file. Closing twice is harmless.
+func (f *File) Close() error {
+	data := f.Data
+	if data == nil {
+		return nil
+	}
+	f.Data = nil
+	return unmap(data)
+}

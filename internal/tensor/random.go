@@ -1,0 +1,60 @@
+package tensor
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+)
+
+// A scaleField is one of the half floats in a quantized block.
+type scaleField struct {
+	offset int     // in bytes
+	spread float32 // the weights' standard deviation is about this many times the field, when all other bits are random
+	signed bool
+}
+
+var scaleFields = map[Type][]scaleField{
+	Q8_0: {{0, 74, true}},
+	Q4_0: {{0, 4.6, true}},
+	Q5_0: {{0, 9.2, true}},
+	Q4_K: {{0, 260, false}, {2, 260 / 7.5, false}}, // the mean nibble is 7.5, so this dmin centres the weights
+	Q6_K: {{208, 1370, true}},
+}
+
+// Randomize fills dst, a whole number of blocks of a supported type, with weights of about the given standard deviation.
+// Quantized blocks get random bits, so they reach every value that the type can hold. Tests and benchmarks use it.
+// The same generator gives the same bytes on every machine.
+func (t Type) Randomize(dst []byte, rng *rand.Rand, deviation float32) {
+	size := t.BlockBytes()
+	if !t.Quantized() {
+		const uniformSpread = 3.4641 // a uniform distribution this wide has a standard deviation of 1
+		for ; len(dst) > 0; dst = dst[size:] {
+			t.Encode(dst, []float32{(uniform(rng) - 0.5) * uniformSpread * deviation})
+		}
+		return
+	}
+	var word [8]byte
+	for i := 0; i < len(dst); i += len(word) {
+		binary.LittleEndian.PutUint64(word[:], rng.Uint64())
+		copy(dst[i:], word[:])
+	}
+	for fields := scaleFields[t]; len(dst) > 0; dst = dst[size:] {
+		scale := (uniform(rng) + 0.5) * deviation
+		for _, f := range fields {
+			if f.signed && rng.Uint64()&1 == 1 {
+				scale = -scale
+			}
+			putHalf(dst[f.offset:], scale/f.spread)
+		}
+	}
+}
+
+// uniform returns a multiple of 2^-24 in [0, 1).
+func uniform(rng *rand.Rand) float32 { return float32(rng.Uint64()>>40) / (1 << 24) }
+
+// Random returns a matrix filled by [Type.Randomize].
+func Random(t Type, rows, cols int, rng *rand.Rand, deviation float32) Tensor {
+	m := Tensor{Type: t, Shape: []int{cols, rows}}
+	m.Data = make([]byte, m.Bytes())
+	t.Randomize(m.Data, rng, deviation)
+	return m
+}

@@ -1,0 +1,75 @@
+// Package tensor describes weights as GGUF stores them: element types, quantized blocks and shapes.
+package tensor
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Type is an element type. The values are GGUF's.
+type Type uint32
+
+// The types that Lockstep knows by name. [Type.Supported] says which of them it can run.
+//
+//revive:disable:var-naming These are the names that everyone uses.
+const (
+	F32  Type = 0
+	F16  Type = 1
+	Q4_0 Type = 2
+	Q5_0 Type = 6
+	Q8_0 Type = 8
+	Q4_K Type = 12
+	Q6_K Type = 14
+	BF16 Type = 30
+)
+
+//revive:enable:var-naming
+
+// Supported lists the types that every back end can multiply by.
+var Supported = []Type{F32, F16, Q8_0, Q4_0, Q5_0, Q4_K, Q6_K}
+
+// A layout says how many bytes hold how many weights.
+type layout struct {
+	name           string
+	weights, bytes int
+}
+
+// layouts covers the types that we cannot run too, so that such a file can be inspected and refused by name.
+var layouts = [...]layout{
+	F32: {"F32", 1, 4}, F16: {"F16", 1, 2}, BF16: {"BF16", 1, 2},
+	Q4_0: {"Q4_0", 32, 18}, Q5_0: {"Q5_0", 32, 22}, Q8_0: {"Q8_0", 32, 34},
+	Q4_K: {"Q4_K", 256, 144}, Q6_K: {"Q6_K", 256, 210},
+
+	3: {"Q4_1", 32, 20}, 7: {"Q5_1", 32, 24}, 9: {"Q8_1", 32, 36},
+	10: {"Q2_K", 256, 84}, 11: {"Q3_K", 256, 110}, 13: {"Q5_K", 256, 176}, 15: {"Q8_K", 256, 292},
+	16: {"IQ2_XXS", 256, 66}, 17: {"IQ2_XS", 256, 74}, 18: {"IQ3_XXS", 256, 98}, 19: {"IQ1_S", 256, 50},
+	20: {"IQ4_NL", 32, 18}, 21: {"IQ3_S", 256, 110}, 22: {"IQ2_S", 256, 82}, 23: {"IQ4_XS", 256, 136},
+	24: {"I8", 1, 1}, 25: {"I16", 1, 2}, 26: {"I32", 1, 4}, 27: {"I64", 1, 8}, 28: {"F64", 1, 8},
+	29: {"IQ1_M", 256, 56}, 34: {"TQ1_0", 256, 54}, 35: {"TQ2_0", 256, 66},
+	39: {"MXFP4", 32, 17}, 40: {"NVFP4", 64, 36}, 41: {"Q1_0", 128, 18},
+}
+
+// Known reports whether the size of the type's blocks is known.
+func (t Type) Known() bool { return t < Type(len(layouts)) && layouts[t].name != "" }
+
+// Supported reports whether every back end can multiply by a matrix of this type.
+func (t Type) Supported() bool { return slices.Contains(Supported, t) }
+
+func (t Type) String() string {
+	if !t.Known() {
+		return fmt.Sprintf("type %d", uint32(t))
+	}
+	return layouts[t].name
+}
+
+// BlockLen is the number of weights in a block of a known type: 1 for floats.
+func (t Type) BlockLen() int { return layouts[t].weights }
+
+// BlockBytes is the size of a block of a known type.
+func (t Type) BlockBytes() int { return layouts[t].bytes }
+
+// Quantized reports whether a known type stores blocks of integers.
+func (t Type) Quantized() bool { return t.BlockLen() > 1 }
+
+// Bytes is the size of n weights, which fill a whole number of blocks.
+func (t Type) Bytes(n int) int { return n / t.BlockLen() * t.BlockBytes() }
