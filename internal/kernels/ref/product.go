@@ -1,0 +1,79 @@
+package ref
+
+import (
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/exact"
+	"github.com/lockstep/lockstep/internal/tensor"
+)
+
+// product returns w * x. Each run of 256 weights gives a partial sum, and those are added in order, from zero.
+// A fast back end can therefore compute the runs in parallel.
+func product(w kernels.Matrix, x []float32) []float32 {
+	t := w.(tensor.Tensor)
+	var a quantized
+	if t.Type.Quantized() {
+		a = quantize(x, t.Type.BlockLen())
+	}
+	y := make([]float32, t.Rows())
+	for r := range y {
+		weights := t.Row(r)
+		for start := 0; start < len(x); start += kernels.RunLen {
+			end := min(start+kernels.RunLen, len(x))
+			run := weights[t.Type.Bytes(start):]
+			switch t.Type {
+			case tensor.F32, tensor.F16:
+				y[r] += floatRun(t.Type, run, x[start:end])
+			case tensor.Q8_0, tensor.Q4_0, tensor.Q5_0:
+				y[r] += blockRun(t.Type, run, a.q[start:end], a.scales[start/32:])
+			default:
+				y[r] += superblockRun(t.Type, run, a.q[start:end], a.scales[start/256])
+			}
+		}
+	}
+	return y
+}
+
+// floatRun multiplies unquantized weights by unquantized activations.
+func floatRun(t tensor.Type, run []byte, x []float32) (p float32) {
+	var w [kernels.RunLen]float32
+	t.Decode(w[:len(x)], run)
+	for i := range x {
+		p = exact.FMA(w[i], x[i], p)
+	}
+	return p
+}
+
+// blockRun takes up to eight blocks of 32 weights, each an exact integer sum times the two blocks' scales.
+func blockRun(t tensor.Type, run []byte, a []int8, scales []float32) (p float32) {
+	var w tensor.Block
+	for b := range len(a) / 32 {
+		t.Unpack(&w, run[b*t.BlockBytes():])
+		p = exact.FMA(float32(dot(w.Q[:32], a[32*b:])), w.D*scales[b], p)
+	}
+	return p
+}
+
+// superblockRun takes one block of a K type. Its groups' scales and minimums are integers, so the whole block is too.
+func superblockRun(t tensor.Type, run []byte, a []int8, scale float32) float32 {
+	var w tensor.Block
+	t.Unpack(&w, run)
+	var products, offsets int32
+	for g := range w.Scales {
+		group := a[g*tensor.GroupLen:][:tensor.GroupLen]
+		products += int32(w.Scales[g]) * dot(group, w.Q[g*tensor.GroupLen:])
+		for _, v := range group {
+			offsets += int32(w.Mins[g]) * int32(v)
+		}
+	}
+	if t == tensor.Q6_K { // it has no minimums
+		return float32(scale * (w.D * float32(products)))
+	}
+	return float32(scale * exact.FMA(w.D, float32(products), -(w.DMin*float32(offsets))))
+}
+
+func dot(a, b []int8) (sum int32) {
+	for i, v := range a {
+		sum += int32(v) * int32(b[i])
+	}
+	return sum
+}
