@@ -1,0 +1,59 @@
+// Package cuda is the back end for NVIDIA GPUs. It gives the same bits as package ref.
+//
+// Each operation is a .cu file, which holds its kernels, beside a .go file, which launches them. The kernels are
+// compiled to the PTX in ptx/, which is committed and embedded, and the driver compiles that for the GPU at hand.
+// The package talks only to a [driver.Driver], so the emulator runs all of it. docs/cuda.md gives the design.
+package cuda
+
+//go:generate go run ./nvcc *.cu
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/cuda/driver"
+)
+
+// Options say which GPU to open, and how to use it.
+type Options struct {
+	Ordinal  int    // the GPU's number, from 0
+	NoGraphs bool   // launch each kernel by itself, rather than replay the forward pass as a graph
+	Name     string // replaces "cuda:N"
+}
+
+// Backend implements [kernels.Backend].
+type Backend struct {
+	*device
+	limits  kernels.Limits
+	options Options
+}
+
+// Open returns a back end on one of d's GPUs. Several may be open at once.
+func Open(d driver.Driver, limits kernels.Limits, options Options) (*Backend, error) {
+	dev, err := openDevice(d, options.Ordinal)
+	if err != nil {
+		return nil, err
+	}
+	return &Backend{device: dev, limits: limits, options: options}, nil
+}
+
+// Name implements [kernels.Backend].
+func (be *Backend) Name() string {
+	return cmp.Or(be.options.Name, fmt.Sprintf("cuda:%d", be.options.Ordinal))
+}
+
+// Description is the name of the card.
+func (be *Backend) Description() string { return be.card.name }
+
+// FreeMemory returns the number of bytes that can still be allocated on the GPU.
+func (be *Backend) FreeMemory() (free uint64, err error) {
+	err = be.do(func() (err error) {
+		free, _, err = be.driver.MemoryInfo()
+		return err
+	})
+	return free, err
+}
+
+// Close implements [kernels.Backend].
+func (be *Backend) Close() error { return be.close() }
