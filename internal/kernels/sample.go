@@ -1,15 +1,28 @@
 package kernels
 
+import (
+	"math/bits"
+
+	"github.com/lockstep/lockstep/internal/kernels/exact"
+)
+
 // Limits of the sampler.
 const (
 	MaxVocab = 1 << 20
 	MaxTop   = 64 // candidates reported with a token
 )
 
+// The sampler counts in integers, whose sums are exact in any order.
+const (
+	FullWeight = 1 << 40 // the weight of the best token
+	FullShare  = 1 << 32 // the [Sampling.TopP] that keeps everything
+)
+
 // Sampler turns rows of logits into tokens. Each sequence has a slot, which keeps its settings and the tokens that it
-// has seen on the device.
+// has seen on the device. docs/sampling.md gives the definition, and derives the fast versions from it.
 type Sampler interface {
 	// Start gives a slot to a sequence. The penalties see both lists; generated is not empty when a sequence resumes.
+	// Every token lies in the vocabulary. Start keeps none of its arguments.
 	Start(slot int, s *Sampling, prompt, generated []int32) error
 	// Sample waits for earlier work, fills in one result for each draw, and adds each token to its slot's history.
 	// It leaves the logits as they are. The draws name different slots. An error is the device's; a row's is its Fault.
@@ -25,16 +38,46 @@ type Sampling struct {
 	Frequency, Presence float32
 
 	Greedy   bool
-	InvTemp  float32 // 1/T
+	InvTemp  float32 // 1/T; finite and above 0 unless Greedy
 	TempLast bool    // cut at T = 1, then weigh the survivors at T
 	TopK     int     // 0 is off
-	TopP     uint64  // floor(p * 2^32); 2^32 is off
-	MinP     uint64  // floor(p * 2^40); 0 is off
+	TopP     uint64  // floor(p * FullShare); FullShare is off
+	MinP     uint64  // floor(p * FullWeight); 0 is off
 
 	Seed   uint64
 	Sample uint32 // tells apart the completions that share a seed
 
 	Top int // how many candidates to report with each token, at most MaxTop and the vocabulary
+}
+
+// CutInvTemp is 1/T for the weights that top-p and min-p see.
+func (s *Sampling) CutInvTemp() float32 {
+	if s.TempLast {
+		return 1
+	}
+	return s.InvTemp
+}
+
+// Nucleus returns the weight that top-p must reach, out of a total.
+func (s *Sampling) Nucleus(total uint64) uint64 {
+	high, low := bits.Mul64(total, s.TopP)
+	return high<<32 | low>>32
+}
+
+// Random returns the bits that choose a sequence's next token, after it has generated so many.
+func (s *Sampling) Random(generated int) uint64 {
+	words := exact.Philox([4]uint32{uint32(generated), s.Sample}, [2]uint32{uint32(s.Seed), uint32(s.Seed >> 32)})
+	return uint64(words[1])<<32 | uint64(words[0])
+}
+
+// Weight is a token's share of the softmax before any division, given the best logit of its row.
+func Weight(logit, best, invTemp float32) uint64 {
+	return uint64(exact.Exp(float32((logit-best)*invTemp)) * FullWeight)
+}
+
+// LogProb returns the log-probability of a logit, given the best of its row and the row's total weight at T = 1.
+func LogProb(logit, best float32, total uint64) float32 {
+	return float32(float64(logit) - float64(best) - exact.Log(float64(total)/FullWeight))
 }
 
 // Bias is added to one token's logit.
@@ -46,18 +89,26 @@ type Bias struct {
 // Draw asks for one token.
 type Draw struct {
 	Row, Slot int
-	Mask      []uint32 // bit id%32 of word id/32 allows a token; nil allows all
+	// Mask is nil to allow every token. Otherwise it has MaskWords words, and bit id%32 of word id/32 allows a token.
+	// Bits past the vocabulary mean nothing.
+	Mask []uint32
 }
 
-// Result is the answer to a [Draw].
+// MaskWords is the length of a [Draw.Mask].
+func MaskWords(vocab int) int { return (vocab + 31) / 32 }
+
+// Result is the answer to a [Draw]. After a fault it holds nothing else, and the slot's history has not changed.
 type Result struct {
-	Token int32
+	Token int32 // NoToken after a fault
 	Fault Fault
 	Mass  uint64      // the total weight of the tokens that were kept; 0 when greedy
-	Top   []Candidate // the best raw logits in rank order; Sample reuses its storage
+	Top   []Candidate // the best finite raw logits in rank order; Sample reuses its storage
 }
 
-// Candidate is a token with its raw logit and its log-probability at T = 1.
+// NoToken is the token of a row with a fault.
+const NoToken = -1
+
+// Candidate is a token with its raw logit (-0 as +0) and its log-probability at T = 1.
 type Candidate struct {
 	Token          int32
 	Logit, LogProb float32
