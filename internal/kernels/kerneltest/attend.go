@@ -1,0 +1,92 @@
+package kerneltest
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+)
+
+func attendCases() []Case {
+	kv := func(heads, dim int) kernels.KVLayout { return kernels.KVLayout{Heads: heads, HeadDim: dim} }
+	return []Case{
+		// Decoding crosses a tile, a span and a second span, and sequences at different depths share steps.
+		attention{2, kv(1, 8), 1, [][]int{{63, 1}, {1, 0}, {1, 30}, {190, 1}, {1, 1}, {1}, {255}, {1, 1}, {1}}}.asCase(),
+		attention{6, kv(2, 48), 1, [][]int{{1}, {31, 2, 1}, {33, 0, 1}, {1, 1, 1}}}.asCase(),
+		attention{3, kv(3, 96), 1, [][]int{{5}, {1}}}.asCase(),
+		attention{9, kv(1, 64), 1, [][]int{{3, 2}, {1, 1}}}.asCase(),
+		attention{2, kv(1, 128), 8, [][]int{{66}, {1}}}.asCase(), // scores so far apart that most weights are zero
+		attention{2, kv(2, kernels.MaxHeadDim), 1, [][]int{{2}, {1}}}.asCase(),
+	}
+}
+
+// attention runs Attend on sequences whose pages lie shuffled in the pool.
+type attention struct {
+	heads     int
+	layout    kernels.KVLayout
+	deviation float32 // of queries, keys and values
+	steps     [][]int // for each step, how many rows each sequence adds
+}
+
+func (a attention) asCase() Case {
+	name := fmt.Sprintf("attention of %d heads on %d of size %d", a.heads, a.layout.Heads, a.layout.HeadDim)
+	return compare(name, a.limits(), a.play)
+}
+
+func (a attention) limits() kernels.Limits {
+	limits, lengths := kernels.Limits{Outputs: 1}, map[int]int{}
+	for _, step := range a.steps {
+		rows := 0
+		for seq, n := range step {
+			rows += n
+			lengths[seq] += n
+			limits.Context = max(limits.Context, lengths[seq])
+		}
+		limits.Rows = max(limits.Rows, rows)
+	}
+	limits.Sequences = len(lengths)
+	return limits
+}
+
+func (a attention) play(r *rig) {
+	limits, dim := a.limits(), a.layout.HeadDim
+	width, pagesEach := (a.heads+2*a.layout.Heads)*dim, kernels.Pages(limits.Context)
+	kv := r.kv(a.layout, limits.Sequences*pagesEach)
+	qkv, mix := r.buffer(limits.Rows, width), r.buffer(limits.Rows, a.heads*dim)
+	frequencies := make([]float64, dim/2)
+	for i := range frequencies {
+		frequencies[i] = 1 / float64(1+i*i)
+	}
+	settings := &kernels.Attention{
+		Heads: a.heads,
+		Scale: float32(1 / math.Sqrt(float64(dim))),
+		Rope:  r.constant(dim, kernels.RopeTable(limits.Context, frequencies)),
+	}
+	run := r.compile(func(b *kernels.Batch) { r.be.Attend(b, mix, qkv, kv, settings) })
+
+	tables := make([][]int32, limits.Sequences)
+	for i, page := range r.rng.Perm(limits.Sequences * pagesEach) {
+		tables[i/pagesEach] = append(tables[i/pagesEach], int32(page))
+	}
+	lengths := make([]int32, limits.Sequences)
+	step := func(counts []int, value func(n int) []float32) {
+		b := &kernels.Batch{Pages: make([][]int32, limits.Sequences)}
+		for seq, n := range counts {
+			for range n {
+				b.Rows = append(b.Rows, kernels.Row{Pos: lengths[seq], Seq: int32(seq)})
+				lengths[seq]++
+			}
+			b.Pages[seq] = tables[seq][:kernels.Pages(int(lengths[seq]))]
+		}
+		r.write(qkv, value(len(b.Rows)*width))
+		run(b)
+		r.read(mix, len(b.Rows))
+	}
+
+	// An earlier owner leaves NaN in the first page. Keys that a row cannot see must be skipped, not multiplied by zero.
+	step([]int{min(limits.Rows, limits.Context, 8)}, func(n int) []float32 { return r.normal(n, float32(math.NaN())) })
+	clear(lengths)
+	for _, counts := range a.steps {
+		step(counts, func(n int) []float32 { return r.normal(n, a.deviation) })
+	}
+}
