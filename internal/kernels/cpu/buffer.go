@@ -1,0 +1,63 @@
+//go:build amd64
+
+package cpu
+
+import (
+	"unsafe"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+)
+
+const (
+	lineBytes  = 64 // in a cache line, and in the widest vector
+	lineFloats = lineBytes / 4
+	// rowPadding is the widest step of any kernel, in floats. None needs code for the end of a row.
+	rowPadding = 32
+)
+
+// A buffer's rows each start a cache line, and are padded to a multiple of rowPadding with undefined values.
+type buffer struct {
+	kernels.Shape
+	stride int
+	values []float32
+}
+
+// row returns row r of one of this back end's buffers. Its capacity takes in the padding.
+func row(b kernels.Buffer, r int) []float32 {
+	buf := b.(*buffer)
+	return buf.values[r*buf.stride:][:buf.Cols():buf.stride]
+}
+
+// NewBuffer implements [kernels.Allocator].
+func (*Backend) NewBuffer(rows, cols int) (kernels.Buffer, error) {
+	stride := roundUp(cols, rowPadding)
+	return &buffer{kernels.NewShape(rows, cols), stride, aligned[float32](rows * stride)}, nil
+}
+
+// Write implements [kernels.Backend].
+func (*Backend) Write(dst kernels.Buffer, src []float32) error {
+	for r := 0; len(src) > 0; r++ {
+		src = src[copy(row(dst, r), src):]
+	}
+	return nil
+}
+
+// Read implements [kernels.Backend].
+func (*Backend) Read(dst []float32, src kernels.Buffer, first int) error {
+	for r := first; len(dst) > 0; r++ {
+		dst = dst[copy(dst, row(src, r)):]
+	}
+	return nil
+}
+
+// aligned returns n zeros that start a cache line and share none with other data. T holds no pointers.
+func aligned[T any](n int) []T {
+	var zero T
+	raw := make([]byte, n*int(unsafe.Sizeof(zero))+2*lineBytes)
+	skip := -uintptr(unsafe.Pointer(&raw[0])) % lineBytes
+	return unsafe.Slice((*T)(unsafe.Pointer(&raw[skip])), n)
+}
+
+func ceilDiv(n, step int) int { return (n + step - 1) / step }
+
+func roundUp(n, step int) int { return ceilDiv(n, step) * step }

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"fmt"
+	"math"
+
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// An isa is an instruction set. Its methods hide the differences, so that one template serves both.
+// Operands are in Go's order throughout: the destination comes last, and VSUBPS(a, b, c) is c = b - a.
+type isa struct {
+	name  string
+	lanes int // of 32 bits in a vector
+}
+
+var (
+	avx2   = isa{"AVX2", 8}    // with FMA and F16C
+	avx512 = isa{"AVX512", 16} // with BW, DQ, VL and VNNI
+)
+
+// Predicates of VCMPPS. Both are false for NaN.
+const (
+	lessThan    = U8(0x11)
+	greaterThan = U8(0x1e)
+)
+
+// bytes is the size of a vector.
+func (v isa) bytes() int { return 4 * v.lanes }
+
+// vector returns a fresh register.
+func (v isa) vector() reg.VecVirtual {
+	if v == avx512 {
+		return ZMM()
+	}
+	return YMM()
+}
+
+// zero returns a fresh register of zeros.
+func (v isa) zero() reg.VecVirtual {
+	r := v.vector()
+	VXORPS(r, r, r)
+	return r
+}
+
+// load returns a fresh register with a copy of a vector.
+func (v isa) load(src Op) reg.VecVirtual {
+	r := v.vector()
+	VMOVUPS(src, r)
+	return r
+}
+
+// broadcast returns a fresh register with the 32 bits at src in every lane.
+func (v isa) broadcast(src Op) reg.VecVirtual {
+	r := v.vector()
+	VBROADCASTSS(src, r)
+	return r
+}
+
+var constants = map[uint32]Mem{}
+
+// bits returns a read-only operand with the same bits in every lane. It may be in memory.
+func (v isa) bits(value uint32) Op {
+	m, ok := constants[value]
+	if !ok {
+		m = GLOBL(fmt.Sprintf("splat%08x", value), RODATA|NOPTR)
+		for i := range avx2.bytes() / 8 {
+			DATA(8*i, U64(uint64(value)<<32|uint64(value)))
+		}
+		constants[value] = m
+	}
+	if v == avx512 {
+		return v.broadcast(m) // the linker aligns data to 32 bytes at most, so a whole vector would straddle cache lines
+	}
+	return m
+}
+
+// float is bits for a float.
+func (v isa) float(value float32) Op { return v.bits(math.Float32bits(value)) }
+
+// replaceIf sets to value the lanes of dst in which "x predicate bound" holds.
+func (v isa) replaceIf(dst, x reg.VecVirtual, predicate U8, bound, value Op) {
+	if v == avx512 {
+		mask := K()
+		VCMPPS(predicate, bound, x, mask)
+		VBLENDMPS(value, dst, mask, dst)
+		return
+	}
+	mask := v.vector()
+	VCMPPS(predicate, bound, x, mask)
+	VBLENDVPS(mask, value, dst, dst)
+}
+
+// function starts a function that keeps none of its pointers.
+func function(name, signature string, doc ...string) {
+	TEXT(name, NOSPLIT, signature)
+	Pragma("noescape")
+	if len(doc) > 0 {
+		Doc(doc...)
+	}
+}
+
+// finish ends a function.
+func finish() {
+	VZEROUPPER()
+	RET()
+}
+
+// param returns a fresh register with an integer or pointer parameter.
+func param(name string) reg.Register { return Load(Param(name), GP64()) }
+
+// pointer returns the memory that a parameter points to. Adding to its Base moves it.
+func pointer(name string) Mem { return Mem{Base: param(name)} }
+
+var labels int
+
+// label returns a name that no other label has.
+func label(name string) string {
+	labels++
+	return fmt.Sprint(name, labels)
+}
+
+// repeat emits a loop that takes step from the register count until nothing is left. It runs at least once.
+func repeat(count reg.Register, step int, body func()) {
+	top := label("loop")
+	Label(top)
+	body()
+	SUBQ(U32(step), count)
+	JG(LabelRef(top))
+}
