@@ -1,0 +1,137 @@
+// Package chat turns a conversation into a prompt with the model's own Jinja template, as Hugging Face's
+// apply_chat_template does, except that a message can never put a control token into the prompt.
+package chat
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ardanlabs/jinja"
+
+	"github.com/lockstep/lockstep/internal/gguf"
+	"github.com/lockstep/lockstep/internal/tokenizer"
+)
+
+// ErrNoTemplate means that the model has no chat template, as base models do not.
+var ErrNoTemplate = errors.New("the model has no chat template")
+
+// A Message is one turn of a conversation.
+type Message struct {
+	Role    string // system, developer, user, assistant or tool
+	Content string
+}
+
+// roles is a closed list because templates build control tokens from it, as in '<|' + role + '|>'.
+var roles = []string{"system", "developer", "user", "assistant", "tool"}
+
+// Options holds the switches that a template may have.
+type Options struct {
+	// Think turns the model's reasoning on or off; nil leaves that to the template. It is an error to set it for a
+	// template that has no such switch.
+	Think *bool
+}
+
+// A Template is a compiled chat template. It is safe for concurrent use.
+type Template struct {
+	source    string
+	compiled  *jinja.Template
+	tokenizer *tokenizer.Tokenizer
+	initials  string            // the characters that start control tokens
+	names     map[string]string // bos_token and the like
+	now       func() time.Time
+}
+
+// New compiles the template in a model's metadata.
+func New(metadata gguf.Metadata, tok *tokenizer.Tokenizer) (*Template, error) {
+	f := metadata.Fields()
+	t := &Template{
+		source:    f.String("tokenizer.chat_template", ""),
+		tokenizer: tok,
+		initials:  tok.ControlInitials(),
+		names:     map[string]string{},
+		now:       time.Now,
+	}
+	bos, _ := tok.BOS()
+	eos, _ := tok.EOS()
+	for variable, id := range map[string]int32{
+		"bos_token": bos,
+		"eos_token": eos,
+		"unk_token": int32(f.Int("tokenizer.ggml.unknown_token_id", -1)),
+		"pad_token": int32(f.Int("tokenizer.ggml.padding_token_id", -1)),
+	} {
+		t.names[variable] = tok.Text(id)
+	}
+	if f.Err() != nil {
+		return nil, failed(f.Err())
+	}
+	if t.source == "" {
+		return nil, ErrNoTemplate
+	}
+	var err error
+	if t.compiled, err = compile(t.source); err != nil {
+		return nil, failed(err)
+	}
+	return t, nil
+}
+
+func failed(cause error) error {
+	return fmt.Errorf("the model's chat template failed: %s; use --raw to send the prompt without it",
+		strings.Join(strings.Fields(cause.Error()), " "))
+}
+
+// Encode returns the ids of a conversation, followed by the opening of the assistant's reply. They start with one BOS
+// token if the template writes it or the model asks for it.
+func (t *Template) Encode(messages []Message, options Options) ([]int32, error) {
+	if len(messages) == 0 {
+		return nil, errors.New("a conversation needs at least one message")
+	}
+	for _, m := range messages {
+		if !slices.Contains(roles, m.Role) {
+			return nil, fmt.Errorf("unknown role %.40q; use one of %s", m.Role, strings.Join(roles, ", "))
+		}
+	}
+	ids, err := t.encodeEscaped(messages, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.checkHonoured(messages, options); err != nil {
+		return nil, err
+	}
+	if bos, _ := t.tokenizer.BOS(); t.tokenizer.AddsBOS() && (len(ids) == 0 || ids[0] != bos) {
+		ids = slices.Insert(ids, 0, bos)
+	}
+	return ids, nil
+}
+
+// checkHonoured catches a template that ignores a system message, the last message or the thinking switch. It renders
+// the conversation with a tag in place of each of those messages, and looks for the tags.
+func (t *Template) checkHonoured(messages []Message, options Options) error {
+	tagged, last := slices.Clone(messages), len(messages)-1
+	var wanted []Message
+	for i, m := range messages {
+		if m.Content != "" && (m.Role == "system" || m.Role == "developer" || i == last) {
+			tagged[i].Content = fmt.Sprintf("\uE000%d\uE000", i)
+			wanted = append(wanted, tagged[i])
+		}
+	}
+	now := t.now()
+	text, err := t.render(tagged, options, now)
+	if err != nil {
+		return err
+	}
+	for _, m := range wanted {
+		if !strings.Contains(text, m.Content) {
+			return fmt.Errorf("the model's chat template drops the %s message; "+
+				"put its text in another message, or use --raw", m.Role)
+		}
+	}
+	if options.Think != nil {
+		if other, err := t.render(tagged, Options{Think: new(!*options.Think)}, now); err == nil && other == text {
+			return errors.New("the model's chat template has no switch for thinking; leave out --think")
+		}
+	}
+	return nil
+}
