@@ -1,0 +1,192 @@
+package convert
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/gguf"
+)
+
+// ConfigFile describes a Hugging Face model.
+const ConfigFile = "config.json"
+
+// Bounds far above any real model, so that no product of sizes overflows and no list grows huge.
+const (
+	maxSize  = 1 << 24
+	maxCount = 1 << 12 // of layers, of heads, and of the elements in a head
+)
+
+// config is the part of config.json that changes what a model computes.
+type config struct {
+	Architectures []string `json:"architectures"`
+
+	Vocab   int     `json:"vocab_size"`
+	Width   int     `json:"hidden_size"`
+	FFN     int     `json:"intermediate_size"`
+	Layers  int     `json:"num_hidden_layers"`
+	Heads   int     `json:"num_attention_heads"`
+	KVHeads int     `json:"num_key_value_heads"`
+	HeadDim int     `json:"head_dim"`
+	Context int     `json:"max_position_embeddings"`
+	Epsilon float64 `json:"rms_norm_eps"`
+	Tied    bool    `json:"tie_word_embeddings"`
+
+	// Before transformers 5, RoPE's settings were spread over the first three.
+	RopeBase       float64     `json:"rope_theta"`
+	RopeShare      float64     `json:"partial_rotary_factor"`
+	RopeScaling    *ropeConfig `json:"rope_scaling"`
+	RopeParameters *ropeConfig `json:"rope_parameters"`
+
+	// These can only make us refuse the model.
+	Activation      string         `json:"hidden_act"`
+	AttentionBias   bool           `json:"attention_bias"`
+	MLPBias         bool           `json:"mlp_bias"`
+	RopeInterleaved bool           `json:"rope_interleaved"`
+	Window          *int           `json:"sliding_window"`
+	Quantization    map[string]any `json:"quantization_config"`
+}
+
+type ropeConfig struct {
+	Type    string  `json:"rope_type"`
+	OldType string  `json:"type"`
+	Base    float64 `json:"rope_theta"`
+	Share   float64 `json:"partial_rotary_factor"`
+	ropeStretch
+}
+
+func readModel(dir string) (model, error) {
+	// These are transformers' defaults.
+	c := config{Context: 2048, Epsilon: 1e-6, RopeBase: 10000, RopeShare: 1, Activation: "silu", Window: new(4096)}
+	path := filepath.Join(dir, ConfigFile)
+	if err := readJSON(path, &c); errors.Is(err, fs.ErrNotExist) {
+		return model{}, fmt.Errorf("%s has no %s; name the folder of a Hugging Face model", dir, ConfigFile)
+	} else if err != nil {
+		return model{}, err
+	}
+	m, err := c.model()
+	if err != nil {
+		return model{}, fmt.Errorf("%s: %w", ConfigFile, err)
+	}
+	return m, nil
+}
+
+func (c config) model() (model, error) {
+	rope := *cmp.Or(c.RopeScaling, c.RopeParameters, &ropeConfig{})
+	rope.Type = cmp.Or(rope.Type, rope.OldType, "default")
+	if names := c.unsupported(rope); len(names) > 0 {
+		return model{}, fmt.Errorf("cannot convert a model with %s; look for a GGUF of it, or use another model",
+			strings.Join(names, ", "))
+	}
+	m := model{
+		vocab: c.Vocab, width: c.Width, ffn: c.FFN, layers: c.Layers,
+		heads: c.Heads, kvHeads: cmp.Or(c.KVHeads, c.Heads), headDim: cmp.Or(c.HeadDim, c.Width/max(c.Heads, 1)),
+		context: c.Context, epsilon: c.Epsilon, ropeBase: cmp.Or(rope.Base, c.RopeBase), tied: c.Tied,
+	}
+	if rope.Type == "llama3" {
+		m.stretch = &rope.ropeStretch
+	}
+	return m, m.check()
+}
+
+// unsupported names every setting that a GGUF llama would ignore.
+func (c config) unsupported(rope ropeConfig) (names []string) {
+	architecture := strings.Join(c.Architectures, "+")
+	mistral := architecture == "MistralForCausalLM"
+	if !mistral && architecture != "LlamaForCausalLM" {
+		return []string{fmt.Sprintf("the architecture %q (only LlamaForCausalLM and MistralForCausalLM)", architecture)}
+	}
+	refuse := func(present bool, format string, args ...any) {
+		if present {
+			names = append(names, fmt.Sprintf(format, args...))
+		}
+	}
+	refuse(c.Activation != "silu" && c.Activation != "swish", "hidden_act %q", c.Activation)
+	refuse(c.AttentionBias, "attention_bias")
+	refuse(c.MLPBias, "mlp_bias")
+	refuse(rope.Type != "default" && rope.Type != "llama3", "RoPE scaling of type %q", rope.Type)
+	refuse(cmp.Or(rope.Share, c.RopeShare) != 1, "partial_rotary_factor")
+	refuse(c.RopeInterleaved, "rope_interleaved")
+	refuse(c.Quantization != nil, "quantization_config")
+	if mistral && c.Window != nil { // a llama ignores the key, and a window as long as the context hides nothing
+		refuse(*c.Window < c.Context, "sliding_window %d", *c.Window)
+	}
+	return names
+}
+
+func (m model) check() error {
+	for _, size := range []struct {
+		key         string
+		value, most int
+	}{
+		{"vocab_size", m.vocab, maxSize},
+		{"hidden_size", m.width, maxSize},
+		{"intermediate_size", m.ffn, maxSize},
+		{"num_hidden_layers", m.layers, maxCount},
+		{"num_attention_heads", m.heads, maxCount},
+		{"num_key_value_heads", m.kvHeads, maxCount},
+		{"head_dim", m.headDim, maxCount},
+		{"max_position_embeddings", m.context, math.MaxInt32},
+	} {
+		if size.value < 1 || size.value > size.most {
+			return fmt.Errorf("%s is %d, but must be from 1 to %d", size.key, size.value, size.most)
+		}
+	}
+	switch s := m.stretch; {
+	case m.heads%m.kvHeads != 0:
+		return fmt.Errorf("num_key_value_heads (%d) must divide num_attention_heads (%d)", m.kvHeads, m.heads)
+	case m.headDim%2 != 0:
+		return fmt.Errorf("head_dim is %d, but RoPE needs an even number", m.headDim)
+	case m.epsilon <= 0 || m.epsilon > 1:
+		return fmt.Errorf("rms_norm_eps is %g, but must be above 0 and at most 1", m.epsilon)
+	case m.ropeBase < 1 || m.ropeBase > math.MaxFloat32:
+		return fmt.Errorf("rope_theta is %g, but must be at least 1 and fit in a float32", m.ropeBase)
+	case s != nil && (s.Factor < 1 || s.Factor > maxSize || s.Context < 1 || s.Low <= 0 || s.High <= s.Low):
+		return errors.New("llama3 RoPE scaling needs a factor and an original_max_position_embeddings of 1 or more, " +
+			"and 0 < low_freq_factor < high_freq_factor")
+	}
+	return nil
+}
+
+// readSampling returns the settings that the model's makers recommend, as general.sampling.* keys.
+func readSampling(dir string) (gguf.Metadata, error) {
+	var c struct {
+		Temperature *float32 `json:"temperature"`
+		TopK        *int32   `json:"top_k"`
+		TopP        *float32 `json:"top_p"`
+		MinP        *float32 `json:"min_p"`
+		Penalty     *float32 `json:"repetition_penalty"`
+	}
+	if err := readJSON(filepath.Join(dir, "generation_config.json"), &c); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	metadata := gguf.Metadata{}
+	floats := map[string]*float32{"temp": c.Temperature, "top_p": c.TopP, "min_p": c.MinP, "penalty_repeat": c.Penalty}
+	for key, value := range floats {
+		if value != nil {
+			metadata["general.sampling."+key] = *value
+		}
+	}
+	if c.TopK != nil {
+		metadata["general.sampling.top_k"] = *c.TopK
+	}
+	return metadata, nil
+}
+
+func readJSON(path string, v any) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), v); err != nil {
+		return fmt.Errorf("%s is damaged (%w); download it again", path, err)
+	}
+	return nil
+}
