@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/atomicfile"
@@ -71,9 +72,12 @@ func (w weight) slabRows() int {
 	return unit * max(slabWeights/(unit*w.Cols()), 1)
 }
 
-// CheckOutput refuses a path that holds anything but an earlier GGUF file. So no input is ever overwritten,
-// under whatever name or link it is reached.
+// CheckOutput refuses a path whose folder is missing, or that holds anything but an earlier GGUF file.
+// So no input is ever overwritten, under whatever name or link it is reached.
 func CheckOutput(path string) error {
+	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
+		return fmt.Errorf("cannot write %s: there is no folder %s", path, filepath.Dir(path))
+	}
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 		return nil // there is nothing to lose, or writing will fail and say why
 	}

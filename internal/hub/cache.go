@@ -1,0 +1,93 @@
+package hub
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/lockstep/lockstep/internal/atomicfile"
+)
+
+// A cache is one repository's folder, $HF_HOME/lockstep/v1/owner--repo. Every later release must open this layout,
+// which docs/models.md describes: add to it, but change the meaning of nothing.
+//
+//	QUANT.gguf  a model, fetched or converted
+//	default     one line: the QUANT that a name without one stands for
+//	source/     a safetensors model's files
+//	partial/    unfinished downloads
+//	lock        held while anything here changes
+//
+// The first three appear only by a rename, complete, so reading them needs no lock.
+type cache string
+
+func openCache(repo string) (cache, error) {
+	dir, err := home()
+	return cache(filepath.Join(dir, "lockstep", "v1", strings.ToLower(strings.Replace(repo, "/", "--", 1)))), err
+}
+
+func (c cache) path(parts ...string) string { return filepath.Join(string(c), filepath.Join(parts...)) }
+func (c cache) model(quant string) string   { return c.path(quant + ".gguf") }
+func (c cache) source() string              { return c.path("source") }
+func (c cache) partial(name string) string  { return c.path("partial", name) }
+
+// find returns the path of a model if it is there. An empty quant means the default.
+func (c cache) find(quant string) (path string, ok bool) {
+	if quant == "" {
+		line, _ := os.ReadFile(c.path("default")) // if it is lost, it is chosen again
+		quant = strings.TrimSpace(string(line))
+	}
+	return c.model(quant), wordSyntax.MatchString(quant) && exists(c.model(quant))
+}
+
+func (c cache) setDefault(quant string) error {
+	return atomicfile.Write(c.path("default"), func(w io.Writer) error {
+		_, err := fmt.Fprintln(w, quant)
+		return err
+	})
+}
+
+// namesEnding lists the entries with that suffix, without it.
+func (c cache) namesEnding(suffix string) (names []string) {
+	entries, _ := os.ReadDir(string(c)) // a missing folder is an empty one
+	for _, entry := range entries {
+		if name, ok := strings.CutSuffix(entry.Name(), suffix); ok {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// change runs f under the lock, calling waiting first if another process has it.
+// The system releases the lock of a process that dies.
+func (c cache) change(ctx context.Context, waiting func(), f func() error) error {
+	if err := os.MkdirAll(string(c), 0o777); err != nil {
+		return fmt.Errorf("cannot make the cache (%w); set HF_HOME to a folder that you can write", err)
+	}
+	lock := flock.New(c.path("lock"), flock.SetPermissions(0o666))
+	defer lock.Close()
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		waiting()
+		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
+	}
+	if err != nil {
+		return fmt.Errorf("locking the cache: %w", err)
+	}
+	// Tidying may fail without harm.
+	for _, name := range c.namesEnding(".tmp") {
+		_ = os.Remove(c.path(name + ".tmp")) // from a conversion that was killed
+	}
+	defer os.Remove(c.partial("")) // only if it is empty
+	return f()
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

@@ -1,0 +1,94 @@
+package hub
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// preferred lists the quantizations that Lockstep runs, in the order in which they become the default.
+var preferred = []string{"q4_k_m", "q8_0", "q6_k", "q4_0", "q5_0", "f16", "fp16", "f32", "fp32"}
+
+// These read a path in lower case.
+var (
+	quantInPath = regexp.MustCompile(`^(.*[-_./ ])?([it]?q\d(?:_[a-z0-9]{1,3})*|bf16|fp?16|fp?32|mxfp4)(?:$|[-_./ ])`)
+	partSuffix  = regexp.MustCompile(`-\d{5}-of-\d{5}$`)
+	notAModel   = regexp.MustCompile(`mmproj|imatrix$`) // an image encoder; a quantizer's statistics
+	notInWord   = regexp.MustCompile(`[^\w.-]+`)
+)
+
+// An offer is one GGUF model in a repository.
+type offer struct {
+	file  file
+	quant string // as its path spells it; "" if it does not
+	split bool   // it comes in parts, of which file is one
+}
+
+// offers returns the GGUF models by the QUANT that selects them: the quantization, or where that does not tell
+// a model from the others, its path.
+func (l listing) offers() map[string]offer {
+	byStem, uses := map[string]offer{}, map[string]int{}
+	for _, path := range slices.Sorted(maps.Keys(l.files)) {
+		whole, ok := strings.CutSuffix(strings.ToLower(path), ".gguf")
+		stem := partSuffix.ReplaceAllString(whole, "")
+		if earlier, seen := byStem[stem]; !ok || notAModel.MatchString(stem) {
+			continue
+		} else if !seen {
+			uses[quantOf(stem)]++
+		} else if !earlier.split {
+			continue // some repositories have a model both whole and in parts
+		}
+		byStem[stem] = offer{l.files[path], quantOf(stem), stem != whole}
+	}
+	offers := map[string]offer{}
+	for _, stem := range slices.Sorted(maps.Keys(byStem)) {
+		label := byStem[stem].quant
+		if label == "" || uses[label] > 1 {
+			label = strings.Trim(notInWord.ReplaceAllString(stem, "-"), ".-")
+		}
+		if wordSyntax.MatchString(label) {
+			offers[label] = byStem[stem]
+		}
+	}
+	return offers
+}
+
+// quantOf finds the last quantization that a path names.
+func quantOf(stem string) string {
+	parts := quantInPath.FindStringSubmatch(stem)
+	switch {
+	case parts == nil:
+		return ""
+	case strings.HasSuffix("-"+parts[1], "-ud-"): // Unsloth's mixes differ from the usual ones of the same name
+		return "ud-" + parts[2]
+	}
+	return parts[2]
+}
+
+// choose returns the label of the model that quant selects, or of the default if quant is empty.
+func choose(offers map[string]offer, quant string) (string, error) {
+	labels := slices.Sorted(maps.Keys(offers))
+	available := strings.ToUpper(strings.Join(labels, ", "))
+	if quant == "" {
+		runnable := slices.DeleteFunc(slices.Clone(preferred), func(q string) bool { return offers[q].quant != q })
+		switch whole := slices.IndexFunc(runnable, func(q string) bool { return !offers[q].split }); {
+		case len(runnable) > 0:
+			quant = runnable[max(whole, 0)]
+		case len(labels) == 1 && offers[labels[0]].quant == "":
+			quant = labels[0]
+		default:
+			return "", fmt.Errorf("none of its models is the one clear choice that Lockstep can run; "+
+				"add :QUANT to name one of %s", available)
+		}
+	}
+	switch o, ok := offers[quant]; {
+	case !ok:
+		return "", fmt.Errorf("the repository has no %s; it has %s", strings.ToUpper(quant), available)
+	case o.split:
+		return "", fmt.Errorf("%s is split over several files, which Lockstep cannot load; "+
+			"choose another of %s, or join the parts with llama-gguf-split --merge", strings.ToUpper(quant), available)
+	}
+	return quant, nil
+}
