@@ -101,8 +101,10 @@ func MaskWords(vocab int) int { return (vocab + 31) / 32 }
 type Result struct {
 	Token int32 // NoToken after a fault
 	Fault Fault
-	Mass  uint64      // the total weight of the tokens that were kept; 0 when greedy
-	Top   []Candidate // the best finite raw logits in rank order; Sample reuses its storage
+	Mass  uint64 // the total weight of the tokens that were kept; 0 when greedy
+	// Top lists the best raw logits above -Inf in rank order, and none if a masked one is NaN or +Inf.
+	// Sample reuses its storage.
+	Top []Candidate
 }
 
 // NoToken is the token of a row with a fault.

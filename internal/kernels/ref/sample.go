@@ -109,7 +109,7 @@ func (seq *Sequence) adjust(raw []float32, mask []uint32) []float32 {
 		if z[token] > 0 {
 			z[token] /= seq.Repeat
 		} else {
-			z[token] *= seq.Repeat
+			z[token] = float32(z[token] * seq.Repeat)
 		}
 	}
 	for token, count := range tally(seq.Generated) {
@@ -123,9 +123,9 @@ func (seq *Sequence) adjust(raw []float32, mask []uint32) []float32 {
 	return z
 }
 
-// top returns the n best raw logits. One that is not finite, which a mask may excuse, takes no part.
+// top returns the n best raw logits. A NaN or +Inf, which a mask may excuse, leaves them all without a probability.
 func top(raw []float32, n int) []kernels.Candidate {
-	if n == 0 {
+	if n == 0 || slices.ContainsFunc(raw, faulty) {
 		return nil
 	}
 	ranked := rank(raw)
@@ -139,11 +139,11 @@ func top(raw []float32, n int) []kernels.Candidate {
 	return best
 }
 
-// rank returns the tokens that have finite logits: the largest first, and the lowest id first among equals.
+// rank returns the tokens above -Inf: the largest first, and the lowest id first among equals.
 func rank(z []float32) []int32 {
 	tokens := make([]int32, 0, len(z))
 	for token, logit := range z {
-		if logit != minusInf && !faulty(logit) {
+		if logit > minusInf {
 			tokens = append(tokens, int32(token))
 		}
 	}
