@@ -1,0 +1,260 @@
+package cuda
+
+import (
+	"unsafe"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/cuda/driver"
+)
+
+// The constants of sample.cu and its headers.
+const (
+	sampleThreads    = 512
+	sampleBins       = 512
+	sampleMaxBlocks  = 32
+	sampleChunk      = 128
+	sampleInlineJobs = 32
+)
+
+// sampleBlockTokens is the least share of a row that is worth a block: eight tokens for each thread.
+const sampleBlockTokens = 8 * sampleThreads
+
+// These mirror Args, Job, Sequence, Board, Outcome and Candidate.
+type (
+	sampleArgs struct {
+		uploaded driver.Ptr
+		jobs     [sampleInlineJobs]sampleJob
+		vocab    uint32
+	}
+	sampleJob struct {
+		logits, mask, sequence, board, outcome driver.Ptr
+		top                                    uint32
+	}
+	sampleSequence struct {
+		notes, noted                 driver.Ptr
+		seed, topP, minP             uint64
+		sample, topK                 uint32
+		invTemp, cutInvTemp          float32
+		repeat, frequency, presence  float32
+		repeatLastN, penalized       int32
+		length, generated, noteCount int32
+	}
+	sampleBoard struct { // and then the keys
+		tallies [3][sampleBins]uint64
+		ticket  uint32
+		starts  [sampleMaxBlocks][sampleBins + 1]uint32
+	}
+	sampleOutcome struct { // and then the candidates
+		token int32
+		fault kernels.Fault
+		mass  uint64
+	}
+	sampleCandidate struct {
+		token int32
+		logit float32
+	}
+)
+
+// A sampleSlot is a sequence's device memory. The parts that few sequences need are allocated when one first does.
+type sampleSlot struct {
+	sequence, board driver.Ptr
+	notes, noted    driver.Ptr // for bias and penalties
+	topBoard        driver.Ptr
+	top             []kernels.Candidate // as long as Sampling.Top
+}
+
+type sampler struct {
+	be       *Backend
+	kernel   kernel
+	vocab    int
+	slots    []sampleSlot
+	notebook kernels.Notebook // where Start writes a sequence's first notes
+
+	raw      driver.Ptr // the sampleSequence that lists the best raw logits: T = 1, and nothing else
+	inputs   driver.Ptr // a step's masks, and then its jobs if the launch cannot carry them
+	outcomes driver.Ptr
+
+	// One step's work, kept here so that Sample does not allocate.
+	jobs     []sampleJob
+	up, down []byte
+	args     sampleArgs
+	step     func() error
+}
+
+// NewSampler implements [kernels.Backend].
+func (be *Backend) NewSampler(vocab int) (kernels.Sampler, error) {
+	n := be.limits.Sequences
+	s := &sampler{
+		be: be, vocab: vocab, slots: make([]sampleSlot, n), jobs: make([]sampleJob, 0, 2*n),
+		up:   make([]byte, 0, n*(4*kernels.MaskWords(vocab)+2*sizeOf[sampleJob]())+8),
+		down: make([]byte, 0, n*(outcomeBytes(0)+outcomeBytes(kernels.MaxTop))),
+	}
+	s.step = s.run
+	err := be.do(func() (err error) {
+		if s.kernel, err = be.kernel("sample", "sample", sampleThreads, 0); err != nil {
+			return err
+		}
+		return s.allocate()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *sampler) allocate() (err error) {
+	s.need(&err, &s.raw, sizeOf[sampleSequence]())
+	s.need(&err, &s.inputs, cap(s.up))
+	s.need(&err, &s.outcomes, cap(s.down))
+	for i := range s.slots {
+		s.need(&err, &s.slots[i].sequence, sizeOf[sampleSequence]())
+		s.need(&err, &s.slots[i].board, s.boardBytes())
+	}
+	if err == nil {
+		s.be.upload(s.raw, bytesOf([]sampleSequence{{invTemp: 1, cutInvTemp: 1}}))
+	}
+	return err
+}
+
+// need points ptr at so many zero bytes, unless it points somewhere already or there has been an error.
+func (s *sampler) need(err *error, ptr *driver.Ptr, bytes int) {
+	if *err != nil || *ptr != 0 {
+		return
+	}
+	if *ptr, *err = s.be.alloc(bytes); *err == nil {
+		s.be.zero(*ptr, bytes)
+	}
+}
+
+// boardBytes allows for each block's run of keys being rounded up to whole chunks.
+func (s *sampler) boardBytes() int {
+	return sizeOf[sampleBoard]() + 8*(s.vocab+sampleMaxBlocks*sampleChunk)
+}
+
+func outcomeBytes(top int) int { return sizeOf[sampleOutcome]() + top*sizeOf[sampleCandidate]() }
+
+func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
+
+// Start implements [kernels.Sampler].
+func (s *sampler) Start(slot int, c *kernels.Sampling, prompt, generated []int32) error {
+	home, book := &s.slots[slot], &s.notebook
+	home.top = make([]kernels.Candidate, c.Top)
+	book.Start(s.vocab, c, prompt, generated)
+	seq := sampleSequence{
+		seed: c.Seed, sample: c.Sample, topK: uint32(c.TopK), topP: c.TopP, minP: c.MinP,
+		repeat: c.Repeat, repeatLastN: int32(c.RepeatLastN), frequency: c.Frequency, presence: c.Presence,
+		length: book.Length, generated: book.Generated, noteCount: int32(len(book.Notes)),
+	}
+	if !c.Greedy {
+		seq.invTemp, seq.cutInvTemp = c.InvTemp, c.CutInvTemp()
+	}
+	if c.Penalized() {
+		seq.penalized = 1
+	}
+	return s.be.do(func() (err error) {
+		if c.Top > 0 {
+			s.need(&err, &home.topBoard, s.boardBytes())
+		}
+		if c.Penalized() || len(c.Bias) > 0 {
+			s.uploadNotes(&err, home)
+			seq.notes, seq.noted = home.notes, home.noted
+		}
+		s.be.upload(home.sequence, bytesOf([]sampleSequence{seq}))
+		return err
+	})
+}
+
+func (s *sampler) uploadNotes(err *error, home *sampleSlot) {
+	noted := make([]uint32, kernels.MaskWords(s.vocab))
+	for _, note := range s.notebook.Notes {
+		noted[note.Token/32] |= 1 << (note.Token % 32)
+	}
+	s.need(err, &home.notes, s.vocab*sizeOf[kernels.Note]())
+	s.need(err, &home.noted, 4*len(noted))
+	if *err == nil {
+		s.be.upload(home.notes, bytesOf(s.notebook.Notes))
+		s.be.upload(home.noted, bytesOf(noted))
+	}
+}
+
+// Sample implements [kernels.Sampler]. It is one launch and one download, after one upload if a row has a mask.
+func (s *sampler) Sample(logits kernels.Buffer, draws []kernels.Draw, results []kernels.Result) error {
+	s.jobs, s.up, s.down = s.jobs[:0], s.up[:0], s.down[:0]
+	for _, d := range draws {
+		slot, row := &s.slots[d.Slot], rowsAt(logits, d.Row, s.vocab)
+		job := sampleJob{logits: row, sequence: slot.sequence, board: slot.board}
+		if d.Mask != nil {
+			job.mask = s.send(bytesOf(d.Mask[:kernels.MaskWords(s.vocab)]))
+		}
+		s.add(job)
+		if len(slot.top) > 0 {
+			s.add(sampleJob{logits: row, sequence: s.raw, board: slot.topBoard, top: uint32(len(slot.top))})
+		}
+	}
+	if err := s.be.do(s.step); err != nil {
+		return err
+	}
+
+	down := s.down
+	for i, d := range draws {
+		drawn, top := next[sampleOutcome](&down), s.slots[d.Slot].top
+		if len(top) > 0 {
+			top = readTop(&down, top)
+		}
+		results[i] = kernels.Result{Token: drawn.token, Fault: drawn.fault, Mass: drawn.mass}
+		if drawn.fault == kernels.NoFault {
+			results[i].Top = top
+		}
+	}
+	return nil
+}
+
+// add puts a job in the step, with room for its outcome.
+func (s *sampler) add(job sampleJob) {
+	job.outcome = s.outcomes + driver.Ptr(len(s.down))
+	s.down = s.down[:len(s.down)+outcomeBytes(int(job.top))]
+	s.jobs = append(s.jobs, job)
+}
+
+// send adds bytes to the step's upload, and returns where they will lie.
+func (s *sampler) send(bytes []byte) driver.Ptr {
+	s.up = append(s.up, bytes...)
+	return s.inputs + driver.Ptr(len(s.up)-len(bytes))
+}
+
+func (s *sampler) run() error {
+	if len(s.jobs) == 0 {
+		return nil
+	}
+	s.args.vocab, s.args.uploaded = uint32(s.vocab), 0
+	if copy(s.args.jobs[:], s.jobs) < len(s.jobs) {
+		s.up = s.up[:ceilDiv(len(s.up), 8)*8] // a job holds pointers
+		s.args.uploaded = s.send(bytesOf(s.jobs))
+	}
+	// Each of a row's blocks surveys all of it, so more blocks pay only while multiprocessors are idle.
+	blocks := min(ceilDiv(s.vocab, sampleBlockTokens), sampleMaxBlocks, max(1, s.be.card.multiprocessors/len(s.jobs)))
+
+	s.be.upload(s.inputs, s.up)
+	launch(s.be.device, s.kernel, grid(blocks, len(s.jobs), 1), &s.args)
+	s.be.download(s.down, s.outcomes)
+	return nil
+}
+
+// readTop takes the outcome of a job that listed the best logits, and returns as much of top as it fills.
+func readTop(down *[]byte, top []kernels.Candidate) []kernels.Candidate {
+	outcome, n := next[sampleOutcome](down), 0
+	for range top {
+		if c := next[sampleCandidate](down); outcome.fault == kernels.NoFault && c.token != kernels.NoToken {
+			top[n] = kernels.Candidate{Token: c.token, Logit: c.logit}
+			top[n].LogProb = kernels.LogProb(c.logit, top[0].Logit, outcome.mass)
+			n++
+		}
+	}
+	return top[:n]
+}
+
+// next takes a value from the front of downloaded bytes.
+func next[T any](bytes *[]byte) (value T) {
+	*bytes = (*bytes)[copy(bytesOf(unsafe.Slice(&value, 1)), *bytes):]
+	return value
+}
