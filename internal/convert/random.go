@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/gguf"
+	"github.com/lockstep/lockstep/internal/tokenizer"
 )
 
 // sizes holds the shapes of well-known models.
@@ -68,16 +69,15 @@ func (m model) writeRandom(ctx context.Context, path string, opts Options) error
 // syntheticVocabulary returns n SentencePiece tokens: three special ones, the 256 bytes, and then every run of
 // lower-case letters, with and without a space before it, shortest first.
 func syntheticVocabulary(n int) gguf.Metadata {
-	const normal, unknown, control, byteValue = 1, 2, 3, 6 // tokenizer.ggml.token_type
-	tokens, kinds := []string{"<unk>", "<s>", "</s>"}, []int32{unknown, control, control}
+	tokens, kinds := []string{"<unk>", "<s>", "</s>"}, []int32{tokenizer.Unknown, tokenizer.Control, tokenizer.Control}
 	for b := range 256 {
-		tokens, kinds = append(tokens, fmt.Sprintf("<0x%02X>", b)), append(kinds, byteValue)
+		tokens, kinds = append(tokens, fmt.Sprintf("<0x%02X>", b)), append(kinds, tokenizer.Byte)
 	}
-	tokens, kinds = append(tokens, "▁"), append(kinds, normal)
+	tokens, kinds = append(tokens, "▁"), append(kinds, tokenizer.Normal)
 	for stems := []string{"", "▁"}; len(tokens) < n; stems = stems[1:] {
 		for letter := 'a'; letter <= 'z'; letter++ {
 			word := stems[0] + string(letter)
-			tokens, kinds, stems = append(tokens, word), append(kinds, normal), append(stems, word)
+			tokens, kinds, stems = append(tokens, word), append(kinds, tokenizer.Normal), append(stems, word)
 		}
 	}
 	scores := make([]float32, n)

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -18,10 +19,9 @@ type Options struct {
 	Quant    Quant
 	Name     string                  // general.name; by default the folder's name or the random model's size
 	Progress func(done, total int64) // if set, is told the bytes of weights written so far
-}
 
-// slabWeights is about how many weights are in memory at once.
-const slabWeights = 1 << 20
+	slab int // about how many weights are in memory at once; tests make it small
+}
 
 // A filler stores whole rows of w, from the given one on, until dst is full. It is called in file order.
 type filler func(dst []byte, w weight, firstRow int) error
@@ -44,7 +44,7 @@ func write(ctx context.Context, path string, metadata gguf.Metadata, weights []w
 		}
 		var slab []byte
 		for _, w := range weights {
-			for row, step := 0, w.slabRows(); row < w.Rows(); row += step {
+			for row, step := 0, w.slabRows(cmp.Or(opts.slab, 1<<20)); row < w.Rows(); row += step {
 				if err := ctx.Err(); err != nil {
 					return err
 				}
@@ -67,7 +67,7 @@ func write(ctx context.Context, path string, metadata gguf.Metadata, weights []w
 }
 
 // slabRows is a whole number of heads, since rows change places within a head.
-func (w weight) slabRows() int {
+func (w weight) slabRows(slabWeights int) int {
 	unit := max(w.headDim, 1)
 	return unit * max(slabWeights/(unit*w.Cols()), 1)
 }
