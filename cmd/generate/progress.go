@@ -1,0 +1,83 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/lockstep/lockstep/internal/hub"
+)
+
+// resolveModel returns the path of the model that -m names, fetching an hf: one if need be.
+func resolveModel(cmd *cobra.Command, name string) (path string, err error) {
+	if !hub.IsName(name) {
+		return name, nil
+	}
+	p := newProgress(cmd.ErrOrStderr(), "fetching "+name)
+	defer p.clear()
+	return hub.Resolve(cmd.Context(), name, hub.Options{Progress: p.report})
+}
+
+// progress shows long work: as a bar for each task on a terminal, and elsewhere as one line when the work starts.
+type progress struct {
+	w        io.Writer
+	terminal bool
+	headline string // the one line; "" once it is written
+	task     string
+	bar      *progressbar.ProgressBar
+}
+
+func newProgress(w io.Writer, headline string) *progress {
+	f, ok := w.(*os.File)
+	return &progress{w: w, terminal: ok && term.IsTerminal(int(f.Fd())), headline: headline}
+}
+
+// report takes the bytes done of a task. A total of 0 means that the task only waits.
+func (p *progress) report(task string, done, total int64) {
+	if p.headline != "" {
+		fmt.Fprintln(p.w, p.headline)
+		p.headline = ""
+	}
+	if !p.terminal {
+		return
+	}
+	if task != p.task {
+		p.clear()
+		if p.task = task; total == 0 {
+			fmt.Fprintln(p.w, task)
+		} else {
+			p.bar = newBar(p.w, task, total)
+		}
+	}
+	if p.bar != nil {
+		_ = p.bar.Set64(done) // a bar that cannot be drawn is no reason to stop
+	}
+}
+
+func newBar(w io.Writer, task string, total int64) *progressbar.ProgressBar {
+	const room = 32 // leaves the bar and its figures enough of 80 columns
+	if len(task) > room {
+		task = task[:room/2-3] + "..." + task[len(task)-room/2:]
+	}
+	return progressbar.NewOptions64(total,
+		progressbar.OptionSetWriter(w),
+		progressbar.OptionSetDescription(task),
+		progressbar.OptionShowBytes(true),
+		progressbar.OptionShowCount(),
+		progressbar.OptionFullWidth(),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionClearOnFinish())
+}
+
+// clear removes the bar, so that what follows starts on a clean line.
+func (p *progress) clear() {
+	if p.bar != nil {
+		_ = p.bar.Clear()
+		p.bar = nil
+	}
+}
