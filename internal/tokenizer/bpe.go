@@ -86,7 +86,7 @@ func newBPE(t *Tokenizer, f *gguf.Fields) (*bpe, error) {
 	}
 	t.bos, t.eos, t.addBOS = none, none, b.preTokenizer.addBOS
 	for i, r := range byteToRune {
-		_, b.spells[i] = t.ids[string(r)]
+		b.spells[i] = t.ids.find(utf8.AppendRune(nil, r)) != none
 	}
 	return b, b.rankMerges(merges)
 }
@@ -101,17 +101,29 @@ func (b *bpe) rankMerges(merges []string) error {
 	b.ranks = make([]int32, slots)
 
 	var name []byte
+	var id int32
 	for i, merge := range merges {
 		left, right, _ := strings.Cut(merge, " ")
 		if left == "" || right == "" {
 			return damaged("merge %d, %.40q, is not two tokens with a space between", i, merge)
 		}
 		name = append(append(name[:0], left...), right...)
-		if id, ok := b.ids[string(name)]; ok { // or else it leads to a token that text must not produce
+		if id = b.findNear(id, name); id != none { // or else it leads to a token that text must not produce
 			b.ranks[int(b.firstSlot[id])+len(left)] = int32(i + 1)
 		}
 	}
 	return nil
+}
+
+// findNear looks a name up, trying the previous answer and its successor first. Merges nearly always come in the order
+// of the tokens that they make, so this spares a cache miss for each of some 300,000.
+func (b *bpe) findNear(previous int32, name []byte) int32 {
+	for id := previous; id <= previous+1; id++ {
+		if b.has(int(id)) && b.kinds[id] == Normal && b.names[id] == string(name) {
+			return id
+		}
+	}
+	return b.ids.find(name)
 }
 
 func (b *bpe) rank(id int32, split int) (float64, bool) {
@@ -137,13 +149,13 @@ func (b *bpe) encodeWord(e *encoder, word string) {
 		}
 	}
 	if b.wholeWords {
-		if id, ok := b.ids[string(e.word)]; ok {
+		if id := b.ids.find(e.word); id != none {
 			e.out = append(e.out, id)
 			return
 		}
 	}
 	for name := range e.merge() {
-		e.out = append(e.out, b.ids[string(name)])
+		e.out = append(e.out, b.ids.find(name))
 	}
 }
 

@@ -53,7 +53,7 @@ func (e *encoder) propose(middle int) {
 	if start < 0 {
 		return
 	}
-	if id, ok := e.ids[string(e.word[start:end])]; ok {
+	if id := e.ids.find(e.word[start:end]); id != none {
 		if rank, ok := e.algorithm.rank(id, middle-start); ok {
 			e.queue.push(pair{rank, start, middle, end})
 		}

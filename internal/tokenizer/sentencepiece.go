@@ -90,7 +90,7 @@ func (s *sentencePiece) encode(e *encoder, text string) {
 	e.word = append(e.word, text...)
 
 	for name := range e.merge() {
-		if id, ok := s.ids[string(name)]; ok {
+		if id := s.ids.find(name); id != none {
 			e.out = append(e.out, id)
 		} else {
 			s.fallBack(e, name)

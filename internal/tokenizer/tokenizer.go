@@ -28,9 +28,9 @@ const none = -1
 
 // A Tokenizer is one model's vocabulary and rules. It is safe for concurrent use.
 type Tokenizer struct {
-	names []string         // [id] as the file spells them
-	kinds []int32          // [id]
-	ids   map[string]int32 // the tokens that merging may produce, by name
+	names []string // [id] as the file spells them
+	kinds []int32  // [id]
+	ids   table    // the tokens that merging may produce
 
 	pieces  []byte  // what every token prints, end to end
 	offsets []int32 // [id+1] into pieces
@@ -131,13 +131,15 @@ func (t *Tokenizer) nameBytes() (n int) {
 
 // index leaves control tokens out of ids, so that no sequence of merges turns plain text into one.
 func (t *Tokenizer) index() {
-	t.ids = make(map[string]int32, len(t.names))
+	t.ids = newTable(t.names)
 	for id, name := range t.names {
 		switch t.kinds[id] {
 		case Normal:
-			t.ids[name] = int32(id)
+			t.ids.add(int32(id))
 		case UserDefined:
-			t.ids[name] = int32(id)
+			if t.ids.find([]byte(name)) == none {
+				t.ids.add(int32(id))
+			}
 			t.specials.add(name, int32(id), false)
 		case Control, Unknown:
 			t.specials.add(name, int32(id), true)

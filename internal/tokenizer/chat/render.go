@@ -13,7 +13,7 @@ import (
 
 // A template comes from a downloaded file, and Go cannot recover from running out of stack or memory.
 const (
-	maxSource = 256 << 10 // bytes, which bounds how deep the parser recurses
+	maxSource = 128 << 10 // bytes, which bounds how deep the parser recurses
 	maxFrames = 4000      // of the Go stack, for macros that call themselves
 	maxRange  = 100_000   // as in Hugging Face's sandbox
 )

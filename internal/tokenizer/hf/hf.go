@@ -132,7 +132,8 @@ func (v *vocabulary) set(id int, name string, kind int32) error {
 		return fmt.Errorf("token %.40q has the id %d, outside 0 to %d; download the files again", name, id, maxTokens-1)
 	}
 	v.grow(id + 1)
-	if v.kinds[id] != tokenizer.Unknown || v.names[id] != name {
+	// Files list the unknown token, and sometimes the bytes, among the added tokens too. Those keep their kind.
+	if old := v.kinds[id]; old != tokenizer.Unknown && old != tokenizer.Byte || v.names[id] != name {
 		v.names[id], v.kinds[id] = name, kind
 	}
 	return nil

@@ -101,6 +101,16 @@ func TestSentencePieceWithBothFiles(t *testing.T) {
 	}
 }
 
+func TestAddedTokensKeepAByteOrUnknownKind(t *testing.T) {
+	metadata, err := convert(t, 0, files{
+		"tokenizer.model":   recorded(t, "sentencepiece", "tokenizer.model"),
+		"added_tokens.json": `{"<unk>": 0, "<0x00>": 3}`,
+	})
+	require.NoError(t, err)
+	assert.Equal(t, []int32{tokenizer.Unknown, tokenizer.Control, tokenizer.Control, tokenizer.Byte},
+		metadata.Fields().Int32s("tokenizer.ggml.token_type")[:4])
+}
+
 func TestRefusals(t *testing.T) {
 	edit := func(source, old, replacement string) files {
 		require.Contains(t, source, old)
