@@ -54,10 +54,21 @@ type note struct {
 	holders  uint32
 	strength strength
 	scope    Scope // BlockScope: it says nothing between blocks
+	private  bool  // each holder knows only its own lane of the past
+}
+
+// sharedBy returns what some lanes know of n once they have put their knowledge together.
+func (n note) sharedBy(lanes uint32) note {
+	if n.private {
+		n.lanes, n.holders, n.private = n.lanes&n.holders&lanes, 0, false
+	}
+	n.holders |= lanes
+	return n
 }
 
 func (n *note) implies(m *note) bool {
-	return n.contains(&m.past) && m.holders&^n.holders == 0 && n.strength >= m.strength && n.scope >= m.scope
+	return n.contains(&m.past) && m.holders&^n.holders == 0 && n.strength >= m.strength && n.scope >= m.scope &&
+		(m.private || !n.private)
 }
 
 // learn adds n to notes, which it keeps free of what follows from the rest.
@@ -74,6 +85,7 @@ func learn(notes []note, n note) []note {
 type chain struct {
 	entries []note
 	byBlock map[uint32][]uint32 // indices into entries
+	copied  note                // the last other chain that was published here, so that a run of atomics copies it once
 }
 
 // unordered returns the lanes of r whose access does not happen before this one, which a single lane makes now.
@@ -88,7 +100,7 @@ func (d *Detector) unordered(r, this *record) uint32 {
 	for _, notes := range [...][]note{d.warps[this.warp()], d.common} {
 		for i := 0; i < len(notes) && lanes != 0; i++ {
 			switch n := &notes[i]; {
-			case n.holders&this.lanes == 0 || n.strength == seen || n.scope == BlockScope && !near:
+			case n.holders&this.lanes == 0 || n.private || n.strength == seen || n.scope == BlockScope && !near:
 			case n.chain == nil:
 				lanes &^= n.covered(r)
 			default:
@@ -109,8 +121,8 @@ func (d *Detector) Barrier() {
 	d.barrier = d.now
 	for w, notes := range d.warps {
 		for _, n := range notes {
-			if n.holders = everyLane; n.chain != nil || n.strength == fenced { // the barrier's time covers the rest
-				d.common = learn(d.common, n)
+			if n.chain != nil || n.strength == fenced { // the barrier's time covers the rest
+				d.common = learn(d.common, n.sharedBy(everyLane))
 			}
 		}
 		d.warps[w] = notes[:0]
@@ -120,26 +132,27 @@ func (d *Detector) Barrier() {
 // SyncWarp records that some lanes of a warp have passed __syncwarp together.
 func (d *Detector) SyncWarp(warp int, lanes uint32) {
 	d.now++
-	notes := d.warps[warp]
-	for i := range notes {
-		if notes[i].holders&lanes != 0 {
-			notes[i].holders |= lanes
+	d.known = append(append(d.known[:0], d.warps[warp]...), d.ownPast(warp, lanes))
+	for _, n := range d.known {
+		if n.holders&lanes != 0 {
+			d.warps[warp] = learn(d.warps[warp], n.sharedBy(lanes))
 		}
 	}
-	d.warps[warp] = learn(notes, note{past{nil, d.block, warp, lanes, d.now}, lanes, ordered, DeviceScope})
+}
+
+// ownPast is what program order tells each of some lanes.
+func (d *Detector) ownPast(warp int, lanes uint32) note {
+	return note{past{nil, d.block, warp, lanes, d.now}, lanes, ordered, DeviceScope, true}
 }
 
 // Fence records a fence by some lanes of a warp. It acquires what they have seen, and readies for release all that
 // happens before it.
 func (d *Detector) Fence(warp int, lanes uint32, scope Scope) {
 	d.now++
-	known := slices.Concat(d.warps[warp], d.common)
-	known = append(known, note{past{nil, d.block, everyWarp, everyLane, d.barrier}, lanes, ordered, DeviceScope})
-	for rest := lanes; rest != 0; rest &= rest - 1 {
-		lane := rest & -rest
-		known = append(known, note{past{nil, d.block, warp, lane, d.now}, lane, ordered, DeviceScope})
-	}
-	for _, n := range known {
+	d.known = append(append(d.known[:0], d.warps[warp]...), d.common...)
+	d.known = append(d.known, d.ownPast(warp, lanes),
+		note{past{nil, d.block, everyWarp, everyLane, d.barrier}, lanes, ordered, DeviceScope, false})
+	for _, n := range d.known {
 		if n.holders &= lanes; n.holders != 0 {
 			n.strength, n.scope = fenced, min(n.scope, scope)
 			d.warps[warp] = learn(d.warps[warp], n)
@@ -152,7 +165,8 @@ func (d *Detector) Atomic(warp, lane int, kind Kind, scope Scope, shared bool, a
 	chains := d.shadow(shared).chains
 	c := chains[address]
 	if c != nil && (kind == AtomicRead || kind == Update) {
-		d.warps[warp] = learn(d.warps[warp], note{past{chain: c, limit: uint32(len(c.entries))}, 1 << lane, seen, scope})
+		all := past{chain: c, limit: uint32(len(c.entries))}
+		d.warps[warp] = learn(d.warps[warp], note{all, 1 << lane, seen, scope, false})
 	}
 	if kind == AtomicWrite { // a store, unlike an update, does not pass on what came before
 		c = nil
@@ -171,23 +185,24 @@ func (d *Detector) Atomic(warp, lane int, kind Kind, scope Scope, shared bool, a
 				chains[address] = c
 			}
 			n.scope = min(n.scope, scope)
-			c.publish(n)
+			c.publish(n.sharedBy(1 << lane))
 		}
 	}
 }
 
 func (c *chain) publish(n note) {
-	if n.chain == c {
+	n.holders = everyLane
+	if n.chain == c || c.copied.implies(&n) {
 		return
 	}
 	if n.chain != nil {
+		c.copied = n
 		for _, entry := range n.chain.entries[:n.limit] {
 			entry.scope = min(entry.scope, n.scope)
 			c.publish(entry)
 		}
 		return
 	}
-	n.holders = everyLane
 	if !slices.ContainsFunc(c.byBlock[n.block], func(i uint32) bool { return c.entries[i].implies(&n) }) {
 		c.byBlock[n.block] = append(c.byBlock[n.block], uint32(len(c.entries)))
 		c.entries = append(c.entries, n)

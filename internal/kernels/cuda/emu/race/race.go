@@ -124,6 +124,7 @@ type Detector struct {
 	barrier        uint32   // when the running block last passed one
 	common         []note   // what all of its threads know
 	warps          [][]note // what some lanes of each warp know besides
+	known          []note   // scratch
 }
 
 // New returns a detector for blocks of so many warps.

@@ -53,20 +53,21 @@ func (m *model) racing(a access) (racing []race.Access) {
 
 // step makes one random move in both the detector and the model, and returns what each says of it.
 func (m *model) step(d *race.Detector, block int, random *rand.Rand) (reported *race.Access, racing []race.Access) {
-	warp, lane := random.IntN(warps), random.IntN(lanes)
+	warp, lane, other := random.IntN(warps), random.IntN(lanes), random.IntN(lanes)
 	k := &m.threads[warp*lanes+lane]
 	switch move := random.IntN(12); {
 	case move < 2:
 		d.Barrier()
 		m.join([]int{0, 1, 2, 3, 4, 5})
 	case move < 4:
-		other := random.IntN(lanes)
 		d.SyncWarp(warp, 1<<lane|1<<other)
 		m.join([]int{warp*lanes + lane, warp*lanes + other})
 	case move < 7:
-		d.Fence(warp, 1<<lane, race.DeviceScope)
-		k.ordered |= k.seen
-		k.fenced = k.ordered
+		d.Fence(warp, 1<<lane|1<<other, race.DeviceScope)
+		for _, k := range []*knowledge{k, &m.threads[warp*lanes+other]} {
+			k.ordered |= k.seen
+			k.fenced = k.ordered
+		}
 	case move < 10:
 		variable := 1024 + 4*random.Uint64N(2)
 		d.Atomic(warp, lane, race.Update, race.DeviceScope, false, variable)
@@ -78,8 +79,8 @@ func (m *model) step(d *race.Detector, block int, random *rand.Rand) (reported *
 		if racing = m.racing(a); racing != nil && random.IntN(16) > 0 || len(m.accesses) == 64 {
 			return nil, nil // most races are left out, so that programs get far
 		}
-		if other, found := d.Access(a.Access, false, a.address, size); found {
-			reported = &other
+		if earlier, found := d.Access(a.Access, false, a.address, size); found {
+			reported = &earlier
 		}
 		k.ordered |= 1 << len(m.accesses)
 		m.accesses = append(m.accesses, a)

@@ -126,13 +126,9 @@ func selectByPredicate(d *decoder) operation {
 	d.signature(t, t, t)
 	d.in.psrc[0] = d.predicate(d.operand())
 	return func(w *warp, in *instr, mask uint32) {
-		dst, a, b, first := &w.rows[in.dst[0]], &w.rows[in.src[0]], &w.rows[in.src[1]], w.test(in.psrc[0])
-		for i := range lanes(mask & first) {
-			dst[i] = a[i]
-		}
-		for i := range lanes(mask &^ first) {
-			dst[i] = b[i]
-		}
+		dst, first := &w.rows[in.dst[0]], w.test(in.psrc[0])
+		dst.take(mask&first, &w.rows[in.src[0]])
+		dst.take(mask&^first, &w.rows[in.src[1]])
 	}
 }
 

@@ -61,7 +61,7 @@ type operation func(w *warp, in *instr, mask uint32)
 // instr is a decoded instruction. Unused operands are the zero row and the true predicate.
 type instr struct {
 	run      operation
-	whole    func(d, a, b, c *row) // if not nil, does what run does to a full warp, faster
+	whole    func(d, a, b, c *row) // if not nil, does what run does, to every lane and faster
 	guard    predicate
 	dst      [4]slot
 	src      [10]slot

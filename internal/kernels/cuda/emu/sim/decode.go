@@ -270,6 +270,10 @@ func (d *decoder) predicateOutput(i int, op ptx.Operand) {
 }
 
 // lanewise makes an operation that applies f to each lane's first three sources.
+//
+// Go inlines nothing into a closure that is itself the copy from an inlined function, and this loop needs it to.
+//
+//go:noinline
 func lanewise(f func(a, b, c uint64) uint64) operation {
 	return func(w *warp, in *instr, mask uint32) {
 		d, a, b, c := &w.rows[in.dst[0]], &w.rows[in.src[0]], &w.rows[in.src[1]], &w.rows[in.src[2]]

@@ -26,6 +26,17 @@ func (r *row) fill(mask uint32, value uint64) {
 	}
 }
 
+// take copies some lanes of another row.
+func (r *row) take(mask uint32, from *row) {
+	if mask == allLanes {
+		*r = *from
+		return
+	}
+	for i := range lanes(mask) {
+		r[i] = from[i]
+	}
+}
+
 // lanes yields the bits of mask, from the lowest.
 func lanes(mask uint32) iter.Seq[int] {
 	return func(yield func(int) bool) {
@@ -83,6 +94,9 @@ func (w *warp) run() {
 			switch mask := w.active & w.test(in.guard); {
 			case mask == allLanes && in.whole != nil:
 				in.whole(&w.rows[in.dst[0]], &w.rows[in.src[0]], &w.rows[in.src[1]], &w.rows[in.src[2]])
+			case mask&(mask-1) != 0 && in.whole != nil:
+				in.whole(&w.rows[sinkSlot], &w.rows[in.src[0]], &w.rows[in.src[1]], &w.rows[in.src[2]])
+				w.rows[in.dst[0]].take(mask, &w.rows[sinkSlot])
 			case mask != 0:
 				in.run(w, in, mask)
 			}

@@ -6,8 +6,8 @@ import (
 	"github.com/lockstep/lockstep/internal/kernels/cuda/emu/ieee"
 )
 
-// wholeWarp holds a faster form of the instructions that kernels spend their time in, for when all 32 lanes are
-// active. The general forms pay a call for each lane; here the compiler inlines the arithmetic into the loop.
+// wholeWarp holds a faster form of the instructions that kernels spend their time in, which computes all 32
+// lanes. The general forms pay a call for each lane; here the compiler inlines the arithmetic into the loop.
 // A test holds each entry to its general form.
 var wholeWarp = map[string]func(d, a, b, c *row){
 	"mov.b16": copyRow, "mov.u16": copyRow, "mov.b32": copyRow, "mov.u32": copyRow, "mov.f32": copyRow,
@@ -25,6 +25,10 @@ var wholeWarp = map[string]func(d, a, b, c *row){
 	"shl.b32":    func(d, a, b, _ *row) { each(d, a, b, func(a, b uint64) uint64 { return low(a << b) }) },
 	"shl.b64":    func(d, a, b, _ *row) { each(d, a, b, func(a, b uint64) uint64 { return a << b }) },
 	"max.u32":    func(d, a, b, _ *row) { each(d, a, b, func(a, b uint64) uint64 { return max(a, b) }) },
+	"min.u32":    func(d, a, b, _ *row) { each(d, a, b, func(a, b uint64) uint64 { return min(a, b) }) },
+	"min.s32": func(d, a, b, _ *row) {
+		each(d, a, b, func(a, b uint64) uint64 { return uint64(uint32(min(int32(a), int32(b)))) })
+	},
 	"shr.s32": func(d, a, b, _ *row) {
 		each(d, a, b, func(a, b uint64) uint64 { return uint64(uint32(int32(a) >> b)) })
 	},
@@ -41,6 +45,7 @@ var wholeWarp = map[string]func(d, a, b, c *row){
 	},
 
 	"cvt.u32.u64": lowRow, "cvt.u64.u32": lowRow,
+	"cvt.u16.u32": func(d, a, _, _ *row) { each(d, a, a, func(a, _ uint64) uint64 { return a & 0xffff }) },
 	"cvt.s64.s32": func(d, a, _, _ *row) { each(d, a, a, func(a, _ uint64) uint64 { return wide(a) }) },
 	"cvt.rn.f32.s32": func(d, a, _, _ *row) {
 		each(d, a, a, func(a, _ uint64) uint64 { return bits32(float32(int32(a))) })
@@ -52,6 +57,7 @@ var wholeWarp = map[string]func(d, a, b, c *row){
 	"mul.rn.f32": func(d, a, b, _ *row) { each(d, a, b, func(a, b uint64) uint64 { return bits32(f32(a) * f32(b)) }) },
 	"div.rn.f32": func(d, a, b, _ *row) { each(d, a, b, func(a, b uint64) uint64 { return bits32(f32(a) / f32(b)) }) },
 	"fma.rn.f32": fuseRows,
+	"max.f32":    func(d, a, b, _ *row) { each(d, a, b, func(a, b uint64) uint64 { return larger(a, b) }) },
 }
 
 func each(d, a, b *row, f func(a, b uint64) uint64) {
@@ -96,6 +102,16 @@ func bits32(x float32) uint64 {
 		return math.MaxInt32
 	}
 	return uint64(math.Float32bits(x))
+}
+
+func larger(a, b uint64) uint64 {
+	switch x, y := f32(a), f32(b); {
+	case x > y || y != y:
+		return bits32(x)
+	case x == y:
+		return a & b // +0 is above -0
+	}
+	return b
 }
 
 // widenHalf moves a half's fields into a float32's, and lets a multiplication fix the exponent's bias.
