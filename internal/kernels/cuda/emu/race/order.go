@@ -88,19 +88,17 @@ type chain struct {
 	copied  note                // the last other chain that was published here, so that a run of atomics copies it once
 }
 
-// unordered returns the lanes of r whose access does not happen before this one, which a single lane makes now.
-func (d *Detector) unordered(r, this *record) uint32 {
+// unordered returns the lanes of r whose access does not happen before the next by one lane, given as a bit.
+// r is not settled.
+func (d *Detector) unordered(r *record, warp int, lane uint32) uint32 {
 	lanes, near := r.lanes, r.block == d.block
-	if near && r.time < d.barrier {
-		return 0
+	if near && r.warp() == warp {
+		lanes &^= lane
 	}
-	if near && r.warp() == this.warp() {
-		lanes &^= this.lanes
-	}
-	for _, notes := range [...][]note{d.warps[this.warp()], d.common} {
+	for _, notes := range [...][]note{d.warps[warp], d.common} {
 		for i := 0; i < len(notes) && lanes != 0; i++ {
 			switch n := &notes[i]; {
-			case n.holders&this.lanes == 0 || n.private || n.strength == seen || n.scope == BlockScope && !near:
+			case n.holders&lane == 0 || n.private || n.strength == seen || n.scope == BlockScope && !near:
 			case n.chain == nil:
 				lanes &^= n.covered(r)
 			default:

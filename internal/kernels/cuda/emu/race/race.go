@@ -41,87 +41,16 @@ type Access struct {
 	Kind              Kind
 }
 
-// record remembers accesses by some lanes of a warp, made with no synchronization between them.
-type record struct {
-	time  uint32
-	block uint32
-	lanes uint32 // zero if the record is empty
-	where uint32 // PC<<8 | Kind<<5 | warp
-}
-
-func (r *record) warp() int  { return int(r.where & 31) }
-func (r *record) kind() Kind { return Kind(r.where >> 5 & 7) }
-
-// distance is 0 for records of one warp, 1 within a block and 2 between blocks.
-func distance(a, b *record) int {
-	switch {
-	case a.block != b.block:
-		return 2
-	case a.warp() != b.warp():
-		return 1
-	}
-	return 0
-}
-
-// The histories that each piece of memory has.
-const (
-	writes = iota
-	reads
-	updates
-	histories
-)
-
-const (
-	pageShift = 9
-	widest    = 4 // log2 of the largest access
-)
-
-// page holds the histories of 1<<pageShift bytes. Its cells are as wide as the narrowest access so far.
-type page struct {
-	number    uint64
-	cellShift int
-	cells     [histories][][2]record // each nil until needed
-}
-
-// shadow maps memory to its pages.
-type shadow struct {
-	pages  map[uint64]*page
-	recent [64]*page
-	chains map[uint64]*chain // by the address of an atomic variable
-}
-
-func newShadow() shadow { return shadow{pages: map[uint64]*page{}, chains: map[uint64]*chain{}} }
-
-func (s *shadow) page(number uint64) *page {
-	cached := &s.recent[number%uint64(len(s.recent))]
-	if *cached == nil || (*cached).number != number {
-		if *cached = s.pages[number]; *cached == nil {
-			*cached = &page{number: number, cellShift: widest}
-			s.pages[number] = *cached
-		}
-	}
-	return *cached
-}
-
-// narrow splits the page's cells.
-func (p *page) narrow(shift int) {
-	for h, old := range p.cells {
-		if old != nil {
-			p.cells[h] = make([][2]record, 1<<(pageShift-shift))
-			for i := range p.cells[h] {
-				p.cells[h][i] = old[i>>(p.cellShift-shift)]
-			}
-		}
-	}
-	p.cellShift = shift
-}
+// Race is two accesses that nothing orders.
+type Race struct{ Earlier, Later Access }
 
 // Detector watches one launch.
 type Detector struct {
 	global, shared shadow
 	now            uint32 // ticks at every synchronization
 	block          uint32
-	barrier        uint32   // when the running block last passed one
+	started        uint32   // when the running block did
+	barrier        uint32   // when it last passed one
 	common         []note   // what all of its threads know
 	warps          [][]note // what some lanes of each warp know besides
 	known          []note   // scratch
@@ -135,16 +64,11 @@ func New(warps int) *Detector {
 // StartBlock ends the running block and starts another.
 func (d *Detector) StartBlock(index int) {
 	d.now++
-	d.block, d.barrier, d.common = uint32(index), d.now, d.common[:0]
+	d.block, d.started, d.barrier, d.common = uint32(index), d.now, d.now, d.common[:0]
 	for w := range d.warps {
 		d.warps[w] = d.warps[w][:0]
 	}
 	clear(d.shared.chains)
-	for _, p := range d.shared.pages {
-		for _, cells := range p.cells {
-			clear(cells)
-		}
-	}
 }
 
 func (d *Detector) shadow(shared bool) *shadow {
@@ -154,63 +78,91 @@ func (d *Detector) shadow(shared bool) *shadow {
 	return &d.global
 }
 
-// Access records an aligned access of 1, 2, 4, 8 or 16 bytes by the running block. It returns an earlier access that
-// races with it, if there is one.
-func (d *Detector) Access(a Access, shared bool, address, size uint64) (other Access, found bool) {
-	p := d.shadow(shared).page(address >> pageShift)
-	if shift := bits.TrailingZeros64(size); shift < p.cellShift {
-		p.narrow(shift)
-	}
-	own := reads
+// Access records aligned accesses of 1, 2, 4, 8 or 16 bytes that are like a, but by the lanes of mask in the running
+// block. Lane i is at base+offsets[i]. It returns the first race that it finds, or nil.
+func (d *Detector) Access(a Access, mask uint32, shared bool, base uint64, offsets *[32]uint64, size uint64) *Race {
+	own, memory, shift := reads, d.shadow(shared), bits.TrailingZeros64(size)
 	if a.Kind == Write {
 		own = writes
 	} else if a.Kind.Writes() {
 		own = updates
 	}
-	if p.cells[own] == nil {
-		p.cells[own] = make([][2]record, 1<<(pageShift-p.cellShift))
-	}
-	this := record{d.now, d.block, 1 << a.Lane, uint32(a.PC<<8 | int(a.Kind)<<5 | a.Warp)}
-	first := address % (1 << pageShift) >> p.cellShift
-	for cell := first; cell < first+size>>p.cellShift; cell++ {
-		for h := range p.cells {
-			if p.cells[h] == nil || h == own && own != writes {
+	this := record{time: d.now, block: d.block, where: uint32(a.PC<<8 | int(a.Kind)<<5 | a.Warp)}
+	for ; mask != 0; mask &^= this.lanes {
+		// Neighbours that read or update one address go together.
+		lane := bits.TrailingZeros32(mask) % 32
+		offset := offsets[lane]
+		this.lanes = 1 << lane
+		for next := lane + 1; own != writes && next < 32 && offsets[next] == offset; next++ {
+			this.lanes |= 1 << next & mask
+		}
+		address := base + offset
+		p := memory.page(address >> pageShift)
+		for class := range p.histories {
+			h := &p.histories[class]
+			settled := h.last < d.barrier && (shared || h.first >= d.started) && a.Kind != ReadOnly
+			if h.cells == nil || settled || class == own && own != writes {
 				continue
 			}
-			for i := range p.cells[h][cell] {
-				r := &p.cells[h][cell][i]
-				if r.lanes == 0 || a.Kind.atomic() && r.kind().atomic() {
-					continue
-				}
-				lanes := r.lanes
-				if a.Kind != ReadOnly {
-					lanes = d.unordered(r, &this)
-				}
-				if lanes != 0 {
-					return Access{int(r.block), r.warp(), bits.TrailingZeros32(lanes), int(r.where >> 8), r.kind()}, true
-				}
+			if found := d.search(h.span(address, size), this, shared); found != nil {
+				return found
 			}
 		}
-		d.remember(&p.cells[own][cell], &this, own == writes)
+
+		h := &p.histories[own]
+		if h.cells == nil {
+			h.first = d.now
+		}
+		if h.last = d.now; h.cells == nil || shift < h.cellShift {
+			h.narrow(shift)
+		}
+		for cells, i := h.span(address, size), 0; i < len(cells); i++ {
+			d.remember(&cells[i], &this, shared)
+		}
 	}
-	return Access{}, false
+	return nil
 }
 
-// remember adds an access to a history. An access that happens before it can go: whatever races with that one from
+// search looks for an access that races with one of this record's.
+func (d *Detector) search(cells [][2]record, this record, shared bool) *Race {
+	for i := range 2 * len(cells) {
+		r := &cells[i/2][i%2]
+		if r.lanes == 0 || this.kind().atomic() && r.kind().atomic() {
+			continue
+		}
+		if this.kind() == ReadOnly {
+			return &Race{r.access(r.lanes), this.access(this.lanes)}
+		}
+		for rest := this.lanes; rest != 0 && !d.settled(r, shared); rest &= rest - 1 {
+			if lanes := d.unordered(r, this.warp(), rest&-rest); lanes != 0 {
+				return &Race{r.access(lanes), this.access(rest)}
+			}
+		}
+	}
+	return nil
+}
+
+// settled reports whether r is empty, or came before all that the running block does from now on. Shared memory is
+// new for each block, so what others did to it is settled too.
+func (d *Detector) settled(r *record, shared bool) bool {
+	return r.time < d.barrier && (shared || r.block == d.block || r.lanes == 0)
+}
+
+// remember adds an access to a cell. An access that happens before it can go: whatever races with that one from
 // now on races with this one too.
-func (d *Detector) remember(history *[2]record, this *record, replace bool) {
-	first, second := &history[0], &history[1]
+func (d *Detector) remember(cell *[2]record, this *record, shared bool) {
+	first, second := &cell[0], &cell[1]
 	alike := func(r *record) bool { return r.time == this.time && r.where&0xff == this.where&0xff }
 	switch {
-	case replace || first.lanes == 0:
+	case this.kind() == Write || d.settled(first, shared):
 		*first = *this
 	case alike(first):
 		first.lanes |= this.lanes
 	case alike(second):
 		second.lanes |= this.lanes
-	case first.block == this.block && d.unordered(first, this) == 0:
+	case first.block == this.block && d.unordered(first, this.warp(), this.lanes&-this.lanes) == 0:
 		*first = *this
-	case second.lanes == 0 || distance(first, this) >= distance(first, second):
+	case d.settled(second, shared) || distance(first, this) >= distance(first, second):
 		*second = *this
 	}
 }

@@ -79,8 +79,8 @@ func (m *model) step(d *race.Detector, block int, random *rand.Rand) (reported *
 		if racing = m.racing(a); racing != nil && random.IntN(16) > 0 || len(m.accesses) == 64 {
 			return nil, nil // most races are left out, so that programs get far
 		}
-		if earlier, found := d.Access(a.Access, false, a.address, size); found {
-			reported = &earlier
+		if found := d.Access(a.Access, 1<<lane, false, a.address, &[32]uint64{}, size); found != nil {
+			reported = &found.Earlier
 		}
 		k.ordered |= 1 << len(m.accesses)
 		m.accesses = append(m.accesses, a)
@@ -120,10 +120,26 @@ func TestOneOfManyReadersIsRemembered(t *testing.T) {
 		d := race.New(4)
 		d.StartBlock(0)
 		for warp := range 4 {
-			_, found := d.Access(race.Access{Warp: warp, Kind: race.Read}, true, 0, 4)
-			require.False(t, found)
+			require.Nil(t, d.Access(race.Access{Warp: warp, Kind: race.Read}, 1, true, 0, &[32]uint64{}, 4))
 		}
-		_, found := d.Access(race.Access{Warp: writer, Kind: race.Write}, true, 0, 4)
-		assert.True(t, found)
+		assert.NotNil(t, d.Access(race.Access{Warp: writer, Kind: race.Write}, 1, true, 0, &[32]uint64{}, 4))
+	}
+}
+
+func TestEachLaneOfABroadcastIsCheckedAndRemembered(t *testing.T) {
+	for _, test := range []struct {
+		kinds [2]race.Kind
+		masks [2]uint32
+	}{
+		{[2]race.Kind{race.Write, race.Read}, [2]uint32{0b001, 0b111}},
+		{[2]race.Kind{race.Read, race.Write}, [2]uint32{0b111, 0b001}},
+	} {
+		d := race.New(1)
+		d.StartBlock(0)
+		require.Nil(t, d.Access(race.Access{Kind: test.kinds[0]}, test.masks[0], true, 0, &[32]uint64{}, 4))
+		d.SyncWarp(0, 0b011)
+		found := d.Access(race.Access{Kind: test.kinds[1]}, test.masks[1], true, 0, &[32]uint64{}, 4)
+		require.NotNil(t, found)
+		assert.ElementsMatch(t, []int{0, 2}, []int{found.Earlier.Lane, found.Later.Lane})
 	}
 }

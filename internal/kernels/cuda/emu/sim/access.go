@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"fmt"
 	"math/bits"
 	"slices"
 
@@ -145,26 +144,26 @@ func (w *warp) observe(in *instr, a *access, r *region, mask uint32) {
 		return
 	}
 	if b.races != nil {
-		for i := range lanes(mask) {
-			w.checkRace(in, i, a.kind, r, w.offsets[i], a.size)
-		}
+		w.checkRaces(in, a.kind, r, mask, a.size)
 	}
 }
 
-func (w *warp) checkRace(in *instr, lane int, kind race.Kind, r *region, offset, size uint64) {
-	b := w.block
-	this := race.Access{Block: b.index, Warp: w.index, Lane: lane, PC: in.pc, Kind: kind}
-	if other, found := b.races.Access(this, r.window == sharedWindow, r.base+offset, size); found {
-		reason := "nothing orders them"
-		if kind == race.ReadOnly {
-			reason = "ld.global.nc must not read what its kernel writes"
-		} else if other.Block != b.index {
-			reason = "blocks need a fence before the atomic that publishes, and one after the atomic that observes"
-		}
-		w.faultf(Race, in, lane, "%s of %s meets %s: %s", kind, r.describe(offset, size), fmt.Sprintf(
-			"the %s at %s by %s", other.Kind, b.kernel.code[other.PC].source.Position(),
-			b.launch.describe(other.Block, other.Warp*warpSize+other.Lane)), reason)
+// checkRaces shows the detector the accesses at w.offsets.
+func (w *warp) checkRaces(in *instr, kind race.Kind, r *region, mask uint32, size uint64) {
+	b, this := w.block, race.Access{Warp: w.index, PC: in.pc, Kind: kind}
+	found := b.races.Access(this, mask, r.window == sharedWindow, r.base, (*[warpSize]uint64)(&w.offsets), size)
+	if found == nil {
+		return
 	}
+	other, lane, reason := found.Earlier, found.Later.Lane, "nothing orders them"
+	if kind == race.ReadOnly {
+		reason = "ld.global.nc must not read what its kernel writes"
+	} else if other.Block != b.index {
+		reason += "; between blocks that takes a fence, an atomic that the other reads, and a fence there"
+	}
+	w.faultf(Race, in, lane, "%s of %s meets the %s at %s by %s: %s", kind, r.describe(w.offsets[lane], size),
+		other.Kind, b.kernel.code[other.PC].source.Position(),
+		b.launch.describe(other.Block, other.Warp*warpSize+other.Lane), reason)
 }
 
 // countSectors returns how many 32-byte sectors the lanes touch.

@@ -118,7 +118,8 @@ func (w *warp) waitForCopies(mask uint32, newest int) {
 			c := &w.copies[i][done]
 			c.mark(false)
 			if w.block.races != nil {
-				w.checkRace(c.in, i, race.Write, c.target, uint64(c.offset), uint64(c.size))
+				w.offsets[i] = uint64(c.offset)
+				w.checkRaces(c.in, race.Write, c.target, 1<<i, uint64(c.size))
 			}
 		}
 		w.copies[i] = slices.Delete(w.copies[i], 0, done)
