@@ -39,7 +39,9 @@ func (m measure) lightest(weight uint64) float32 {
 }
 
 // between returns a logit above low and at most high, near their middle. It is high only if they are neighbours.
-func between(low, high float32) float32 { return max(float32((float64(low)+float64(high))/2), above(low)) }
+func between(low, high float32) float32 {
+	return max(float32((float64(low)+float64(high))/2), above(low))
+}
 
 // A place in the ranking follows every larger logit, and so many of the tokens that have this one, lowest id first.
 type place struct {

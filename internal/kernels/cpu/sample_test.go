@@ -3,6 +3,7 @@
 package cpu
 
 import (
+	"math"
 	"slices"
 	"testing"
 
@@ -40,6 +41,23 @@ func TestSampleWeighsTheLargestRow(t *testing.T) {
 	require.Equal(t, uint64(1)<<60, newLogitList(kernels.MaxVocab).weigh(0, 1))
 }
 
+// The weights have an exp of their own. This walks the floats from -0 to -Inf, a vector at a time.
+func TestSampleWeighsAsRef(t *testing.T) {
+	openForSampling(t, 1)
+	list := newLogitList(sampleStep)
+	for bits := uint32(1 << 31); bits <= math.Float32bits(minusInf); {
+		var want uint64
+		for i := range list {
+			list[i] = math.Float32frombits(min(bits, math.Float32bits(minusInf)))
+			want += kernels.Weight(list[i], 0, 1)
+			bits += 997
+		}
+		if got := list.weigh(0, 1); got != want {
+			t.Fatalf("%v weighs %d, not %d", list, got, want)
+		}
+	}
+}
+
 func startSampleBench(t testing.TB, bench kerneltest.SampleBench, sequences int, mask []uint32) func() error {
 	be, err := openForSampling(t, sequences)(kernels.Limits{Rows: 1, Outputs: 1, Sequences: sequences, Context: 64})
 	require.NoError(t, err)
@@ -50,10 +68,9 @@ func startSampleBench(t testing.TB, bench kerneltest.SampleBench, sequences int,
 }
 
 func TestSampleDoesNotAllocate(t *testing.T) {
-	mask := slices.Repeat([]uint32{0xf0f0f0f0}, kernels.MaskWords(kerneltest.BenchVocab))
 	for _, bench := range kerneltest.SampleBenches() {
 		t.Run(bench.Name, func(t *testing.T) {
-			step := startSampleBench(t, bench, 2, mask)
+			step := startSampleBench(t, bench, 2, slices.Repeat([]uint32{0xf0f0f0f0}, kernels.MaskWords(bench.Vocab)))
 			require.Zero(t, testing.AllocsPerRun(10, func() { require.NoError(t, step()) }))
 		})
 	}

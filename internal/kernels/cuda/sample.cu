@@ -72,8 +72,9 @@ DEVICE void greedy(const Job& job, const Row& row) {
 // survey returns the range of the row's logits. Its high end is NaN if any logit is.
 DEVICE Range<float> survey(const Row& row) {
     const auto join = [](Range<float> a, Range<float> b) {
-        asm("max.NaN.f32 %0, %0, %1;" : "+f"(a.high) : "f"(b.high)); // fmaxf would drop a NaN
-        return Range<float>{fminf(a.low, b.low), a.high};
+        float high;
+        asm("max.NaN.f32 %0, %1, %2;" : "=f"(high) : "f"(a.high), "f"(b.high)); // fmaxf would drop a NaN
+        return Range<float>{fminf(a.low, b.low), high};
     };
     Range<float> range = {INFINITY, -INFINITY};
     row.for_each<8>({0, 1}, [&](int, float z) { range = join(range, {z, z}); });

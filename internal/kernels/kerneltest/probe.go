@@ -28,5 +28,5 @@ func Probe(open Open, needs Needs) error {
 			return err
 		}
 	}
-	return nil
+	return checkSampler(open)
 }

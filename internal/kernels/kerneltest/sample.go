@@ -26,23 +26,18 @@ func SampleCases() (cases []Case) {
 		{vocab: 4100, rows: all, steps: 3}, // the smallest that a GPU spreads over blocks
 		{vocab: 12289, rows: all, steps: 2},
 		{vocab: 50257, rows: 4, steps: 2},
-		{vocab: 128256, rows: 2, steps: 1},
+		{vocab: 128256, rows: 3, steps: 1, defaults: true},
 		{vocab: 262144, rows: 3, steps: 1},
 	} {
-		cases = append(cases, RandomSampleCase(b.vocab, b.rows, b.steps, uint64(i)))
+		b.seed = uint64(i)
+		cases = append(cases, b.asCase())
 	}
 	return cases
 }
 
 // RandomSampleCase returns a case like those of [SampleCases], of any size. The seed chooses its logits and settings.
 func RandomSampleCase(vocab, rows, steps int, seed uint64) Case {
-	name := fmt.Sprintf("sampling %d rows of %d logits", rows, vocab)
-	return Case{name, func(open Open) error {
-		if err := (sampleBatch{vocab, rows, steps, seed}).check(open); err != nil {
-			return fmt.Errorf("%s (seed %d): %w", name, seed, err)
-		}
-		return nil
-	}}
+	return sampleBatch{vocab: vocab, rows: rows, steps: steps, seed: seed}.asCase()
 }
 
 // checkSampler is small enough to run at every start. It still has a row of each shape, spread over two blocks.
@@ -51,6 +46,17 @@ func checkSampler(open Open) error { return RandomSampleCase(4100, len(rowShapes
 type sampleBatch struct {
 	vocab, rows, steps int
 	seed               uint64
+	defaults           bool // every row has the default settings and no mask
+}
+
+func (b sampleBatch) asCase() Case {
+	name := fmt.Sprintf("sampling %d rows of %d logits", b.rows, b.vocab)
+	return Case{name, func(open Open) error {
+		if err := b.check(open); err != nil {
+			return fmt.Errorf("%s (seed %d): %w", name, b.seed, err)
+		}
+		return nil
+	}}
 }
 
 // longestHistory bounds a random prompt, and what a resumed sequence has generated.
@@ -109,12 +115,19 @@ func (b sampleBatch) play(be kernels.Backend) (all []sampled, err error) {
 			}
 			if step == 0 || rng.IntN(5) == 0 { // a new sequence takes the slot
 				likely := likelyTokens(rng, logits[r*b.vocab:][:b.vocab])
-				settings[r] = randomSettings(rng, b.vocab, likely)
-				if err := sampler.Start(slots[r], settings[r], randomHistory(rng, likely), randomHistory(rng, likely)); err != nil {
+				if settings[r] = randomSettings(rng, b.vocab, likely); b.defaults {
+					settings[r] = defaultSettings()
+				}
+				prompt, generated := randomHistory(rng, likely), randomHistory(rng, likely)
+				if err := sampler.Start(slots[r], settings[r], prompt, generated); err != nil {
 					return nil, err
 				}
 			}
-			draws = append(draws, kernels.Draw{Row: r, Slot: slots[r], Mask: randomMask(rng, b.vocab)})
+			d := kernels.Draw{Row: r, Slot: slots[r]}
+			if !b.defaults {
+				d.Mask = randomMask(rng, b.vocab)
+			}
+			draws = append(draws, d)
 		}
 		results := make([]kernels.Result, len(draws))
 		if err := sampler.Sample(buffer, draws, results); err != nil {

@@ -35,9 +35,9 @@ var rowShapes = []struct {
 	}},
 	{"level", eachOf(-7.25)},
 	{"one above a plateau", planted(eachOf(1), 3)},
-	{"a few floats apart", planted(each(func(rng *rand.Rand) float32 { return 5 + float32(rng.IntN(300))/(1<<21) }), -1e30)},
+	{"a few floats apart", planted(each(nearFive), -1e30)},
 	{"zeros and denormals", eachOf(0, math.Float32frombits(1<<31), 1e-45, -1e-45, 3e-45, 1e-39)},
-	{"of every size", planted(each(func(rng *rand.Rand) float32 { return -math.Float32frombits(rng.Uint32N(0x7f000000)) }), 0)},
+	{"of every size", planted(each(anyNegative), 0)},
 	{"at the ends of float32", eachOf(math.MaxFloat32, 3e38, 1e10, 0, -3e38, -math.MaxFloat32)},
 	{"far apart", each(func(rng *rand.Rand) float32 { return 100 * normal(rng) })},
 	{"mostly -Inf", eachOf(minusInf, minusInf, minusInf, minusInf, minusInf, minusInf, 1, 2.5)},
@@ -47,6 +47,10 @@ var rowShapes = []struct {
 }
 
 func normal(rng *rand.Rand) float32 { return float32(rng.NormFloat64()) }
+
+func nearFive(rng *rand.Rand) float32 { return 5 + float32(rng.IntN(300))/(1<<21) }
+
+func anyNegative(rng *rand.Rand) float32 { return -math.Float32frombits(rng.Uint32N(0x7f000000)) }
 
 func oneOf[T any](rng *rand.Rand, values ...T) T { return values[rng.IntN(len(values))] }
 
@@ -84,6 +88,11 @@ func randomHistory(rng *rand.Rand, likely []int32) []int32 {
 		history[i] = oneOf(rng, likely...)
 	}
 	return history
+}
+
+// defaultSettings is -t 0.7 -p 0.9.
+func defaultSettings() *kernels.Sampling {
+	return &kernels.Sampling{Repeat: 1, InvTemp: 1 / 0.7, TopP: 9 * kernels.FullShare / 10}
 }
 
 // randomSettings leaves each stage off about half the time.

@@ -104,6 +104,18 @@ func (seq *Sequence) adjust(raw []float32, mask []uint32) []float32 {
 	for _, b := range seq.Bias {
 		z[b.Token] += b.Value
 	}
+	if seq.Penalized() {
+		seq.penalize(z)
+	}
+	for token := range z {
+		if mask != nil && mask[token/32]>>(token%32)&1 == 0 {
+			z[token] = minusInf
+		}
+	}
+	return z
+}
+
+func (seq *Sequence) penalize(z []float32) {
 	history := slices.Concat(seq.Prompt, seq.Generated)
 	for token := range tally(history[max(0, len(history)-seq.RepeatLastN):]) {
 		if z[token] > 0 {
@@ -115,12 +127,6 @@ func (seq *Sequence) adjust(raw []float32, mask []uint32) []float32 {
 	for token, count := range tally(seq.Generated) {
 		z[token] -= exact.FMA(float32(count), seq.Frequency, seq.Presence)
 	}
-	for token := range z {
-		if mask != nil && mask[token/32]>>(token%32)&1 == 0 {
-			z[token] = minusInf
-		}
-	}
-	return z
 }
 
 // top returns the n best raw logits. A NaN or +Inf, which a mask may excuse, leaves them all without a probability.

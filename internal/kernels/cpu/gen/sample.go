@@ -23,11 +23,35 @@ func init() {
 	}
 }
 
+// A sampleGroup is the vectors of one step, in memory or in registers.
+type sampleGroup [sampleVectors]Op
+
+func sampleEach(emit func(i int)) {
+	for i := range sampleVectors {
+		emit(i)
+	}
+}
+
+// load returns a copy in fresh registers.
+func (g sampleGroup) load() (copies sampleGroup) {
+	sampleEach(func(i int) { copies[i] = avx2.load(g[i]) })
+	return copies
+}
+
+// apply sets each vector to the result of an instruction on itself and a constant, which is loaded once.
+func (g sampleGroup) apply(instruction func(...Op), constant Op) { g.fuse(instruction, constant, g) }
+
+// fuse is apply with another source.
+func (g sampleGroup) fuse(instruction func(...Op), constant Op, src sampleGroup) {
+	c := avx2.load(constant)
+	sampleEach(func(i int) { instruction(c, src[i], g[i]) })
+}
+
 // sampleLoop emits a loop over the n logits at z.
-func sampleLoop(body func(z [sampleVectors]Mem)) {
+func sampleLoop(body func(z sampleGroup)) {
 	z := pointer("z")
 	repeat(param("n"), sampleStep, func() {
-		var vectors [sampleVectors]Mem
+		var vectors sampleGroup
 		for i := range vectors {
 			vectors[i] = z.Offset(i * avx2.bytes())
 		}
@@ -51,7 +75,7 @@ func emitSampleMask() {
 	v, mask := avx2, pointer("mask")
 	toSign := v.load(table("sampleToSign", 31, 30, 29, 28, 27, 26, 25, 24))
 	minusInf := v.load(v.float(float32(math.Inf(-1))))
-	sampleLoop(func(z [sampleVectors]Mem) {
+	sampleLoop(func(z sampleGroup) {
 		word := v.broadcast(mask)
 		for _, at := range z {
 			x := v.vector()
@@ -75,7 +99,7 @@ func emitSampleExtent() {
 	for i := range low {
 		low[i], high[i] = v.load(v.float(float32(math.Inf(1)))), v.load(v.float(float32(math.Inf(-1))))
 	}
-	sampleLoop(func(z [sampleVectors]Mem) {
+	sampleLoop(func(z sampleGroup) {
 		for i, at := range z {
 			x, isNaN := v.load(at), v.vector()
 			VCMPPS(unordered, x, x, isNaN)
@@ -109,22 +133,20 @@ func emitSampleKeep() {
 	v, dst, packs, kept := avx2, pointer("dst"), pointer("packs"), GP64()
 	low, high := sampleFloat("low"), sampleFloat("high")
 	XORQ(kept, kept)
-	sampleLoop(func(z [sampleVectors]Mem) {
-		var x, inside [sampleVectors]reg.VecVirtual
-		some, skip := v.zero(), label("skip")
-		for i, at := range z {
-			x[i], inside[i] = v.load(at), v.vector()
-			under := v.vector()
-			VCMPPS(atLeast, low, x[i], inside[i])
-			VCMPPS(atMost, high, x[i], under)
-			VANDPS(under, inside[i], inside[i])
-			VORPS(inside[i], some, some)
-		}
-		VTESTPS(some, some)
+	sampleLoop(func(z sampleGroup) {
+		x, highest, skip := z.load(), v.vector(), label("skip")
+		VMAXPS(x[0], x[1], highest)
+		VMAXPS(x[2], highest, highest)
+		VMAXPS(x[3], highest, highest)
+		VCMPPS(atLeast, low, highest, highest)
+		VTESTPS(highest, highest)
 		JZ(LabelRef(skip)) // as nearly always in a peaked row
-		for i := range z {
-			lanes, order := GP64(), v.vector()
-			VMOVMSKPS(inside[i], lanes.As32())
+		for i := range x {
+			over, under, lanes, order := v.vector(), v.vector(), GP64(), v.vector()
+			VCMPPS(atLeast, low, x[i], over)
+			VCMPPS(atMost, high, x[i], under)
+			VANDPS(over, under, under)
+			VMOVMSKPS(under, lanes.As32())
 			VPMOVZXBD(packs.Idx(lanes, 8), order)
 			VPERMPS(x[i], order, order)
 			VMOVUPS(order, dst.Idx(kept, 4))
@@ -137,29 +159,54 @@ func emitSampleKeep() {
 	finish()
 }
 
+// emitSampleWeigh has its own version of exp. A weight is a chain of twenty dependent steps, and one chain after another
+// fills the processor's queues with work that must wait. Taking each step in four vectors at once keeps it busy.
 func emitSampleWeigh() {
+	const (
+		log2E           = 0x1.715476p+0
+		ln2High, ln2Low = 0x1.62e4p-1, 0x1.7f7d1cp-20
+		roundingShift   = 0x1.8p+23
+	)
+	expPolynomial := []float32{0x1.6a23dp-10, 0x1.123a2p-7, 0x1.5558f2p-5, 0x1.555492p-3, 0x1.fffffcp-2}
+
 	function("sampleWeigh", "func(sums *[2][8]uint32, z *float32, n int, best, invTemp float32)",
 		"sampleWeigh adds up kernels.Weight in eight lanes: its low 20 bits in sums[0], and the rest in sums[1].")
 	v := avx2
-	best, invTemp, lows, highs := sampleFloat("best"), sampleFloat("invTemp"), v.zero(), v.zero()
-	sampleLoop(func(z [sampleVectors]Mem) {
-		for _, at := range z {
-			x := v.load(at)
-			VSUBPS(best, x, x)
-			VMULPS(invTemp, x, x)
-			VMAXPS(v.float(-32), x, x) // the weight is 0 either way, and this keeps slow denormals out of exp
+	best, invTemp, lows, highs := AllocLocal(v.bytes()), AllocLocal(v.bytes()), v.zero(), v.zero()
+	VMOVUPS(sampleFloat("best"), best)
+	VMOVUPS(sampleFloat("invTemp"), invTemp)
+	shift := v.float(roundingShift + 20) // rounds as exp's does, and leaves n + 20 in the low bits
 
-			// AVX2 converts only to 32 bits. Both products and the difference are exact.
-			w, whole := v.exp(x), v.vector()
-			VMULPS(v.float(1<<20), w, w)
-			VCVTTPS2DQ(w, whole)
-			VPADDD(whole, highs, highs)
-			VCVTDQ2PS(whole, whole)
-			VSUBPS(whole, w, w)
-			VMULPS(v.float(1<<20), w, w)
-			VCVTTPS2DQ(w, w)
-			VPADDD(w, lows, lows)
+	sampleLoop(func(z sampleGroup) {
+		x := z.load()
+		x.apply(VSUBPS, best)
+		x.apply(VMULPS, invTemp)
+		x.apply(VMAXPS, v.float(-32)) // the weight is 0 either way, and exp stays in range
+
+		log2, shifted, n := v.load(v.float(log2E)), sampleGroup{shift, shift, shift, shift}.load(), sampleGroup{}
+		sampleEach(func(i int) { VFMADD231PS(log2, x[i], shifted[i]) })
+		sampleEach(func(i int) { n[i] = v.vector(); VSUBPS(shift, shifted[i], n[i]) })
+		r := x
+		r.fuse(VFMADD231PS, v.float(-ln2High), n)
+		r.fuse(VFMADD231PS, v.float(-ln2Low), n)
+
+		first := v.load(v.float(expPolynomial[0]))
+		p := sampleGroup{first, first, first, first}.load()
+		for _, c := range expPolynomial[1:] {
+			p.fuse(VFMADD213PS, v.float(c), r)
 		}
+		sampleEach(func(i int) { square := v.vector(); VMULPS(r[i], r[i], square); VFMADD213PS(r[i], square, p[i]) })
+		p.apply(VADDPS, v.float(1))
+		sampleEach(func(i int) { VPSLLD(U8(23), shifted[i], shifted[i]); VPADDD(shifted[i], p[i], p[i]) }) // exp * 2^20
+
+		// AVX2 converts only to 32 bits: so first the whole part, and then 20 bits of the fraction. No step rounds.
+		whole := r
+		sampleEach(func(i int) { VCVTTPS2DQ(p[i], whole[i]) })
+		sampleEach(func(i int) { VPADDD(whole[i], highs, highs); VCVTDQ2PS(whole[i], whole[i]) })
+		sampleEach(func(i int) { VSUBPS(whole[i], p[i], p[i]) })
+		p.apply(VMULPS, v.float(1<<20))
+		sampleEach(func(i int) { VCVTTPS2DQ(p[i], p[i]) })
+		sampleEach(func(i int) { VPADDD(p[i], lows, lows) })
 	})
 	sums := pointer("sums")
 	VMOVDQU(lows, sums)
