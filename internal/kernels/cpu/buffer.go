@@ -61,3 +61,6 @@ func aligned[T any](n int) []T {
 func ceilDiv(n, step int) int { return (n + step - 1) / step }
 
 func roundUp(n, step int) int { return ceilDiv(n, step) * step }
+
+// share cuts 0 to n-1 into so many nearly equal parts, and returns the bounds of one.
+func share(n, parts, part int) (first, end int) { return n * part / parts, n * (part + 1) / parts }

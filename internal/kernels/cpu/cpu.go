@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"runtime"
 
-	features "golang.org/x/sys/cpu"
-
 	"github.com/lockstep/lockstep/internal/kernels"
 )
 
@@ -17,14 +15,16 @@ const maxThreads = 1024
 
 // Backend implements [kernels.Backend].
 type Backend struct {
-	kernels.Operations
-	kernels.Allocator
 	limits kernels.Limits
+	isa    *isa
 	pool   *pool
-}
+	memory memory
 
-// Supported reports whether this machine can run the back end. Every processor with AVX2 and FMA also has F16C.
-func Supported() bool { return features.X86.HasAVX2 && features.X86.HasFMA }
+	// The jobs, which keep their scratch space from one operation to the next.
+	input     input
+	product   product
+	attention attention
+}
 
 // New returns a back end that shares its work among so many threads; 0 means one for each processor that Go may use.
 func New(limits kernels.Limits, threads int) (*Backend, error) {
@@ -37,16 +37,29 @@ func New(limits kernels.Limits, threads int) (*Backend, error) {
 	if threads == 0 {
 		threads = runtime.GOMAXPROCS(0)
 	}
-	return &Backend{limits: limits, pool: newPool(threads)}, nil
+	return newBackend(limits, threads, bestISA()), nil
+}
+
+func newBackend(limits kernels.Limits, threads int, set *isa) *Backend {
+	be := &Backend{limits: limits, isa: set, pool: newPool(threads)}
+	be.input = input{isa: set, scratch: make([]normScratch, threads)}
+	be.product = product{in: &be.input, scratch: aligned[productScratch](threads)}
+	be.attention = newAttention(set, limits, threads)
+	return be
 }
 
 // Name implements [kernels.Backend].
 func (*Backend) Name() string { return "cpu" }
 
+// String says what does the work, for reports of speed.
+func (be *Backend) String() string {
+	return fmt.Sprintf("%s, threads: %d", be.isa.name, be.pool.threads)
+}
+
 // Close implements [kernels.Backend].
 func (be *Backend) Close() error {
 	be.pool.close()
-	return nil
+	return be.memory.free()
 }
 
 // Compile implements [kernels.Backend]. An operation has ended when it returns, so there is nothing to record.

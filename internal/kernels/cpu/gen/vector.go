@@ -130,3 +130,55 @@ func repeat(count reg.Register, step int, body func()) {
 	SUBQ(U32(step), count)
 	JG(LabelRef(top))
 }
+
+// clone returns a fresh register with a copy of an integer or pointer.
+func clone(src reg.Register) reg.Register {
+	r := GP64()
+	MOVQ(src, r)
+	return r
+}
+
+// table returns constant memory that holds the values.
+func table(name string, values ...uint32) Mem {
+	m := GLOBL(name, RODATA|NOPTR)
+	for i, value := range values {
+		DATA(4*i, U32(value))
+	}
+	return m
+}
+
+// Orders for shuffling four things.
+const (
+	swapNeighbors = U8(0b10_11_00_01)
+	swapPairs     = U8(0b01_00_11_10)
+)
+
+// reduce combines all lanes of x by a commutative instruction, and leaves the result in every lane.
+func (v isa) reduce(combine func(...Op), x reg.VecVirtual) {
+	v.reduceQuads(combine, x)
+	if v == avx2 {
+		v.combineHalves(combine, x)
+		return
+	}
+	for _, order := range []U8{swapNeighbors, swapPairs} {
+		other := v.vector()
+		VSHUFF32X4(order, x, x, other)
+		combine(other, x, x)
+	}
+}
+
+// reduceQuads is reduce within each four lanes.
+func (v isa) reduceQuads(combine func(...Op), x reg.VecVirtual) {
+	for _, order := range []U8{swapNeighbors, swapPairs} {
+		other := v.vector()
+		VPSHUFD(order, x, other)
+		combine(other, x, x)
+	}
+}
+
+// combineHalves combines each lane of an AVX2 vector with the one four lanes away.
+func (v isa) combineHalves(combine func(...Op), x reg.VecVirtual) {
+	other := v.vector()
+	VPERM2I128(U8(1), x, x, other)
+	combine(other, x, x)
+}

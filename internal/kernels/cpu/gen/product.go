@@ -1,0 +1,200 @@
+package main
+
+import (
+	"fmt"
+
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// This is the template of every matrix product. A panel is as many rows of weights as a vector has lanes, interleaved so
+// that a lane owns one output and nothing is ever summed across lanes. A kernel multiplies two panels by a tile of tokens:
+// each weight is unpacked once for the tile, and each activation is broadcast once for both panels.
+// With one token, memory bandwidth sets the speed; with a full tile, the multipliers do.
+
+func init() {
+	generators["product"] = func() {
+		for _, v := range []isa{avx2, avx512} {
+			for _, f := range formats {
+				emitProduct(v, f)
+			}
+		}
+	}
+}
+
+const (
+	panels        = 2
+	runLen        = 256  // kernels.RunLen
+	lineBytes     = 64   // in a cache line
+	prefetchBytes = 1024 // how far ahead of its loads a panel is fetched
+)
+
+// tile is the most tokens or queries whose sums fit in registers, at two vectors each.
+func (v isa) tile() int { return v.lanes / 2 }
+
+// A format is one type of weights. A row of them is a series of runs, and a run is a series of chunks and then a tail.
+type format struct {
+	name                  string
+	chunkLen              int // weights
+	chunkBytes, tailBytes int // for each row
+	recordBytes           int // of the activations
+	// run emits the product of one run, and adds it to the output.
+	run func(k *kernel)
+}
+
+// A kernel is the state of one product while it is emitted.
+type kernel struct {
+	isa
+	format
+	tokens int
+
+	w       [panels]Mem  // the current chunk of each panel
+	x       Mem          // the current record of the first token; the other tokens' follow it
+	xStride reg.Register // from a record to the same token's next
+	chunks  reg.Register // left in this run
+
+	y               Mem
+	yPanel, yStride reg.Register // from an output to the other panel's, and to the next token's
+	scratch         Mem          // aligned room for two grids
+}
+
+// A grid has one accumulator for each token and panel.
+type grid [][panels]reg.VecVirtual
+
+func emitProduct(v isa, f format) {
+	TEXT("product"+f.name+v.name, 0, "func(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)")
+	Pragma("noescape")
+	k := &kernel{isa: v, format: f, yPanel: param("yPanel"), yStride: param("yStride"), xStride: GP64()}
+	k.scratch = Mem{Base: GP64()}
+	LEAQ(AllocLocal((2*v.tile()*panels+1)*v.bytes()).Offset(v.bytes()-1), k.scratch.Base)
+	ANDQ(I8(-v.bytes()), k.scratch.Base)
+
+	k.y = pointer("y")
+	x, tokens := pointer("x"), param("tokens")
+	IMUL3Q(U32(f.recordBytes), tokens, k.xStride)
+	// A tile that is not full is done as a sum of powers of two.
+	for k.tokens = v.tile(); k.tokens > 0; k.tokens /= 2 {
+		skip := label(fmt.Sprintf("fewerThan%d_", k.tokens))
+		TESTQ(U32(k.tokens), tokens)
+		JZ(LabelRef(skip))
+		k.x = Mem{Base: clone(x.Base)}
+		k.rows()
+		ADDQ(U32(k.tokens*f.recordBytes), x.Base)
+		step := GP64()
+		IMUL3Q(U32(k.tokens), k.yStride, step)
+		ADDQ(step, k.y.Base)
+		Label(skip)
+	}
+	finish()
+}
+
+// rows emits the product of the panels' whole length with k.tokens tokens.
+func (k *kernel) rows() {
+	k.w = [panels]Mem{pointer("w"), pointer("wPanel")}
+	ADDQ(k.w[0].Base, k.w[1].Base)
+	zero := k.zero()
+	k.eachOutput(func(_, _ int, y Mem) { VMOVUPS(zero, y) })
+
+	cols := param("cols")
+	repeat(cols, runLen, func() {
+		k.chunks = GP64()
+		MOVQ(U32(runLen), k.chunks)
+		CMPQ(cols, k.chunks)
+		CMOVQLT(cols, k.chunks)
+		k.run(k)
+		k.advance(k.tailBytes)
+	})
+}
+
+// eachChunk emits the loop over the chunks of a run.
+func (k *kernel) eachChunk(body func()) {
+	repeat(k.chunks, k.chunkLen, func() {
+		for _, w := range k.w {
+			for line := 0; line < k.chunkBytes*k.lanes; line += lineBytes {
+				PREFETCHT0(w.Offset(prefetchBytes + line))
+			}
+		}
+		body()
+		k.advance(k.chunkBytes)
+	})
+}
+
+// advance moves on by so many bytes of each row.
+func (k *kernel) advance(bytes int) {
+	for _, w := range k.w {
+		if bytes > 0 {
+			ADDQ(U32(bytes*k.lanes), w.Base)
+		}
+	}
+}
+
+// field is the vector of a panel that holds, for each row, the field at this offset in the chunk.
+func (k *kernel) field(p, offset int) Mem { return k.w[p].Offset(offset * k.lanes) }
+
+// halves loads a field of half floats.
+func (k *kernel) halves(p, offset int) reg.VecVirtual {
+	r := k.vector()
+	VCVTPH2PS(k.field(p, offset), r)
+	return r
+}
+
+// record is a field in a token's current record.
+func (k *kernel) record(t, offset int) Mem { return k.x.Offset(t*k.recordBytes + offset) }
+
+func (k *kernel) nextRecord() { ADDQ(k.xStride, k.x.Base) }
+
+// slot is an accumulator of grid g in memory. Sums that change only once in many instructions live there.
+func (k *kernel) slot(g, t, p int) Mem {
+	return k.scratch.Offset(((g*k.tokens+t)*panels + p) * k.bytes())
+}
+
+func (k *kernel) clearSlots(grids int) {
+	zero := k.zero()
+	for i := range grids * k.tokens * panels {
+		VMOVUPS(zero, k.scratch.Offset(i*k.bytes()))
+	}
+}
+
+func (k *kernel) eachOutput(body func(t, p int, y Mem)) {
+	y := Mem{Base: clone(k.y.Base)}
+	for t := range k.tokens {
+		if t > 0 {
+			ADDQ(k.yStride, y.Base)
+		}
+		body(t, 0, y)
+		body(t, 1, y.Idx(k.yPanel, 1))
+	}
+}
+
+// addRun adds a run's partial sums to the outputs.
+func (k *kernel) addRun(partial func(t, p int) reg.VecVirtual) {
+	k.eachOutput(func(t, p int, y Mem) {
+		sum := partial(t, p)
+		VADDPS(y, sum, sum)
+		VMOVUPS(sum, y)
+	})
+}
+
+// perPanel evaluates f for each panel.
+func perPanel(f func(p int) reg.VecVirtual) [panels]reg.VecVirtual {
+	return [panels]reg.VecVirtual{f(0), f(1)}
+}
+
+func (v isa) zeroGrid(tokens int) grid {
+	g := make(grid, tokens)
+	for t := range g {
+		g[t] = perPanel(func(int) reg.VecVirtual { return v.zero() })
+	}
+	return g
+}
+
+// addProducts adds to each token's sums the weights w times its float. The tokens' floats are a float record apart.
+func (v isa) addProducts(sums grid, w [panels]reg.VecVirtual, x Mem) {
+	for t := range sums {
+		a := v.broadcast(x.Offset(t * floatRecordBytes))
+		for p := range panels {
+			VFMADD231PS(w[p], a, sums[t][p])
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// These kernels go along one row. They are a small part of the work, so AVX2 serves every processor.
+// Each rounds n up to a whole vector.
+
+func init() {
+	generators["rowwise"] = func() {
+		emitAdd()
+		emitAddSquares()
+		emitScale()
+		emitSwiGLU()
+		emitRotate()
+		emitToHalves()
+		emitDivide()
+	}
+}
+
+// eachVector emits a loop over the n floats of the parameter x. The body gets a vector of them and its index.
+func eachVector(body func(x reg.VecVirtual, i reg.Register)) {
+	x, n, i := pointer("x"), param("n"), GP64()
+	XORQ(i, i)
+	repeat(n, avx2.lanes, func() {
+		body(avx2.load(x.Idx(i, 4)), i)
+		ADDQ(U8(avx2.lanes), i)
+	})
+	finish()
+}
+
+// floatParam returns a fresh register with a float parameter in every lane.
+func (v isa) floatParam(name string) reg.VecVirtual { return v.broadcast(Load(Param(name), XMM())) }
+
+func emitAdd() {
+	function("add", "func(y, x *float32, n int)", "add sets y += x.")
+	y := pointer("y")
+	eachVector(func(x reg.VecVirtual, i reg.Register) {
+		VADDPS(y.Idx(i, 4), x, x)
+		VMOVUPS(x, y.Idx(i, 4))
+	})
+}
+
+func emitAddSquares() {
+	function("addSquares", "func(y, x *float32, n int)", "addSquares sets y = fma(x, x, y).")
+	y := pointer("y")
+	eachVector(func(x reg.VecVirtual, i reg.Register) {
+		VFMADD213PS(y.Idx(i, 4), x, x)
+		VMOVUPS(x, y.Idx(i, 4))
+	})
+}
+
+func emitScale() {
+	function("rescale", "func(y, x, weight *float32, scale float32, n int)", "rescale sets y = x * scale * weight.")
+	y, weight, scale := pointer("y"), pointer("weight"), avx2.floatParam("scale")
+	eachVector(func(x reg.VecVirtual, i reg.Register) {
+		VMULPS(scale, x, x)
+		VMULPS(weight.Idx(i, 4), x, x)
+		VMOVUPS(x, y.Idx(i, 4))
+	})
+}
+
+func emitSwiGLU() {
+	v := avx2
+	function("swiGLU", "func(y, x, up *float32, n int)", "swiGLU sets y = silu(x) * up.")
+	y, up := pointer("y"), pointer("up")
+	eachVector(func(x reg.VecVirtual, i reg.Register) {
+		negated := v.vector()
+		VXORPS(v.bits(1<<31), x, negated)
+		denominator := v.exp(negated)
+		VADDPS(v.float(1), denominator, denominator)
+		VDIVPS(denominator, x, x)
+		VMULPS(up.Idx(i, 4), x, x)
+		VMOVUPS(x, y.Idx(i, 4))
+	})
+}
+
+func emitRotate() {
+	v := avx2
+	function("rotate", "func(y, x, turns *float32, n int)", "rotate sets y to x with each adjacent pair turned.")
+	y, turns := pointer("y"), pointer("turns")
+	eachVector(func(x reg.VecVirtual, i reg.Register) {
+		cos, sin, swapped := v.vector(), v.vector(), v.vector()
+		VMOVSLDUP(turns.Idx(i, 4), cos)
+		VMOVSHDUP(turns.Idx(i, 4), sin)
+		VPSHUFD(swapNeighbors, x, swapped)
+		VMULPS(cos, x, x)
+		VMULPS(sin, swapped, swapped)
+		VADDSUBPS(swapped, x, x)
+		VMOVUPS(x, y.Idx(i, 4))
+	})
+}
+
+func emitToHalves() {
+	const nearestEven = U8(0)
+	function("toHalves", "func(y *uint16, x *float32, n int)", "toHalves rounds x to F16.")
+	y := pointer("y")
+	eachVector(func(x reg.VecVirtual, i reg.Register) { VCVTPS2PH(nearestEven, x, y.Idx(i, 2)) })
+}
+
+func emitDivide() {
+	function("divide", "func(y, x *float32, by float32, n int)", "divide sets y = x / by.")
+	y, by := pointer("y"), avx2.floatParam("by")
+	eachVector(func(x reg.VecVirtual, i reg.Register) {
+		VDIVPS(by, x, x)
+		VMOVUPS(x, y.Idx(i, 4))
+	})
+}

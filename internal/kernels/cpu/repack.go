@@ -1,0 +1,145 @@
+//go:build amd64
+
+package cpu
+
+import (
+	"encoding/binary"
+	"fmt"
+	"unsafe"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/tensor"
+)
+
+// A matrix is a series of panels, each as many rows as a vector has lanes. A panel holds the first field of each of its
+// rows, then the second of each, and so on, so that one load brings a field of every row. No field is wider than a lane.
+// It takes the same bytes as the file does, but for rows of zeros that fill up the last pair of panels.
+type matrix struct {
+	kernels.Shape
+	source     tensor.Tensor // only Embed reads it
+	panels     []byte
+	panelBytes int
+	pairs      int // of panels
+	form       form
+	kernel     productKernel
+}
+
+// NewMatrix implements [kernels.Allocator].
+func (be *Backend) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
+	kernel, ok := be.isa.products[t.Type]
+	if !ok {
+		return nil, fmt.Errorf("tensor %s is %s, which the cpu device cannot multiply by", t.Name, t.Type)
+	}
+	lanes := be.isa.lanes
+	m := &matrix{
+		Shape: kernels.NewShape(t.Rows(), t.Cols()), source: t, form: formFor(t.Type), kernel: kernel,
+		panelBytes: lanes * t.Type.Bytes(t.Cols()), pairs: ceilDiv(t.Rows(), 2*lanes),
+	}
+	var err error
+	if m.panels, err = be.memory.weights(2 * m.pairs * m.panelBytes); err != nil {
+		return nil, err
+	}
+	// Threads that touch a fresh huge page together each clear one, so their shares are large.
+	items := min(m.pairs, max(be.pool.threads, len(m.panels)/(4*hugePageBytes)))
+	be.pool.run(&repacking{m, lanes, items}, items)
+	be.input.reserve(m.form, be.limits.Rows, t.Cols())
+	return m, nil
+}
+
+type repacking struct {
+	*matrix
+	lanes, items int
+}
+
+func (r *repacking) do(_, item int) {
+	t := r.source
+	first, end := share(r.pairs, r.items, item)
+	for i := first * 2 * r.lanes; i < min(end*2*r.lanes, t.Rows()); i++ {
+		w := rowWriter{panel: r.panels[i/r.lanes*r.panelBytes:][:r.panelBytes], lanes: r.lanes, lane: i % r.lanes}
+		w.row(t.Type, t.Row(i))
+	}
+}
+
+// A rowWriter writes one row's fields into its panel.
+type rowWriter struct {
+	panel       []byte
+	lanes, lane int
+	at          int // where the next field of the panel's first row goes
+}
+
+// row writes the layouts that gen/formats.go reads. Package tensor describes the file's.
+func (w *rowWriter) row(t tensor.Type, src []byte) {
+	switch t {
+	case tensor.F32:
+		put[uint32](w, src)
+		return
+	case tensor.F16:
+		put[uint16](w, src)
+		return
+	}
+	for size := t.BlockBytes(); len(src) > 0; src = src[size:] {
+		switch block := src[:size]; t {
+		case tensor.Q8_0, tensor.Q4_0:
+			put[uint32](w, block[2:])
+			put[uint16](w, block[:2])
+		case tensor.Q5_0:
+			put[uint32](w, block[6:])
+			putValue(w, transposeBits(binary.LittleEndian.Uint32(block[2:])))
+			put[uint16](w, block[:2])
+		case tensor.Q4_K:
+			w.blockQ4K(block)
+		case tensor.Q6_K:
+			for h := range 2 {
+				put[uint32](w, block[64*h:][:64])
+				put[uint32](w, block[128+32*h:][:32])
+				put[uint8](w, block[192+8*h:][:8])
+			}
+			put[uint16](w, block[208:])
+		}
+	}
+}
+
+// blockQ4K deals the 96 bits of scales and minimums out to the four chunks of 64 weights that they belong to.
+func (w *rowWriter) blockQ4K(block []byte) {
+	le := binary.LittleEndian
+	a, b, shared := uint64(le.Uint32(block[4:])), uint64(le.Uint32(block[8:])), uint64(le.Uint32(block[12:]))
+	scales := a&0x3f3f3f3f | (shared&0x0f0f0f0f|a>>2&0x30303030)<<32 // a byte each
+	mins := b&0x3f3f3f3f | (shared>>4&0x0f0f0f0f|b>>2&0x30303030)<<32
+	twelveBits := func(bytes uint64) uint64 { return bytes&0x3f | bytes>>2&0xfc0 }
+	for chunk := range 4 {
+		put[uint32](w, block[16+32*chunk:][:32])
+		packed := twelveBits(scales>>(16*chunk)) | twelveBits(mins>>(16*chunk))<<12
+		putValue(w, uint16(packed))
+		putValue(w, uint8(packed>>16))
+	}
+	put[uint16](w, block[:4])
+}
+
+// transposeBits moves bit i to bit i/4 of byte i%4.
+func transposeBits(x uint32) (transposed uint32) {
+	for b := range 4 {
+		bits := x >> b & 0x11111111
+		bits = (bits | bits>>3) & 0x03030303
+		bits = (bits | bits>>6) & 0x000f000f
+		transposed |= (bits | bits>>12) & 0xff << (8 * b)
+	}
+	return transposed
+}
+
+type field interface{ uint8 | uint16 | uint32 }
+
+// put writes src as fields of type T. This is the loop that loading spends its time in, so it checks its bounds once.
+func put[T field](w *rowWriter, src []byte) {
+	size := int(unsafe.Sizeof(T(0)))
+	dst, from := unsafe.Pointer(&w.panel[w.at:][:len(src)*w.lanes][w.lane*size]), unsafe.Pointer(&src[0])
+	for i, lanes := 0, w.lanes; i < len(src); i += size {
+		*(*T)(unsafe.Add(dst, i*lanes)) = *(*T)(unsafe.Add(from, i))
+	}
+	w.at += len(src) * w.lanes
+}
+
+func putValue[T field](w *rowWriter, value T) {
+	size := int(unsafe.Sizeof(value))
+	*(*T)(unsafe.Pointer(&w.panel[w.at+w.lane*size:][:size][0])) = value
+	w.at += size * w.lanes
+}
