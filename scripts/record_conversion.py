@@ -48,7 +48,8 @@ def make_model(folder: Path) -> None:
         },
     }
     torch.manual_seed(1)
-    model: Any = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model("llama", **settings))
+    auto: Any = transformers.AutoModelForCausalLM
+    model = auto.from_config(transformers.AutoConfig.for_model("llama", **settings))
     for weight in model.parameters():  # exact in both BF16 and F16, so that tests can store them as either
         weight.data = torch.randint(-255, 256, weight.shape) / 1024 + (weight.ndim == 1)
     model.generation_config.update(do_sample=True, temperature=0.6, top_p=0.95, top_k=20, min_p=0.05)
@@ -70,11 +71,11 @@ def make_model(folder: Path) -> None:
 def describe(path: Path) -> dict[str, Any]:
     reader = gguf.GGUFReader(path)
     kept = ("llama.", "general.sampling.", "general.architecture", "general.file_type", "general.quantization")
-    metadata = {
-        key: f"{field.types[0].name.lower()} {format(field.contents(), '' if key == kept[2] else '.6g')}"
-        for key, field in reader.fields.items()
-        if key.startswith(kept)
-    }
+    metadata = {}
+    for key, field in reader.fields.items():
+        if key.startswith(kept):
+            value = field.contents()
+            metadata[key] = f"{field.types[0].name.lower()} {value if isinstance(value, str) else format(value, '.6g')}"
     tensors = {
         t.name: f"{t.tensor_type.name} {t.shape.tolist()} {hashlib.sha256(t.data.tobytes()).hexdigest()[:16]}"
         for t in reader.tensors
