@@ -15,14 +15,6 @@ import (
 
 const tinyFolder = "../../internal/convert/testdata/llama"
 
-// runQuietly runs a command that prints nothing to standard output.
-func runQuietly(t *testing.T, args ...string) (code int, stderr string) {
-	var out, errs strings.Builder
-	code = run(t.Context(), args, strings.NewReader(""), &out, &errs)
-	assert.Empty(t, out.String())
-	return code, errs.String()
-}
-
 // cacheTinyModel puts the tiny folder in an offline cache, as hf:tiny/llama.
 func cacheTinyModel(t *testing.T) {
 	home := t.TempDir()
@@ -43,9 +35,9 @@ func TestConvertWritesTheChosenType(t *testing.T) {
 		{[]string{"--random", "135M", "--quant", "q4_k_m"}, tensor.Q5_0},
 	} {
 		out := filepath.Join(t.TempDir(), "out.gguf")
-		code, stderr := runQuietly(t, append([]string{"convert", "-o", out}, c.args...)...)
-		require.Zero(t, code, stderr)
-		assert.Regexp(t, `^making .*out\.gguf \(\w+\)\n$`, stderr)
+		got := succeed(t, "", append([]string{"convert", "-o", out}, c.args...)...)
+		assert.Empty(t, got.stdout)
+		assert.Regexp(t, `^making .*out\.gguf \(\w+\)\n$`, got.stderr)
 		f, err := gguf.Open(out)
 		require.NoError(t, err)
 		q, _ := f.Tensor("blk.0.attn_q.weight")
@@ -75,10 +67,10 @@ func TestConvertRefusesInOneLine(t *testing.T) {
 		{"hf:not/cached -o notes.txt", exitFailed, "will not be replaced"},
 		{"hf:not/cached -o missing/out.gguf", exitFailed, "no folder missing"},
 	} {
-		code, stderr := runQuietly(t, strings.Fields("convert "+c.args)...)
-		assert.Equal(t, c.code, code, c.args)
-		assert.Contains(t, stderr, c.want)
-		assert.Equal(t, 1, strings.Count(stderr, "\n"), stderr)
+		got := generate(t, "", strings.Fields("convert "+c.args)...)
+		assert.Equal(t, c.code, got.code, c.args)
+		assert.Contains(t, got.stderr, c.want)
+		assert.Equal(t, 1, strings.Count(got.stderr, "\n"), got.stderr)
 		assert.NoFileExists(t, "out.gguf")
 	}
 }

@@ -3,12 +3,10 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/lockstep/lockstep/internal/hub"
 )
@@ -33,8 +31,7 @@ type progress struct {
 }
 
 func newProgress(w io.Writer, headline string) *progress {
-	f, ok := w.(*os.File)
-	return &progress{w: w, terminal: ok && term.IsTerminal(int(f.Fd())), headline: headline}
+	return &progress{w: w, terminal: isTerminal(w), headline: headline}
 }
 
 // report takes the bytes done of a task. A total of 0 means that the task only waits.
