@@ -18,22 +18,31 @@ func address(b kernels.Buffer) driver.Ptr { return b.(*buffer).ptr }
 
 // NewBuffer implements [kernels.Allocator].
 func (be *Backend) NewBuffer(rows, cols int) (kernels.Buffer, error) {
-	b := &buffer{Shape: kernels.NewShape(rows, cols)}
-	err := be.do(func() (err error) {
-		b.ptr, err = be.alloc(4 * rows * cols)
-		return err
-	})
+	ptr, err := be.allocate(4 * rows * cols)
 	if err != nil {
 		return nil, err
 	}
-	return b, nil
+	return &buffer{kernels.NewShape(rows, cols), ptr}, nil
+}
+
+// allocate is [device.alloc] for any goroutine.
+func (be *Backend) allocate(bytes int) (ptr driver.Ptr, err error) {
+	err = be.do(func() (err error) {
+		ptr, err = be.alloc(bytes)
+		return err
+	})
+	return ptr, err
 }
 
 // Write implements [kernels.Backend].
 func (be *Backend) Write(dst kernels.Buffer, src []float32) error {
-	ptr := rowsAt(dst, 0, len(src))
+	return be.write(rowsAt(dst, 0, len(src)), bytesOf(src))
+}
+
+// write is [device.upload] for any goroutine.
+func (be *Backend) write(dst driver.Ptr, src []byte) error {
 	return be.do(func() error {
-		be.upload(ptr, bytesOf(src))
+		be.upload(dst, src)
 		return nil
 	})
 }

@@ -12,3 +12,27 @@ constexpr int WarpSize = 32;
 constexpr unsigned AllLanes = 0xffffffff;
 
 __host__ __device__ constexpr int ceil_div(int n, int d) { return unsigned(n + d - 1) / d; }
+
+// Eight floats move as two 16-byte vectors.
+struct alignas(16) Eight {
+    float v[8];
+};
+
+// These conversions are single instructions. Only the low 16 bits of a half count.
+DEVICE float from_half(uint32_t half) {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(uint16_t(half)));
+    return x;
+}
+
+DEVICE uint32_t to_half(float x) {
+    uint16_t half;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(x));
+    return half;
+}
+
+// dynamic_shared returns the shared memory whose size the launch sets.
+template <class T> DEVICE T* dynamic_shared() {
+    extern __shared__ uint4 shared_vectors[];
+    return reinterpret_cast<T*>(shared_vectors);
+}

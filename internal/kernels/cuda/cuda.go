@@ -27,7 +27,15 @@ type Backend struct {
 	*device
 	limits  kernels.Limits
 	options Options
+
+	batch driver.Ptr // the current batch, as [bucket] lays it out
+	plan  *plan      // that operations add to; nil outside a forward function
+
+	activations     scratch // from quantize.cu to a product
+	spans, finished scratch // between the splits of attend.cu
 }
+
+var _ kernels.Backend = (*Backend)(nil)
 
 // Open returns a back end on one of d's GPUs. Several may be open at once.
 func Open(d driver.Driver, limits kernels.Limits, options Options) (*Backend, error) {
@@ -35,7 +43,12 @@ func Open(d driver.Driver, limits kernels.Limits, options Options) (*Backend, er
 	if err != nil {
 		return nil, err
 	}
-	return &Backend{device: dev, limits: limits, options: options}, nil
+	be := &Backend{device: dev, limits: limits, options: options}
+	if be.batch, err = be.allocate(4 * maxBatchWords(limits)); err != nil {
+		_ = be.Close() // the first error is the cause
+		return nil, err
+	}
+	return be, nil
 }
 
 // Name implements [kernels.Backend].

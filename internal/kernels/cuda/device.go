@@ -35,6 +35,7 @@ var errClosed = errors.New("the CUDA back end is closed")
 
 func openDevice(d driver.Driver, ordinal int) (*device, error) {
 	dev := &device{driver: d, jobs: make(chan func() error), results: make(chan error)}
+	dev.launcher.modules, dev.launcher.allowed = map[string]driver.Module{}, map[driver.Function]int{}
 	go dev.serve()
 	if err := dev.do(func() error { return dev.start(ordinal) }); err != nil {
 		_ = dev.close() // the first error is the cause

@@ -1,0 +1,56 @@
+package cuda
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/cuda/driver"
+)
+
+// The sizes in attend.cu.
+const (
+	spanLen           = kernels.SpanTiles * kernels.TileLen
+	attendThreads     = spanLen
+	attendBlocksPerSM = 2
+	maxQueries        = 8
+	partialDims       = 8
+	partialBytes      = 48
+)
+
+// maxSpansBytes bounds the scratch of a split. Only a batch of many rows needs more, and that has many blocks anyway.
+const maxSpansBytes = 256 << 20
+
+// attendArgs mirrors Attend in attend.cu.
+type attendArgs struct {
+	batch                     batchArgs
+	kv                        cache
+	qkv, mix, spans, finished driver.Ptr
+	heads, maxSpans           int32
+	scale                     float32
+}
+
+// Attend implements [kernels.Operations].
+func (be *Backend) Attend(_ *kernels.Batch, mix, qkv kernels.Buffer, kv kernels.KV, a *kernels.Attention) {
+	c := kv.(*cache)
+	be.store(qkv, c, a)
+
+	rows, dim, group := be.plan.rows, int(c.headDim), a.Heads/int(c.heads)
+	queries := min(1<<bits.Len(uint(group-1)), maxQueries)
+	sets := int(c.heads) * ceilDiv(group, queries)
+	maxSpans := ceilDiv(be.limits.Context, spanLen)
+	args := attendArgs{
+		batch: be.batchArgs(), kv: *c, qkv: address(qkv), mix: address(mix),
+		heads: int32(a.Heads), maxSpans: int32(maxSpans), scale: a.Scale,
+	}
+
+	// Split as far as fills the GPU once. Folding is not associative, so each span's partials are kept apart.
+	splits := min(maxSpans, attendBlocksPerSM*be.card.multiprocessors/(rows*sets))
+	if bytes := rows * maxSpans * a.Heads * dim / partialDims * partialBytes; splits > 1 && bytes <= maxSpansBytes {
+		args.spans, args.finished = be.reserve(&be.spans, bytes), be.reserve(&be.finished, 4*rows*sets)
+	} else {
+		splits = 1
+	}
+	sharedBytes := 4 * (1 + kernels.SpanTiles) * queries * dim // the queries, and each tile's output
+	add(be, call{fmt.Sprint("attend_", queries), "attend", grid(rows, sets, splits), attendThreads, sharedBytes}, &args)
+}

@@ -1,0 +1,16 @@
+// All that changes from step to step. It lies at fixed addresses, so that a recorded graph can be replayed.
+#pragma once
+
+#include "common.cuh"
+
+struct Row {
+    int token, pos;
+    int table; // where its sequence's page table starts in Batch::pages
+};
+
+// Grids are sized for the most rows that a graph serves. Blocks for rows beyond the count return at once.
+struct Batch {
+    const int* count;
+    const Row* rows;
+    const int* pages;
+};

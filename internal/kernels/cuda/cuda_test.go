@@ -1,0 +1,53 @@
+package cuda
+
+import (
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/cuda/driver"
+	"github.com/lockstep/lockstep/internal/kernels/cuda/emu"
+	"github.com/lockstep/lockstep/internal/kernels/kerneltest"
+)
+
+func opener(d driver.Driver, options Options) kerneltest.Open {
+	return func(limits kernels.Limits) (kernels.Backend, error) { return Open(d, limits, options) }
+}
+
+// Each case runs twice, so that it meets both GPUs' limits, graphs and plain launches, and two orders of warps.
+func TestSuiteOnTheEmulator(t *testing.T) {
+	for i, c := range kerneltest.Cases() {
+		t.Run(c.Name, func(t *testing.T) {
+			t.Parallel()
+			h100 := emu.New(emu.Options{Profile: emu.H100, Seed: uint64(2 * i), Races: true})
+			require.NoError(t, c.Check(opener(h100, Options{})))
+			sm86 := emu.New(emu.Options{Profile: emu.SM86, Seed: uint64(2*i + 1)})
+			require.NoError(t, c.Check(opener(sm86, Options{NoGraphs: true})))
+		})
+	}
+}
+
+func TestSuiteOnARealGPU(t *testing.T) {
+	d, err := driver.Load()
+	if err == nil {
+		err = d.Init()
+	}
+	if errors.Is(err, driver.ErrNoDriver) || errors.Is(err, driver.ErrNoDevice) || errors.Is(err, driver.ErrStubLibrary) {
+		t.Skip("needs an NVIDIA GPU:", err)
+	}
+	require.NoError(t, err)
+	keeper, err := Open(d, kernels.Limits{}, Options{}) // keeps the context, which is slow to make, between cases
+	require.NoError(t, err)
+	defer func() { require.NoError(t, keeper.Close()) }()
+	t.Log("on", keeper.Description())
+
+	for _, c := range slices.Concat(kerneltest.Cases(), kerneltest.SampleCases()) {
+		t.Run(c.Name, func(t *testing.T) {
+			require.NoError(t, c.Check(opener(d, Options{})))
+			require.NoError(t, c.Check(opener(d, Options{NoGraphs: true})))
+		})
+	}
+}

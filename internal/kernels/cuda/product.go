@@ -1,0 +1,60 @@
+package cuda
+
+import (
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/cuda/driver"
+)
+
+// The sizes in product.cuh.
+const (
+	productThreads     = kernels.NormLanes
+	productBlocksPerSM = 2
+	teams              = productThreads / panelRows
+	unitBytes          = 4 * panelRows // the partial sums of one run of one panel, for one row
+)
+
+// How products are split. No choice here changes a bit of any result.
+const (
+	maxTileRows      = 16
+	maxBlockUnits    = 8 * teams
+	partialsBytes    = 32 << 10 // a block's share of shared memory, unless its fewest panels need more
+	maxOwnInputBytes = 40 << 10 // a wider row is left to quantize.cu
+)
+
+// productArgs mirrors Product in product.cuh.
+type productArgs struct {
+	input               inputArgs
+	activations         driver.Ptr
+	geometry            geometry
+	panels, blockPanels int32
+	tiles, tileRows     int32
+}
+
+// product chooses the kernel of an operation, and splits its work, for so many panels of m's type and width.
+// A block gets a multiple of together panels.
+func (be *Backend) product(operation string, in *input, m *matrix, panels, together int) (call, productArgs) {
+	runs, form := int(m.geometry.runs), layouts[m.typ].activations
+	fewestBytes := together * runs * unitBytes
+	tileRows := max(1, min(in.rows, maxTileRows, be.card.maxSharedBytes/fewestBytes))
+	tiles := ceilDiv(in.rows, tileRows)
+
+	// Aim at one wave of blocks, so that few repeat the work on the input, but give at least half of the teams a unit.
+	blockPanels := max(ceilDiv(panels*tiles, productBlocksPerSM*be.card.multiprocessors), teams/2/runs)
+	blockPanels = min(blockPanels, panels, min(maxBlockUnits, partialsBytes/unitBytes/tileRows)/runs)
+	blockPanels = together * max(1, ceilDiv(blockPanels, together))
+
+	c := call{
+		module: m.module(operation), blocks: grid(ceilDiv(panels, blockPanels)*tiles, 1, 1),
+		threads: productThreads, sharedBytes: tileRows * blockPanels * runs * unitBytes,
+	}
+	args := productArgs{
+		input: in.inputArgs, geometry: m.geometry,
+		panels: int32(panels), blockPanels: int32(blockPanels), tiles: int32(tiles), tileRows: int32(tileRows),
+	}
+	if own := runs * form.runBytes; in.rows == 1 && own <= maxOwnInputBytes {
+		c.name, c.sharedBytes = operation+"_row", c.sharedBytes+own
+	} else {
+		c.name, args.activations = operation+"_tile", be.quantize(in, form)
+	}
+	return c, args
+}

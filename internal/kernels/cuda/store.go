@@ -1,0 +1,47 @@
+package cuda
+
+import (
+	"fmt"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/cuda/driver"
+)
+
+// A cache is one layer's pool of pages. It mirrors KV in kv.cuh.
+type cache struct {
+	pool           driver.Ptr
+	heads, headDim int32
+}
+
+func (c *cache) Layout() kernels.KVLayout {
+	return kernels.KVLayout{Heads: int(c.heads), HeadDim: int(c.headDim)}
+}
+
+// NewKV implements [kernels.Allocator].
+func (be *Backend) NewKV(layout kernels.KVLayout, pages int) (kernels.KV, error) {
+	if layout.HeadDim > kernels.MaxHeadDim || layout.HeadDim%kernels.HeadDimStep != 0 {
+		return nil, fmt.Errorf("the head size is %d, and must be a multiple of %d up to %d",
+			layout.HeadDim, kernels.HeadDimStep, kernels.MaxHeadDim)
+	}
+	pool, err := be.allocate(pages * layout.PageBytes())
+	if err != nil {
+		return nil, err
+	}
+	return &cache{pool, int32(layout.Heads), int32(layout.HeadDim)}, nil
+}
+
+const storeThreads = 256
+
+// storeArgs mirrors Store in store.cu.
+type storeArgs struct {
+	batch     batchArgs
+	kv        cache
+	qkv, rope driver.Ptr
+	heads     int32
+}
+
+// store is the first half of Attend.
+func (be *Backend) store(qkv kernels.Buffer, kv *cache, a *kernels.Attention) {
+	add(be, call{"store", "store", grid(be.plan.rows, ceilDiv(qkv.Cols()/2, storeThreads), 1), storeThreads, 0},
+		&storeArgs{be.batchArgs(), *kv, address(qkv), address(a.Rope), int32(a.Heads)})
+}
