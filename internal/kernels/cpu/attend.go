@@ -6,7 +6,7 @@ import "github.com/lockstep/lockstep/internal/kernels"
 
 const (
 	// blockQueries is how many queries go through the keys together, each tile being fetched once for all of them.
-	blockQueries = 32
+	blockQueries = 36
 	// spanRoom is how many partials can wait to be folded, for each thread, when attention is split at spans.
 	spanRoom = 2048
 	spanLen  = kernels.SpanTiles * kernels.TileLen

@@ -45,7 +45,7 @@ var avx2 = &isa{
 }
 
 var avx512 = &isa{
-	name: "AVX-512", lanes: 16, tile: 8,
+	name: "AVX-512", lanes: 16, tile: 6,
 	products: map[tensor.Type]productKernel{
 		tensor.F32: productF32AVX512, tensor.F16: productF16AVX512,
 		tensor.Q8_0: productQ80AVX512, tensor.Q4_0: productQ40AVX512, tensor.Q5_0: productQ50AVX512,
@@ -56,7 +56,7 @@ var avx512 = &isa{
 }
 
 // maxTile is the largest tile of any instruction set.
-const maxTile = 8
+const maxTile = 6
 
 // Supported reports whether this machine can run the back end. Every processor with AVX2 and FMA also has F16C.
 func Supported() bool { return features.X86.HasAVX2 && features.X86.HasFMA }

@@ -7,7 +7,7 @@ import "github.com/lockstep/lockstep/internal/kernels"
 // The size of an item of a product.
 const (
 	itemRows   = 1024      // at most, which is what the scratch space holds
-	itemTokens = 64        // at most; a multiple of every tile
+	itemTokens = 72        // at most; a multiple of every tile
 	itemBytes  = 256 << 10 // of weights, if several tiles will read them: they must stay in a core's cache
 )
 

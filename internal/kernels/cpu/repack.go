@@ -99,20 +99,21 @@ func (w *rowWriter) row(t tensor.Type, src []byte) {
 	}
 }
 
-// blockQ4K deals the 96 bits of scales and minimums out to the four chunks of 64 weights that they belong to.
+// blockQ4K deals the 96 bits of scales and minimums out again, so that the kernel can treat every chunk alike.
 func (w *rowWriter) blockQ4K(block []byte) {
 	le := binary.LittleEndian
 	a, b, shared := uint64(le.Uint32(block[4:])), uint64(le.Uint32(block[8:])), uint64(le.Uint32(block[12:]))
 	scales := a&0x3f3f3f3f | (shared&0x0f0f0f0f|a>>2&0x30303030)<<32 // a byte each
 	mins := b&0x3f3f3f3f | (shared>>4&0x0f0f0f0f|b>>2&0x30303030)<<32
-	twelveBits := func(bytes uint64) uint64 { return bytes&0x3f | bytes>>2&0xfc0 }
+	headers, nibbles := scales|mins&0x3030303030303030<<2, uint64(0)
 	for chunk := range 4 {
 		put[uint32](w, block[16+32*chunk:][:32])
-		packed := twelveBits(scales>>(16*chunk)) | twelveBits(mins>>(16*chunk))<<12
-		putValue(w, uint16(packed))
-		putValue(w, uint8(packed>>16))
+		putValue(w, uint16(headers))
+		nibbles |= (mins&0x0f | mins&0x0f00<<8) << (4 * chunk)
+		headers, mins = headers>>16, mins>>16
 	}
 	put[uint16](w, block[:4])
+	putValue(w, uint32(nibbles))
 }
 
 // transposeBits moves bit i to bit i/4 of byte i%4.

@@ -39,12 +39,11 @@ loop2:
 	RET
 
 // func rescale(y *float32, x *float32, weight *float32, scale float32, n int)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·rescale(SB), NOSPLIT, $0-40
 	MOVQ         y+0(FP), AX
 	MOVQ         weight+16(FP), CX
-	MOVSS        scale+24(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS scale+24(FP), Y0
 	MOVQ         x+8(FP), DX
 	MOVQ         n+32(FP), BX
 	XORQ         SI, SI
@@ -235,11 +234,10 @@ loop6:
 	RET
 
 // func divide(y *float32, x *float32, by float32, n int)
-// Requires: AVX, AVX2, SSE
+// Requires: AVX
 TEXT ·divide(SB), NOSPLIT, $0-32
 	MOVQ         y+0(FP), AX
-	MOVSS        by+16(FP), X0
-	VBROADCASTSS X0, Y0
+	VBROADCASTSS by+16(FP), Y0
 	MOVQ         x+8(FP), CX
 	MOVQ         n+24(FP), DX
 	XORQ         BX, BX

@@ -33,21 +33,24 @@ const tileLen = 64 // kernels.TileLen
 
 // emitAttendTile emits ref.attendTile for up to a tile of queries at once, so that each key and value is widened once for
 // all of them. Lanes are keys for the scores, and dimensions for the output. Fused multiply-adds set the speed, or memory
-// if the queries are few: the values are fetched while the keys are in use, and the next tile's keys during the values.
+// if the queries are few, so the next tile is fetched meanwhile.
 func emitAttendTile(v isa, laneNumbers Mem) {
 	function("attendTile"+v.name,
 		"func(dst, q, scores *float32, keys, values, next *uint16, queries, count, dim int, scale float32)")
+	next := pointer("next")
+	next.Index, next.Scale = param("dim"), 1 // from its keys to its values
+	IMUL3Q(U32(2*tileLen), next.Index, next.Index)
 	v.forQueries(func(queries int) {
 		keyStep := GP64()
 		MOVQ(U32(2*tileLen), keyStep)
-		v.halfProduct(queries, pointer("scores"), "q", "keys", "values", keyStep, "dim", "count")
+		v.halfProduct(queries, pointer("scores"), "q", "keys", next, keyStep, "dim", "count")
 	})
 	v.softmax(laneNumbers)
 	v.forQueries(func(queries int) {
 		sumWeights(queries)
 		valueStep := param("dim")
 		ADDQ(valueStep, valueStep)
-		v.halfProduct(queries, pointer("dst").Offset(partialOut), "scores", "values", "next", valueStep, "count", "dim")
+		v.halfProduct(queries, pointer("dst").Offset(partialOut), "scores", "values", next, valueStep, "count", "dim")
 	})
 	finish()
 }
@@ -55,7 +58,7 @@ func emitAttendTile(v isa, laneNumbers Mem) {
 // forQueries emits a variant of the body for each number of queries, and a jump to the right one.
 func (v isa) forQueries(body func(queries int)) {
 	queries, done := param("queries"), label("done")
-	for n := v.tile(); n > 0; n-- {
+	for n := v.tile; n > 0; n-- {
 		skip := label("fewer")
 		CMPQ(queries, U8(n))
 		JNE(LabelRef(skip))
@@ -67,20 +70,21 @@ func (v isa) forQueries(body func(queries int)) {
 }
 
 // halfProduct emits y[t][j] = the sum over i < depth, in order, of x[t][i] * w[i][j], for j < width rounded up to two
-// vectors. The rows of w are F16, wStep bytes apart. It prefetches as much of ahead as it reads of w.
-// The strings name parameters.
-func (v isa) halfProduct(queries int, y Mem, x, w, ahead string, wStep reg.Register, depth, width string) {
-	stripe, prefetch := pointer(w), pointer(ahead)
+// vectors. The rows of w are F16, wStep bytes apart. It prefetches half as much as it reads of w from each of next
+// and its base. The strings name parameters.
+func (v isa) halfProduct(queries int, y Mem, x, w string, next Mem, wStep reg.Register, depth, width string) {
+	stripe := pointer(w)
 	repeat(param(width), panels*v.lanes, func() {
 		sums, a, halves := v.zeroGrid(queries), pointer(x), Mem{Base: clone(stripe.Base)}
 		repeat(param(depth), 1, func() {
-			PREFETCHT0(prefetch)
+			PREFETCHT1(Mem{Base: next.Base})
+			PREFETCHT1(next)
 			v.addProducts(sums, perPanel(func(p int) reg.VecVirtual {
 				r := v.vector()
 				VCVTPH2PS(halves.Offset(p*v.bytes()/2), r)
 				return r
 			}), a)
-			ADDQ(U8(v.bytes()), prefetch.Base)
+			ADDQ(U8(v.bytes()/2), next.Base)
 			ADDQ(wStep, halves.Base)
 			ADDQ(U8(4), a.Base)
 		})

@@ -26,6 +26,7 @@ func (k *kernel) dot(g group, unpack func(p, i int) reg.VecVirtual) grid {
 		sums[t] = k.startSums(g, t)
 	}
 	for i := 0; i < g.length; i += 4 {
+		k.prefetch(4)
 		w := perPanel(func(p int) reg.VecVirtual { return unpack(p, i) })
 		for t := range sums {
 			a := k.broadcast(k.record(t, g.first+i))
@@ -61,6 +62,7 @@ func (k *kernel) startSums(g group, t int) [panels]reg.VecVirtual {
 func (k *kernel) signedDot() grid {
 	sums, ones := k.zeroGrid(k.tokens), k.load(k.bits(wordOnes))
 	for i := 0; i < 32; i += 4 {
+		k.prefetch(4)
 		w := perPanel(func(p int) reg.VecVirtual { return k.load(k.field(p, i)) })
 		magnitude := perPanel(func(p int) reg.VecVirtual {
 			r := k.vector()
@@ -97,7 +99,7 @@ func (k *kernel) widen(sums grid) grid {
 }
 
 // addScaled multiplies the result of dot by each row's small int32 scale, and adds it to the run's products.
-func (k *kernel) addScaled(sums grid, load func(p int) reg.VecVirtual) {
+func (k *kernel) addScaled(products runSums, sums grid, load func(p int) reg.VecVirtual) {
 	for p := range panels {
 		scale, multiply := load(p), VPMULLD
 		if k.isa == avx2 {
@@ -108,30 +110,40 @@ func (k *kernel) addScaled(sums grid, load func(p int) reg.VecVirtual) {
 		}
 		for t := range sums {
 			multiply(scale, sums[t][p], sums[t][p])
-			addToSlot(sums[t][p], k.slot(products, t, p))
+			k.update(products[t][p], func(r Op) { VPADDD(sums[t][p], r, r) })
 		}
 	}
 }
 
-func addToSlot(sum reg.VecVirtual, slot Mem) {
-	VPADDD(slot, sum, sum)
-	VMOVUPS(sum, slot)
+// addWordProducts multiplies two pairs of int16 in each lane, and adds both products to sum.
+func (v isa) addWordProducts(a, b, sum reg.VecVirtual) {
+	if v == avx512 {
+		VPDPWSSD(a, b, sum)
+		return
+	}
+	r := v.vector()
+	VPMADDWD(a, b, r)
+	VPADDD(r, sum, sum)
 }
 
-// extract moves bit from of each byte to bit to, and keeps the bits of mask.
-func (v isa) extract(src Mem, from, to int, mask uint32) reg.VecVirtual {
-	r := v.load(src)
-	if from > to {
-		VPSRLD(U8(from-to), r, r)
-	} else if from < to {
-		VPSLLD(U8(to-from), r, r)
+// extract shifts each lane of r to the right, or left if shift is negative, and masks it.
+func (isa) extract(r reg.VecVirtual, shift int, mask Op) reg.VecVirtual {
+	if shift > 0 {
+		VPSRLD(U8(shift), r, r)
+	} else if shift < 0 {
+		VPSLLD(U8(-shift), r, r)
 	}
-	VANDPS(v.bits(mask*0x01010101), r, r)
+	VANDPS(mask, r, r)
 	return r
 }
 
-// or sets the bits of b in a, and returns a.
-func (isa) or(a, b reg.VecVirtual) reg.VecVirtual {
-	VORPS(b, a, a)
-	return a
+// nibbles returns the low (0) or high (1) nibble of each byte.
+func (k *kernel) nibbles(src Mem, which int) reg.VecVirtual {
+	return k.extract(k.load(src), 4*which, k.mask[0x0f])
+}
+
+// topBits sets the bits of mask, which lie above a nibble, in each byte of low. They come from src, from the given bit up.
+func (k *kernel) topBits(low reg.VecVirtual, src Mem, from int, mask uint32) reg.VecVirtual {
+	VORPS(k.extract(k.load(src), from-4, k.mask[mask]), low, low)
+	return low
 }

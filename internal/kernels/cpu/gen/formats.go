@@ -8,21 +8,22 @@ import (
 
 // The offsets below are those of one row's chunk, as ../repack.go writes it.
 var formats = []format{
-	{"F32", 1, 4, 0, floatRecordBytes, floatRun(func(k *kernel, p int) reg.VecVirtual { return k.load(k.field(p, 0)) })},
-	{"F16", 1, 2, 0, floatRecordBytes, floatRun(func(k *kernel, p int) reg.VecVirtual { return k.halves(p, 0) })},
-	{"Q80", 32, 34, 0, blockRecordBytes, blockRun(dotQ80)},
-	{"Q40", 32, 18, 0, blockRecordBytes, blockRun(dotQ40)},
-	{"Q50", 32, 22, 0, blockRecordBytes, blockRun(dotQ50)},
-	{"Q4K", 64, 35, 4, superRecordBytes, runQ4K},
-	{"Q6K", 128, 104, 2, superRecordBytes, runQ6K},
+	{"F32", 1, 4, 0, floatRecordBytes, nil, floatRun((*kernel).floats)},
+	{"F16", 1, 2, 0, floatRecordBytes, nil, floatRun((*kernel).halves)},
+	{"Q80", 32, 34, 0, blockRecordBytes, []uint32{0x80}, blockRun(dotQ80)},
+	{"Q40", 32, 18, 0, blockRecordBytes, []uint32{0x0f}, blockRun(dotQ40)},
+	{"Q50", 32, 22, 0, blockRecordBytes, []uint32{0x0f, 0x10}, blockRun(dotQ50)},
+	{"Q4K", 64, 34, 8, superRecordBytes, []uint32{0x0f}, runQ4K},
+	{"Q6K", 128, 104, 2, superRecordBytes, []uint32{0x0f, 0x30}, runQ6K},
 }
 
 // floatRun is ref.floatRun. A chunk is one weight.
-func floatRun(load func(k *kernel, p int) reg.VecVirtual) func(*kernel) {
+func floatRun(load func(k *kernel, p, offset int) reg.VecVirtual) func(*kernel) {
 	return func(k *kernel) {
 		sums, x := k.zeroGrid(k.tokens), Mem{Base: clone(k.x.Base)}
 		k.eachChunk(func() {
-			k.addProducts(sums, perPanel(func(p int) reg.VecVirtual { return load(k, p) }), x)
+			k.prefetch(1)
+			k.addProducts(sums, perPanel(func(p int) reg.VecVirtual { return load(k, p, 0) }), x)
 			ADDQ(U8(4), x.Base)
 		})
 		k.nextRecord()
@@ -33,7 +34,7 @@ func floatRun(load func(k *kernel, p int) reg.VecVirtual) func(*kernel) {
 // blockRun is ref.blockRun. A chunk is a block, which ends with its scale.
 func blockRun(dot func(*kernel) grid) func(*kernel) {
 	return func(k *kernel) {
-		k.clearSlots(1)
+		partials := k.zeroRunSums()
 		k.eachChunk(func() {
 			sums := dot(k)
 			d := perPanel(func(p int) reg.VecVirtual { return k.halves(p, k.chunkBytes-2) })
@@ -43,13 +44,12 @@ func blockRun(dot func(*kernel) grid) func(*kernel) {
 					scale := k.vector()
 					VMULPS(d[p], da, scale)
 					VCVTDQ2PS(sum, sum)
-					VFMADD213PS(k.slot(0, t, p), scale, sum)
-					VMOVUPS(sum, k.slot(0, t, p))
+					k.update(partials[t][p], func(r Op) { VFMADD231PS(sum, scale, r) })
 				}
 			}
 			k.nextRecord()
 		})
-		k.addRun(func(t, p int) reg.VecVirtual { return k.load(k.slot(0, t, p)) })
+		k.addRun(func(t, p int) reg.VecVirtual { return k.load(partials[t][p]) })
 	}
 }
 
@@ -60,7 +60,7 @@ func dotQ80(k *kernel) grid {
 	}
 	return k.dot(group{length: 32, offset: 128, sum: blockSum}, func(p, i int) reg.VecVirtual {
 		w := k.vector()
-		VXORPS(k.field(p, i), k.bits(0x80808080), w)
+		VXORPS(k.field(p, i), k.mask[0x80], w)
 		return w
 	})
 }
@@ -68,68 +68,56 @@ func dotQ80(k *kernel) grid {
 // A Q4_0 chunk is 16 bytes of nibbles, then d.
 func dotQ40(k *kernel) grid {
 	return k.widen(k.dot(group{length: 32, offset: 8, sum: blockSum}, func(p, i int) reg.VecVirtual {
-		return k.extract(k.field(p, i%16), i/16*4, 0, 0x0f)
+		return k.nibbles(k.field(p, i%16), i/16)
 	}))
 }
 
 // A Q5_0 chunk is 16 bytes of nibbles, four bytes of fifth bits, then d. Weight i's is bit i/4 of byte i%4.
 func dotQ50(k *kernel) grid {
 	return k.widen(k.dot(group{length: 32, offset: 16, sum: blockSum}, func(p, i int) reg.VecVirtual {
-		return k.or(k.extract(k.field(p, i%16), i/16*4, 0, 0x0f), k.extract(k.field(p, 16), i/4, 4, 0x10))
+		return k.topBits(k.nibbles(k.field(p, i%16), i/16), k.field(p, 16), i/4, 0x10)
 	}))
 }
 
-// The grids in memory of a K type's run, as ref.superblockRun names them.
-const (
-	products = iota
-	offsets
-)
-
-// A Q4_K chunk is 32 bytes of nibbles, then two scales and two minimums of 6 bits, as a 16-bit field and an 8-bit one.
-// The tail is d and dmin.
+// A Q4_K chunk is 32 bytes of nibbles, then a byte for each 32 weights: its scale, under the top two bits of its minimum.
+// The tail is d, dmin, and the minimums' low nibbles: those of chunk c are nibble c of two 16-bit words.
 func runQ4K(k *kernel) {
-	sixBits := func(p, n int) reg.VecVirtual {
+	const chunks = 4
+	header := func(p, offset int) reg.VecVirtual { // its two bytes, as words
 		r := k.vector()
-		VPMOVZXWD(k.field(p, 32), r)
-		if n >= 2 {
-			high := k.vector()
-			VPMOVZXBD(k.field(p, 34), high)
-			VPSLLD(U8(16), high, high)
-			k.or(r, high)
-		}
-		if n > 0 {
-			VPSRLD(U8(6*n), r, r)
-		}
-		VANDPS(k.bits(63), r, r)
+		VPMOVZXBW(k.field(p, offset+32), r)
 		return r
 	}
-	k.clearSlots(2)
+	products := k.zeroRunSums()
 	k.eachChunk(func() {
 		for half := range 2 {
 			sums := k.dot(group{first: 32 * half, length: 32}, func(p, i int) reg.VecVirtual {
-				return k.extract(k.field(p, i), 4*half, 0, 0x0f)
+				return k.nibbles(k.field(p, i), half)
 			})
-			k.addScaled(sums, func(p int) reg.VecVirtual { return sixBits(p, half) })
-		}
-		mins := perPanel(func(p int) reg.VecVirtual {
-			second := sixBits(p, 3)
-			VPSLLD(U8(16), second, second)
-			return k.or(sixBits(p, 2), second)
-		})
-		for t := range k.tokens {
-			totals := k.broadcast(k.record(t, superTotals))
-			for p := range panels {
-				sum := k.vector()
-				VPMADDWD(mins[p], totals, sum)
-				addToSlot(sum, k.slot(offsets, t, p))
-			}
+			k.addScaled(products, sums, func(p int) reg.VecVirtual { return k.extract(header(p, 0), 16*half, k.bits(63)) })
 		}
 		k.nextRecord()
 	})
+
+	offsets, x := k.zeroGrid(k.tokens), Mem{Base: clone(k.x.Base)}
+	for c := chunks - 1; c >= 0; c-- {
+		SUBQ(k.xStride, x.Base)
+		mins := perPanel(func(p int) reg.VecVirtual {
+			r := k.extract(header(p, (c-chunks)*k.chunkBytes), 2, k.bits(0x00300030))
+			VORPS(k.extract(k.load(k.field(p, 4)), 4*c, k.bits(0x000f000f)), r, r)
+			return r
+		})
+		for t := range offsets {
+			totals := k.broadcast(x.Offset(t*k.recordBytes + superTotals))
+			for p, sum := range offsets[t] {
+				k.addWordProducts(mins[p], totals, sum)
+			}
+		}
+	}
 	dmin := perPanel(func(p int) reg.VecVirtual { return k.halves(p, 2) })
-	k.addSuperblock(func(sum, d reg.VecVirtual, t, p int) {
-		offset := k.vector()
-		VCVTDQ2PS(k.slot(offsets, t, p), offset)
+	k.addSuperblock(products, func(sum, d reg.VecVirtual, t, p int) {
+		offset := offsets[t][p]
+		VCVTDQ2PS(offset, offset)
 		VMULPS(dmin[p], offset, offset)
 		VFMSUB213PS(offset, d, sum)
 	})
@@ -137,17 +125,16 @@ func runQ4K(k *kernel) {
 
 // A Q6_K chunk is half of a block: 64 bytes of low nibbles, 32 of top bit pairs, then 8 scales. The tail is d.
 func runQ6K(k *kernel) {
-	k.clearSlots(1)
+	products := k.zeroRunSums()
 	k.eachChunk(func() {
 		for first := 0; first < k.chunkLen; first += 16 {
 			g := group{first: first % superRecordLen, length: 16, offset: 32}
 			g.sum = superSums + g.first/4
 			sums := k.dot(g, func(p, i int) reg.VecVirtual {
 				i += first
-				low := k.extract(k.field(p, i%64), i/64*4, 0, 0x0f)
-				return k.or(low, k.extract(k.field(p, 64+i%32), i/32*2, 4, 0x30))
+				return k.topBits(k.nibbles(k.field(p, i%64), i/64), k.field(p, 64+i%32), i/32*2, 0x30)
 			})
-			k.addScaled(sums, func(p int) reg.VecVirtual {
+			k.addScaled(products, sums, func(p int) reg.VecVirtual {
 				scale := k.vector()
 				VPMOVSXBD(k.field(p, 96+first/16), scale)
 				return scale
@@ -157,16 +144,16 @@ func runQ6K(k *kernel) {
 			}
 		}
 	})
-	k.addSuperblock(func(sum, d reg.VecVirtual, _, _ int) { VMULPS(d, sum, sum) })
+	k.addSuperblock(products, func(sum, d reg.VecVirtual, _, _ int) { VMULPS(d, sum, sum) })
 }
 
 // addSuperblock ends a K type's run. applyScales turns the products, in sum, into what the activations' scale multiplies.
-func (k *kernel) addSuperblock(applyScales func(sum, d reg.VecVirtual, t, p int)) {
+func (k *kernel) addSuperblock(products runSums, applyScales func(sum, d reg.VecVirtual, t, p int)) {
 	d := perPanel(func(p int) reg.VecVirtual { return k.halves(p, 0) })
 	SUBQ(k.xStride, k.x.Base) // the scale is in the run's last record
 	k.addRun(func(t, p int) reg.VecVirtual {
 		sum := k.vector()
-		VCVTDQ2PS(k.slot(products, t, p), sum)
+		VCVTDQ2PS(products[t][p], sum)
 		applyScales(sum, d[p], t, p)
 		VMULPS(k.broadcast(k.record(t, superScale)), sum, sum)
 		return sum

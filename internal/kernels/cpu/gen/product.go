@@ -1,7 +1,7 @@
 package main
 
 import (
-	"fmt"
+	"slices"
 
 	. "github.com/mmcloughlin/avo/build"
 	. "github.com/mmcloughlin/avo/operand"
@@ -30,15 +30,13 @@ const (
 	prefetchBytes = 1024 // how far ahead of its loads a panel is fetched
 )
 
-// tile is the most tokens or queries whose sums fit in registers, at two vectors each.
-func (v isa) tile() int { return v.lanes / 2 }
-
 // A format is one type of weights. A row of them is a series of runs, and a run is a series of chunks and then a tail.
 type format struct {
 	name                  string
-	chunkLen              int // weights
-	chunkBytes, tailBytes int // for each row
-	recordBytes           int // of the activations
+	chunkLen              int      // weights
+	chunkBytes, tailBytes int      // for each row
+	recordBytes           int      // of the activations
+	masks                 []uint32 // the bytes that unpacking uses at every step
 	// run emits the product of one run, and adds it to the output.
 	run func(k *kernel)
 }
@@ -56,7 +54,10 @@ type kernel struct {
 
 	y               Mem
 	yPanel, yStride reg.Register // from an output to the other panel's, and to the next token's
-	scratch         Mem          // aligned room for two grids
+
+	scratch Mem           // aligned room for a grid
+	mask    map[uint32]Op // each of the format's masks, in every byte
+	fetched int           // weights of the chunk for which prefetches have been emitted
 }
 
 // A grid has one accumulator for each token and panel.
@@ -66,18 +67,25 @@ func emitProduct(v isa, f format) {
 	TEXT("product"+f.name+v.name, 0, "func(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)")
 	Pragma("noescape")
 	k := &kernel{isa: v, format: f, yPanel: param("yPanel"), yStride: param("yStride"), xStride: GP64()}
-	k.scratch = Mem{Base: GP64()}
-	LEAQ(AllocLocal((2*v.tile()*panels+1)*v.bytes()).Offset(v.bytes()-1), k.scratch.Base)
-	ANDQ(I8(-v.bytes()), k.scratch.Base)
+	k.mask = map[uint32]Op{}
+	for _, m := range f.masks {
+		k.mask[m] = v.bits(m * 0x01010101)
+	}
+	if v == avx2 {
+		k.scratch = Mem{Base: GP64()}
+		LEAQ(AllocLocal((v.tile*panels+1)*v.bytes()).Offset(v.bytes()-1), k.scratch.Base)
+		ANDQ(I8(-v.bytes()), k.scratch.Base)
+	}
 
 	k.y = pointer("y")
 	x, tokens := pointer("x"), param("tokens")
 	IMUL3Q(U32(f.recordBytes), tokens, k.xStride)
 	// A tile that is not full is done as a sum of powers of two.
-	for k.tokens = v.tile(); k.tokens > 0; k.tokens /= 2 {
-		skip := label(fmt.Sprintf("fewerThan%d_", k.tokens))
-		TESTQ(U32(k.tokens), tokens)
-		JZ(LabelRef(skip))
+	for _, k.tokens = range slices.Compact([]int{v.tile, 4, 2, 1}) {
+		skip := label("fewer")
+		CMPQ(tokens, U8(k.tokens))
+		JL(LabelRef(skip))
+		SUBQ(U8(k.tokens), tokens)
 		k.x = Mem{Base: clone(x.Base)}
 		k.rows()
 		ADDQ(U32(k.tokens*f.recordBytes), x.Base)
@@ -110,14 +118,22 @@ func (k *kernel) rows() {
 // eachChunk emits the loop over the chunks of a run.
 func (k *kernel) eachChunk(body func()) {
 	repeat(k.chunks, k.chunkLen, func() {
-		for _, w := range k.w {
-			for line := 0; line < k.chunkBytes*k.lanes; line += lineBytes {
-				PREFETCHT0(w.Offset(prefetchBytes + line))
-			}
-		}
+		k.fetched = 0
 		body()
 		k.advance(k.chunkBytes)
 	})
+}
+
+// prefetch goes with each n weights of the chunk. Spread out like this, the requests never overflow the core's queue.
+func (k *kernel) prefetch(n int) {
+	lines := func() int { return (k.fetched*k.chunkBytes*k.lanes/k.chunkLen + lineBytes - 1) / lineBytes }
+	first := lines()
+	k.fetched += n
+	for line := first; line < lines(); line++ {
+		for _, w := range k.w {
+			PREFETCHT0(w.Offset(prefetchBytes + line*lineBytes))
+		}
+	}
 }
 
 // advance moves on by so many bytes of each row.
@@ -132,6 +148,9 @@ func (k *kernel) advance(bytes int) {
 // field is the vector of a panel that holds, for each row, the field at this offset in the chunk.
 func (k *kernel) field(p, offset int) Mem { return k.w[p].Offset(offset * k.lanes) }
 
+// floats loads a field of floats.
+func (k *kernel) floats(p, offset int) reg.VecVirtual { return k.load(k.field(p, offset)) }
+
 // halves loads a field of half floats.
 func (k *kernel) halves(p, offset int) reg.VecVirtual {
 	r := k.vector()
@@ -144,16 +163,33 @@ func (k *kernel) record(t, offset int) Mem { return k.x.Offset(t*k.recordBytes +
 
 func (k *kernel) nextRecord() { ADDQ(k.xStride, k.x.Base) }
 
-// slot is an accumulator of grid g in memory. Sums that change only once in many instructions live there.
-func (k *kernel) slot(g, t, p int) Mem {
-	return k.scratch.Offset(((g*k.tokens+t)*panels + p) * k.bytes())
+// runSums are the sums of a run, which change once for each group of weights. AVX2 has no registers left for them.
+type runSums [][panels]Op
+
+func (k *kernel) zeroRunSums() runSums {
+	sums := make(runSums, k.tokens)
+	for t := range sums {
+		for p := range panels {
+			sums[t][p] = k.zero()
+			if k.isa == avx2 {
+				slot := k.scratch.Offset((t*panels + p) * k.bytes())
+				VMOVUPS(sums[t][p], slot)
+				sums[t][p] = slot
+			}
+		}
+	}
+	return sums
 }
 
-func (k *kernel) clearSlots(grids int) {
-	zero := k.zero()
-	for i := range grids * k.tokens * panels {
-		VMOVUPS(zero, k.scratch.Offset(i*k.bytes()))
+// update changes a run's sum by an instruction that works on a register.
+func (k *kernel) update(sum Op, change func(r Op)) {
+	if IsRegister(sum) {
+		change(sum)
+		return
 	}
+	r := k.load(sum)
+	change(r)
+	VMOVUPS(r, sum)
 }
 
 func (k *kernel) eachOutput(body func(t, p int, y Mem)) {

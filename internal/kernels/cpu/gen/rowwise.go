@@ -32,9 +32,6 @@ func eachVector(body func(x reg.VecVirtual, i reg.Register)) {
 	finish()
 }
 
-// floatParam returns a fresh register with a float parameter in every lane.
-func (v isa) floatParam(name string) reg.VecVirtual { return v.broadcast(Load(Param(name), XMM())) }
-
 func emitAdd() {
 	function("add", "func(y, x *float32, n int)", "add sets y += x.")
 	y := pointer("y")

@@ -14,11 +14,12 @@ import (
 type isa struct {
 	name  string
 	lanes int // of 32 bits in a vector
+	tile  int // the most tokens or queries whose sums fit in registers
 }
 
 var (
-	avx2   = isa{"AVX2", 8}    // with FMA and F16C
-	avx512 = isa{"AVX512", 16} // with BW, DQ, VL and VNNI
+	avx2   = isa{"AVX2", 8, 4}    // with FMA and F16C
+	avx512 = isa{"AVX512", 16, 6} // with BW, DQ, VL and VNNI
 )
 
 // Predicates of VCMPPS. Both are false for NaN.
@@ -110,6 +111,16 @@ func finish() {
 
 // param returns a fresh register with an integer or pointer parameter.
 func param(name string) reg.Register { return Load(Param(name), GP64()) }
+
+// floatParam returns a fresh register with a float parameter in every lane.
+// Load would use an SSE instruction, which is slow among AVX ones on some processors.
+func (v isa) floatParam(name string) reg.VecVirtual {
+	p, err := Param(name).Resolve()
+	if err != nil {
+		panic(err)
+	}
+	return v.broadcast(p.Addr)
+}
 
 // pointer returns the memory that a parameter points to. Adding to its Base moves it.
 func pointer(name string) Mem { return Mem{Base: param(name)} }
