@@ -1,0 +1,115 @@
+// Package grammar holds a language model to a JSON Schema, a GBNF grammar or a regular expression. For each step it
+// gives the tokens that keep the text on the way to a match, as a bit mask.
+//
+// It knows tokens only as bytes, so it serves any model and any sampler. What it cannot enforce, it refuses when it
+// compiles. docs/grammars.md has the syntax, the keywords and the limits.
+package grammar
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/lockstep/lockstep/internal/constraint/earley"
+	"github.com/lockstep/lockstep/internal/constraint/gbnf"
+	"github.com/lockstep/lockstep/internal/constraint/mask"
+	"github.com/lockstep/lockstep/internal/constraint/refusal"
+	"github.com/lockstep/lockstep/internal/constraint/schema"
+)
+
+// The limits that docs/grammars.md states.
+const (
+	maxSource       = 4 << 20    // bytes
+	maxCompileSteps = 20_000_000 // for a grammar
+	maxMaskSteps    = 20_000_000 // for a mask, a token, or a byte of Match
+	maxCache        = 64 << 20   // bytes for a grammar, after which it starts afresh
+)
+
+// A Grammar is a compiled constraint. It is safe for concurrent use, and its matchers share what they work out.
+type Grammar struct {
+	mu      sync.Mutex // guards the caches, which is all that follows
+	parser  *earley.Parser
+	maskers map[*Vocabulary]*mask.Masker
+}
+
+// GBNF compiles a grammar in llama.cpp's notation. The whole text must match the rule named root.
+func GBNF(source string) (*Grammar, error) {
+	return compile("grammar", len(source), func(budget *refusal.Budget) *earley.Node {
+		return gbnf.Network(budget, gbnf.Parse(source))
+	})
+}
+
+// Regex compiles a regular expression, which the whole text must match.
+func Regex(pattern string) (*Grammar, error) {
+	return compile("regular expression", len(pattern), func(budget *refusal.Budget) *earley.Node {
+		return gbnf.Regex(budget, pattern)
+	})
+}
+
+// JSONSchema compiles a schema of draft 4 to 2020-12. The text must be one valid JSON value, with properties in the
+// schema's order. The error for a keyword that cannot be enforced names it and its JSON pointer. A schema that no value
+// satisfies is refused too.
+func JSONSchema(source []byte) (*Grammar, error) {
+	return compile("JSON Schema", len(source), func(budget *refusal.Budget) *earley.Node {
+		return schema.Network(budget, source)
+	})
+}
+
+func compile(what string, size int, network func(*refusal.Budget) *earley.Node) (*Grammar, error) {
+	if size > maxSource {
+		return nil, fmt.Errorf("%s: it has %d bytes; the limit is %d", what, size, maxSource)
+	}
+	g := &Grammar{maskers: map[*Vocabulary]*mask.Masker{}}
+	err := refusal.Catch(func() {
+		budget := &refusal.Budget{Left: maxCompileSteps, Message: "it takes too much work to compile; simplify it"}
+		g.parser = earley.NewParser(network(budget))
+		g.renew()
+		g.parser.Start()
+	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", what, err)
+	}
+	return g, nil
+}
+
+// Match reports whether the whole of a text matches. It fails only if a byte takes more work than the limit.
+func (g *Grammar) Match(text string) (matches bool, err error) {
+	err = g.work(func() {
+		state := g.parser.Start()
+		for i := 0; i < len(text) && state != nil; i++ {
+			g.renew()
+			state = g.parser.Step(state, text[i])
+		}
+		matches = state != nil && state.Complete
+	})
+	return matches, err
+}
+
+// work runs a job that uses the parser.
+func (g *Grammar) work(job func()) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.renew()
+	return refusal.Catch(job)
+}
+
+// renew gives the parser a full budget, and empties the caches if they have grown too large.
+func (g *Grammar) renew() {
+	g.parser.Budget = refusal.Budget{
+		Left:    maxMaskSteps,
+		Message: "the constraint takes too much work for one token; make it less ambiguous",
+	}
+	if g.parser.Size() > maxCache/2 {
+		g.parser.Forget()
+		clear(g.maskers)
+	}
+}
+
+// masker returns the shared masker for a vocabulary.
+func (g *Grammar) masker(v *Vocabulary) *mask.Masker {
+	m := g.maskers[v]
+	if m == nil || m.Size() > maxCache/2 {
+		m = mask.NewMasker(g.parser, v.index)
+		g.maskers[v] = m
+	}
+	return m
+}

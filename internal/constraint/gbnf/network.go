@@ -1,0 +1,176 @@
+package gbnf
+
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/constraint/automaton"
+	"github.com/lockstep/lockstep/internal/constraint/earley"
+	"github.com/lockstep/lockstep/internal/constraint/lexeme"
+	"github.com/lockstep/lockstep/internal/constraint/refusal"
+	"github.com/lockstep/lockstep/internal/constraint/regex"
+)
+
+const (
+	maxLexemeSize  = 4096    // expressions in one lexeme, with rules and counts written out
+	maxLexemeSteps = 400_000 // to build its automaton
+	maxEmptyCount  = 1000    // repetitions of what may be empty, as the parser passes through them all at once
+)
+
+// Regex returns the network of a pattern's whole matches.
+func Regex(budget *refusal.Budget, source string) *earley.Node {
+	pattern := regex.Parse(budget, source)
+	if body := unanchored(pattern.Body); !pattern.LooksAhead() && !anchored(body) {
+		return Network(budget, body)
+	}
+	whole := lexeme.Text(pattern.Whole(budget))
+	if whole == nil {
+		refusal.Raise(nothingMatches)
+	}
+	return earley.NewNode(earley.Edge{Read: whole, To: earley.End})
+}
+
+// unanchored drops the ^ and $ that a whole match makes needless.
+func unanchored(e *automaton.Expr) *automaton.Expr {
+	if e.Op != automaton.OpSequence {
+		return e
+	}
+	parts := e.Parts
+	if len(parts) > 0 && parts[0].Op == automaton.OpBegin {
+		parts = parts[1:]
+	}
+	if last := len(parts) - 1; last >= 0 && parts[last].Op == automaton.OpEnd {
+		parts = parts[:last]
+	}
+	return automaton.Sequence(parts...)
+}
+
+func anchored(e *automaton.Expr) bool {
+	return e.Op == automaton.OpBegin || e.Op == automaton.OpEnd || slices.ContainsFunc(e.Parts, anchored)
+}
+
+const nothingMatches = "no text matches it"
+
+// Network returns the network of an expression without anchors. Each part that is regular, and not too large, becomes
+// one lexeme, whose masks can be cached wherever it appears. The parser gets the rest.
+func Network(budget *refusal.Budget, root *automaton.Expr) *earley.Node {
+	b := &builder{budget: budget, facts: analyze(budget, root), edges: map[*automaton.Expr]earley.Edge{}}
+	if !b.facts[root].productive {
+		refusal.Raise(nothingMatches)
+	}
+	start := earley.NewNode(b.edge(root, earley.End))
+	for len(b.pending) > 0 {
+		next := b.pending[0]
+		b.pending = b.pending[1:]
+		next()
+	}
+	return start
+}
+
+type builder struct {
+	budget  *refusal.Budget
+	facts   map[*automaton.Expr]*facts
+	edges   map[*automaton.Expr]earley.Edge // without their To
+	pending []func()                        // rules to build, in a queue so that long chains need no deep stack
+}
+
+// edge returns an edge that matches a productive expression.
+func (b *builder) edge(e *automaton.Expr, to *earley.Node) earley.Edge {
+	edge, known := b.edges[e]
+	if !known {
+		if edge.Read = b.lexeme(e, b.facts[e].size); edge.Read == nil {
+			var body []earley.Edge
+			edge.Call = earley.Lazy(func() []earley.Edge { return body })
+			b.pending = append(b.pending, func() { body = b.body(e) })
+		}
+		b.edges[e] = edge
+	}
+	edge.To = to
+	return edge
+}
+
+// lexeme returns nil for what is recursive or has too large an automaton.
+func (b *builder) lexeme(e *automaton.Expr, size int) (l *lexeme.Lexeme) {
+	if e.Op == automaton.OpChars {
+		return lexeme.Text(automaton.Compile(b.budget, e))
+	} else if size > maxLexemeSize {
+		return nil
+	}
+	trial := &refusal.Budget{Left: maxLexemeSteps}
+	_ = refusal.Catch(func() { l = lexeme.Text(automaton.Compile(trial, e)) }) // the parser can do without
+	b.budget.Spend(maxLexemeSteps - trial.Left)
+	return l
+}
+
+func (b *builder) body(e *automaton.Expr) (edges []earley.Edge) {
+	switch e.Op {
+	case automaton.OpRepeat:
+		return b.repeat(e)
+	case automaton.OpSequence:
+		return b.sequence(e.Parts)
+	}
+	for _, part := range e.Parts {
+		if b.facts[part].productive {
+			edges = append(edges, b.edge(part, earley.End))
+		}
+	}
+	return edges
+}
+
+// sequence joins neighbours into one lexeme where it can.
+func (b *builder) sequence(parts []*automaton.Expr) []earley.Edge {
+	var runs [][]*automaton.Expr
+	size := maxLexemeSize + 1
+	for _, part := range parts {
+		if size += b.facts[part].size; size > maxLexemeSize {
+			runs, size = append(runs, nil), b.facts[part].size
+		}
+		runs[len(runs)-1] = append(runs[len(runs)-1], part)
+	}
+	next := earley.End
+	for _, run := range slices.Backward(runs) {
+		if len(run) > 1 && len(runs) > 1 {
+			if joined := b.lexeme(automaton.Sequence(run...), 0); joined != nil {
+				next = earley.NewNode(earley.Edge{Read: joined, To: next})
+				continue
+			}
+		}
+		for _, part := range slices.Backward(run) {
+			next = earley.NewNode(b.edge(part, next))
+		}
+	}
+	return []earley.Edge{{To: next}}
+}
+
+// repeat counts with nodes that are made as the text reaches them.
+func (b *builder) repeat(e *automaton.Expr) []earley.Edge {
+	part, least, most := e.Parts[0], e.Min, e.Max
+	if !b.facts[part].productive {
+		return []earley.Edge{{To: earley.End}}
+	}
+	if b.facts[part].nullable {
+		if least = 0; most > maxEmptyCount && most != automaton.Unbounded {
+			refusal.Raise("what may be empty is repeated up to %d times; the limit is %d, or use *", most, maxEmptyCount)
+		}
+	}
+	once := b.edge(part, nil)
+	var after func(count int) *earley.Node
+	after = func(count int) (node *earley.Node) {
+		if count == most {
+			return earley.End
+		}
+		node = earley.Lazy(func() []earley.Edge {
+			again := once
+			if count < least {
+				again.To = after(count + 1)
+				return []earley.Edge{again}
+			} else if most != automaton.Unbounded {
+				again.To = after(count + 1)
+			} else {
+				again.To = node
+			}
+			return []earley.Edge{again, {To: earley.End}}
+		})
+		return node
+	}
+	return []earley.Edge{{To: after(0)}}
+}
