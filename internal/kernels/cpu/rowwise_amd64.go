@@ -17,7 +17,7 @@ func addSquares(y *float32, x *float32, n int)
 //go:noescape
 func rescale(y *float32, x *float32, weight *float32, scale float32, n int)
 
-// swiGLU sets y = silu(x) * up.
+// swiGLU sets y = silu(x) * up, two vectors at a time.
 //
 //go:noescape
 func swiGLU(y *float32, x *float32, up *float32, n int)

@@ -70,8 +70,8 @@ func (v isa) forQueries(body func(queries int)) {
 }
 
 // halfProduct emits y[t][j] = the sum over i < depth, in order, of x[t][i] * w[i][j], for j < width rounded up to two
-// vectors. The rows of w are F16, wStep bytes apart. It prefetches half as much as it reads of w from each of next
-// and its base. The strings name parameters.
+// vectors. The rows of w are F16, wStep bytes apart. The strings name parameters.
+// It prefetches as much as it reads, in two streams: at next, and at next's base alone.
 func (v isa) halfProduct(queries int, y Mem, x, w string, next Mem, wStep reg.Register, depth, width string) {
 	stripe := pointer(w)
 	repeat(param(width), panels*v.lanes, func() {
@@ -101,11 +101,11 @@ func (v isa) halfProduct(queries int, y Mem, x, w string, next Mem, wStep reg.Re
 // softmax scales each query's scores, notes their maximum, and replaces them by their weights.
 func (v isa) softmax(laneNumbers Mem) {
 	scores, dst, scale := pointer("scores"), pointer("dst"), v.floatParam("scale")
-	eachVector := func(body func(at Mem)) {
+	eachStep := func(vectors int, body func(at Mem)) {
 		at := Mem{Base: clone(scores.Base)}
-		repeat(param("count"), v.lanes, func() {
+		repeat(param("count"), vectors*v.lanes, func() {
 			body(at)
-			ADDQ(U8(v.bytes()), at.Base)
+			ADDQ(U32(vectors*v.bytes()), at.Base)
 		})
 	}
 	count := v.vector()
@@ -116,7 +116,7 @@ func (v isa) softmax(laneNumbers Mem) {
 	repeat(param("queries"), 1, func() {
 		best, left := v.load(lowest), v.vector() // left counts the keys from each lane on
 		VSUBPS(laneNumbers, count, left)
-		eachVector(func(at Mem) {
+		eachStep(1, func(at Mem) {
 			score := v.vector()
 			VMULPS(at, scale, score)
 			v.replaceIf(score, left, lessThan, v.float(1), lowest)
@@ -126,10 +126,15 @@ func (v isa) softmax(laneNumbers Mem) {
 		})
 		v.reduce(VMAXPS, best)
 		VMOVSS(best.AsX(), dst.Offset(partialMax))
-		eachVector(func(at Mem) {
-			score := v.load(at)
-			VSUBPS(best, score, score)
-			VMOVUPS(v.exp(score), at)
+		together := make([]reg.VecVirtual, v.lanes/4) // as many as exp has registers for
+		eachStep(len(together), func(at Mem) {
+			for i := range together {
+				together[i] = v.load(at.Offset(i * v.bytes()))
+				VSUBPS(best, together[i], together[i])
+			}
+			for i, weight := range v.exp(together...) {
+				VMOVUPS(weight, at.Offset(i*v.bytes()))
+			}
 		})
 		ADDQ(U32(floatRecordBytes), scores.Base)
 		ADDQ(U32(floatRecordBytes), dst.Base)
@@ -164,7 +169,8 @@ func emitFold() {
 		VMOVSS(best.AsX(), dst.Offset(partialMax))
 		VSUBPS(best, keep, keep)
 		VSUBPS(best, add, add)
-		keep, add = v.exp(keep), v.exp(add)
+		factors := v.exp(keep, add)
+		keep, add = factors[0], factors[1]
 
 		i, n := GP64(), param("dim")
 		MOVQ(U32(partialSum), i) // the sum is a vector just before the output, and folds by the same rule

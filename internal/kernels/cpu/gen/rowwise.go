@@ -7,7 +7,7 @@ import (
 )
 
 // These kernels go along one row. They are a small part of the work, so AVX2 serves every processor.
-// Each rounds n up to a whole vector.
+// Each rounds n up to a whole step.
 
 func init() {
 	generators["rowwise"] = func() {
@@ -62,17 +62,25 @@ func emitScale() {
 
 func emitSwiGLU() {
 	v := avx2
-	function("swiGLU", "func(y, x, up *float32, n int)", "swiGLU sets y = silu(x) * up.")
-	y, up := pointer("y"), pointer("up")
-	eachVector(func(x reg.VecVirtual, i reg.Register) {
-		negated := v.vector()
-		VXORPS(v.bits(1<<31), x, negated)
-		denominator := v.exp(negated)
-		VADDPS(v.float(1), denominator, denominator)
-		VDIVPS(denominator, x, x)
-		VMULPS(up.Idx(i, 4), x, x)
-		VMOVUPS(x, y.Idx(i, 4))
+	function("swiGLU", "func(y, x, up *float32, n int)", "swiGLU sets y = silu(x) * up, two vectors at a time.")
+	y, x, up := pointer("y"), pointer("x"), pointer("up")
+	repeat(param("n"), 2*v.lanes, func() {
+		negated := []reg.VecVirtual{v.load(x), v.load(x.Offset(v.bytes()))}
+		for _, r := range negated {
+			VXORPS(v.bits(1<<31), r, r)
+		}
+		for i, denominator := range v.exp(negated...) {
+			r := v.load(x.Offset(i * v.bytes()))
+			VADDPS(v.float(1), denominator, denominator)
+			VDIVPS(denominator, r, r)
+			VMULPS(up.Offset(i*v.bytes()), r, r)
+			VMOVUPS(r, y.Offset(i*v.bytes()))
+		}
+		for _, p := range []Mem{y, x, up} {
+			ADDQ(U8(2*v.bytes()), p.Base)
+		}
 	})
+	finish()
 }
 
 func emitRotate() {

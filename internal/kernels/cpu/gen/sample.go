@@ -162,13 +162,6 @@ func emitSampleKeep() {
 // emitSampleWeigh has its own version of exp. A weight is a chain of twenty dependent steps, and one chain after another
 // fills the processor's queues with work that must wait. Taking each step in four vectors at once keeps it busy.
 func emitSampleWeigh() {
-	const (
-		log2E           = 0x1.715476p+0
-		ln2High, ln2Low = 0x1.62e4p-1, 0x1.7f7d1cp-20
-		roundingShift   = 0x1.8p+23
-	)
-	expPolynomial := []float32{0x1.6a23dp-10, 0x1.123a2p-7, 0x1.5558f2p-5, 0x1.555492p-3, 0x1.fffffcp-2}
-
 	function("sampleWeigh", "func(sums *[2][8]uint32, z *float32, n int, best, invTemp float32)",
 		"sampleWeigh adds up kernels.Weight in eight lanes: its low 20 bits in sums[0], and the rest in sums[1].")
 	v := avx2
