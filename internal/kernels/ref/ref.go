@@ -3,7 +3,7 @@
 //
 // Integer sums are exact, so other back ends may take them in any order. Each float operation is one IEEE float32
 // operation, in the order written here, which depends only on the model's shape and a token's position.
-// docs/arithmetic.md gives the reasons.
+// docs/determinism.md gives the reasons.
 package ref
 
 import (

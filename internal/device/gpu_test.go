@@ -1,0 +1,84 @@
+package device
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/cuda/driver"
+	"github.com/lockstep/lockstep/internal/kernels/cuda/emu"
+	"github.com/lockstep/lockstep/internal/kernels/kerneltest"
+	"github.com/lockstep/lockstep/internal/tensor"
+)
+
+// lazyGraphs is a GPU that does not run graphs, and does not say so.
+type lazyGraphs struct{ driver.Driver }
+
+func (lazyGraphs) LaunchGraph(driver.GraphExec, driver.Stream) error { return nil }
+
+// badCompiler is a GPU whose compiler turns multiplications into additions.
+type badCompiler struct{ driver.Driver }
+
+func (d badCompiler) LoadModule(ptx string) (driver.Module, error) {
+	return d.Driver.LoadModule(strings.ReplaceAll(ptx, "mul.rn.f32", "add.rn.f32"))
+}
+
+// openOn opens a device on a machine with this driver, and returns its name and the warnings.
+func openOn(t *testing.T, d driver.Driver, name string) (opened, warnings string, err error) {
+	defer func(real func() (driver.Driver, error)) { loadDriver = real }(loadDriver)
+	loadDriver = func() (driver.Driver, error) {
+		if d == nil {
+			return nil, driver.ErrNoDriver
+		}
+		return d, nil
+	}
+	be, err := Open(name, kernels.Limits{Rows: 1, Outputs: 1, Sequences: 1, Context: 1}, Options{
+		Needs: kerneltest.Needs{Types: []tensor.Type{tensor.Q4_0}, Heads: 2, Layout: kernels.KVLayout{Heads: 1, HeadDim: 8}},
+		Warn:  func(message string) { warnings += message + "\n" },
+	})
+	if err != nil {
+		return "", warnings, err
+	}
+	require.NoError(t, be.Close())
+	return be.Name(), warnings, nil
+}
+
+func TestASoundGPUIsUsedWithoutAWord(t *testing.T) {
+	name, warnings, err := openOn(t, emu.New(emu.Options{}), "auto")
+	require.NoError(t, err)
+	assert.Equal(t, "cuda:0", name)
+	assert.Empty(t, warnings)
+
+	_, _, err = openOn(t, emu.New(emu.Options{}), "cuda:3")
+	assert.ErrorContains(t, err, "3")
+}
+
+func TestAGPUWithBrokenGraphsRunsWithoutThem(t *testing.T) {
+	name, warnings, err := openOn(t, lazyGraphs{emu.New(emu.Options{})}, "cuda")
+	require.NoError(t, err)
+	assert.Equal(t, "cuda:0", name)
+	assert.Contains(t, warnings, "trying again without CUDA graphs")
+}
+
+func TestAGPUThatComputesWronglyIsNeverUsed(t *testing.T) {
+	_, _, err := openOn(t, badCompiler{emu.New(emu.Options{})}, "cuda")
+	assert.ErrorIs(t, err, errSelfCheck)
+	assert.ErrorContains(t, err, "but ref has")
+
+	name, warnings, err := openOn(t, badCompiler{emu.New(emu.Options{})}, "auto")
+	require.NoError(t, err)
+	assert.NotContains(t, name, "cuda")
+	assert.Contains(t, warnings, "using the CPU, because the GPU cannot be used")
+}
+
+func TestWithNoDriverOnlyAutoGoesOn(t *testing.T) {
+	_, warnings, err := openOn(t, nil, "auto")
+	require.NoError(t, err)
+	assert.NotContains(t, warnings, "GPU")
+
+	_, _, err = openOn(t, nil, "cuda")
+	assert.ErrorIs(t, err, driver.ErrNoDriver)
+}

@@ -1,0 +1,124 @@
+package model
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/kerneltest"
+	"github.com/lockstep/lockstep/internal/transformer"
+)
+
+// Defaults and bounds of [Options].
+const (
+	DefaultContext = 8192 // or the model's own, if that is shorter
+	DefaultChunk   = 256
+
+	MaxContext = 1 << 20
+	MaxChunk   = 8192
+	MaxBatch   = 256
+
+	// hostKVBytes bounds the default KV cache in host memory. Only the pages in use are ever touched.
+	hostKVBytes = 8 << 30
+)
+
+// Options say where a model runs and how much it may be asked at once. Zero means the default.
+type Options struct {
+	Device   string
+	Threads  int
+	NoGraphs bool
+	Warn     func(string)
+
+	Context  int // tokens in a sequence
+	Chunk    int // prompt rows in a step
+	Batch    int // sequences in a step; 1 by default
+	Outputs  int // rows of a step that get logits; Batch by default
+	KVTokens int // in the KV cache, for all sequences together
+}
+
+// Check reports the first setting that is out of range.
+func (o Options) Check() error {
+	within := func(name string, value, most int) error {
+		if value < 0 || value > most {
+			return fmt.Errorf("%s is %d; it must be from 1 to %d, or 0 for the default", name, value, most)
+		}
+		return nil
+	}
+	return cmp.Or(
+		within("threads", o.Threads, device.MaxThreads),
+		within("ctx", o.Context, MaxContext),
+		within("chunk", o.Chunk, MaxChunk),
+		within("batch", o.Batch, MaxBatch),
+		within("kv-tokens", o.KVTokens, MaxBatch*MaxContext),
+	)
+}
+
+// Instance is a model on a device.
+type Instance struct {
+	*transformer.Model
+	Backend kernels.Backend // the caller closes it
+	Limits  kernels.Limits
+	Chunk   int
+	Pages   int // in the KV cache: enough for at least one whole context
+}
+
+// Context returns the context that a model gets if none is asked for.
+func (m *Model) Context() int { return min(m.Weights.Context, DefaultContext) }
+
+// Load opens a device and copies the weights to it.
+func (m *Model) Load(o Options) (*Instance, error) {
+	if err := o.Check(); err != nil {
+		return nil, err
+	}
+	w, batch, context := m.Weights, max(o.Batch, 1), cmp.Or(o.Context, m.Context())
+	if o.KVTokens != 0 && o.KVTokens < context {
+		return nil, fmt.Errorf("kv-tokens is %d, too few for one context of %d; raise it or lower ctx", o.KVTokens, context)
+	}
+	if context > w.Context && o.Warn != nil {
+		o.Warn(fmt.Sprintf("the context is %d tokens, but the model was trained on %d and may ramble past that",
+			context, w.Context))
+	}
+	in := &Instance{Chunk: min(cmp.Or(o.Chunk, DefaultChunk), batch*context)}
+	in.Limits = kernels.Limits{Rows: in.Chunk + batch - 1, Sequences: batch, Context: context}
+	in.Limits.Outputs = min(cmp.Or(o.Outputs, batch), in.Limits.Rows)
+
+	var err error
+	in.Backend, err = device.Open(o.Device, in.Limits, device.Options{
+		Threads: o.Threads, NoGraphs: o.NoGraphs, Warn: o.Warn,
+		Needs: kerneltest.Needs{Types: w.Types(), Heads: w.Heads, Layout: w.KV},
+	})
+	if err != nil {
+		return nil, err
+	}
+	if in.Pages, err = m.countPages(in, o.KVTokens); err == nil {
+		in.Model, err = w.Load(in.Backend, in.Limits, in.Pages)
+	}
+	if err != nil {
+		_ = in.Backend.Close() // a device that has failed can only repeat its error
+		return nil, err
+	}
+	return in, nil
+}
+
+// countPages sizes the KV cache. By default every sequence can fill its context, unless memory is short.
+func (m *Model) countPages(in *Instance, kvTokens int) (int, error) {
+	one, pageBytes := kernels.Pages(in.Limits.Context), m.Weights.PageBytes()
+	least, budget := max(one, kernels.Pages(kvTokens)), hostKVBytes
+	if gpu, ok := in.Backend.(interface{ FreeMemory() (uint64, error) }); ok {
+		free, err := gpu.FreeMemory()
+		if err != nil {
+			return 0, err
+		}
+		spare := int(free) - m.Weights.Bytes()
+		if least*pageBytes > spare {
+			return 0, fmt.Errorf("the GPU has %d MiB free, but the weights need %d MiB and the KV cache %d MiB; "+
+				"lower --ctx, take a smaller quantization, or use --device cpu", free>>20, m.Weights.Bytes()>>20, least*pageBytes>>20)
+		}
+		budget = spare / 4 * 3 // the rest is for activations, and for other programs
+	}
+	if kvTokens != 0 {
+		return least, nil
+	}
+	return max(one, min(one*in.Limits.Sequences, budget/pageBytes)), nil
+}

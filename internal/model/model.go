@@ -1,0 +1,62 @@
+// Package model opens a GGUF file as a whole, with its weights checked and its tokenizer read, and puts it on a device.
+package model
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/lockstep/lockstep/internal/demo"
+	"github.com/lockstep/lockstep/internal/gguf"
+	"github.com/lockstep/lockstep/internal/tokenizer"
+	"github.com/lockstep/lockstep/internal/transformer"
+)
+
+// Demo stands in place of a path for the model that is built into the program.
+const Demo = "builtin:demo"
+
+// OpenFile opens a path, or [Demo], without asking whether it can run.
+func OpenFile(path string) (*gguf.File, error) {
+	switch path {
+	case Demo:
+		return gguf.Parse(demo.GGUF())
+	case "":
+		return nil, errors.New("the model's path is empty")
+	}
+	return gguf.Open(path)
+}
+
+// Model is a file that can run.
+type Model struct {
+	File      *gguf.File
+	Weights   *transformer.Weights
+	Tokenizer *tokenizer.Tokenizer
+}
+
+// Open opens and checks a file, but reads none of its matrices. The caller closes Model.File.
+func Open(path string) (*Model, error) {
+	f, err := OpenFile(path)
+	if err != nil {
+		return nil, err
+	}
+	m, err := Check(f)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s cannot run: %w", path, err), f.Close())
+	}
+	return m, nil
+}
+
+// Check says why a file cannot run, if it cannot.
+func Check(f *gguf.File) (*Model, error) {
+	weights, err := transformer.Check(f)
+	if err != nil {
+		return nil, err
+	}
+	tok, err := tokenizer.New(f.Metadata)
+	if err != nil {
+		return nil, err
+	}
+	if tok.Size() != weights.Vocab {
+		return nil, fmt.Errorf("its tokenizer has %d tokens, but its embeddings have %d", tok.Size(), weights.Vocab)
+	}
+	return &Model{File: f, Weights: weights, Tokenizer: tok}, nil
+}
