@@ -111,13 +111,16 @@ func requireSameBits(t *testing.T, want, got []float32, what string) {
 	}
 }
 
+func opener(threads int, set *isa) kerneltest.Open {
+	return func(limits kernels.Limits) (kernels.Backend, error) { return newBackend(limits, threads, set), nil }
+}
+
 func TestSuite(t *testing.T) {
 	withProcessors(t, 3)
 	eachISA(t, func(t *testing.T, set *isa) {
 		for _, threads := range []int{1, 3} {
-			open := func(limits kernels.Limits) (kernels.Backend, error) { return newBackend(limits, threads, set), nil }
 			for _, c := range kerneltest.Cases() {
-				t.Run(fmt.Sprintf("%d threads/%s", threads, c.Name), func(t *testing.T) { require.NoError(t, c.Check(open)) })
+				t.Run(fmt.Sprintf("%d threads/%s", threads, c.Name), func(t *testing.T) { require.NoError(t, c.Check(opener(threads, set))) })
 			}
 		}
 	})
