@@ -19,7 +19,7 @@ const (
 // sampleBlockTokens is the least share of a row that is worth a block: eight tokens for each thread.
 const sampleBlockTokens = 8 * sampleThreads
 
-// These mirror Args, Job, Sequence, Board, Outcome and Candidate.
+// These mirror Args, Job, Sequence, Outcome and Candidate.
 type (
 	sampleArgs struct {
 		uploaded driver.Ptr
@@ -38,11 +38,6 @@ type (
 		repeat, frequency, presence  float32
 		repeatLastN, penalized       int32
 		length, generated, noteCount int32
-	}
-	sampleBoard struct { // and then the keys
-		tallies [3][sampleBins]uint64
-		ticket  uint32
-		starts  [sampleMaxBlocks][sampleBins + 1]uint32
 	}
 	sampleOutcome struct { // and then the candidates
 		token int32
@@ -126,9 +121,11 @@ func (s *sampler) need(err *error, ptr *driver.Ptr, bytes int) {
 	}
 }
 
-// boardBytes allows for each block's run of keys being rounded up to whole chunks.
+// boardBytes is the size of a Board. Each block's run of keys is rounded up to whole chunks.
 func (s *sampler) boardBytes() int {
-	return sizeOf[sampleBoard]() + 8*(s.vocab+sampleMaxBlocks*sampleChunk)
+	const tallies, ticket, starts = 3 * 8 * sampleBins, 4, 4 * sampleMaxBlocks * (sampleBins + 1)
+	const padding = 4 // before the keys
+	return tallies + ticket + starts + padding + 8*(s.vocab+sampleMaxBlocks*sampleChunk)
 }
 
 func outcomeBytes(top int) int { return sizeOf[sampleOutcome]() + top*sizeOf[sampleCandidate]() }

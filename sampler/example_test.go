@@ -1,0 +1,52 @@
+package sampler_test
+
+import (
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/lockstep/lockstep/sampler"
+)
+
+// A seed gives the same tokens on every machine. Top-p 0.9 drops the last two of these five.
+func Example() {
+	config := sampler.Defaults()
+	config.Seed = 42
+
+	logits := []float32{2, 1.5, 1.2, 0, -3}
+	s, err := sampler.New(config, len(logits), nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	var tokens []int32
+	for range 10 {
+		token, err := s.Sample(logits, nil)
+		if err != nil {
+			log.Fatal(err)
+		}
+		tokens = append(tokens, token)
+	}
+	fmt.Println(tokens)
+	// Output: [0 0 1 1 2 0 1 0 0 0]
+}
+
+// A mask lets a grammar say which tokens may come next.
+func ExampleSampler_Sample() {
+	logits := []float32{5, 1, 3, 2}
+	s, err := sampler.New(sampler.Config{}, len(logits), nil) // greedy
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(s.Sample(logits, []uint32{1<<1 | 1<<3}))
+
+	_, err = s.Sample(logits, []uint32{0})
+	fmt.Println(errors.Is(err, sampler.ErrNoneLeft))
+	// Output:
+	// 3 <nil>
+	// true
+}
+
+func ExampleConfig_Validate() {
+	fmt.Println(sampler.Config{Temperature: 0.7, TopP: 7}.Validate())
+	// Output: top-p is 7; it must be from 0 to 1
+}
