@@ -90,8 +90,8 @@ func TestLaunchLimits(t *testing.T) {
 	assert.NoError(t, g.run(valid))
 
 	small := open(t, emu.Options{Profile: emu.SM86})
-	assert.ErrorIs(t, small.SetFunctionAttribute(small.kernel("programs", "read_shared"), driver.MaxDynamicSharedBytes, 100<<10),
-		driver.ErrInvalidValue)
+	f = small.kernel("programs", "read_shared")
+	assert.ErrorIs(t, small.SetFunctionAttribute(f, driver.MaxDynamicSharedBytes, 100<<10), driver.ErrInvalidValue)
 }
 
 func TestMemoryIsAccountedAndCopiesAreChecked(t *testing.T) {
@@ -148,6 +148,17 @@ func TestWorkHappensAsLateAsItMay(t *testing.T) {
 	assert.Equal(t, []byte{2, 2, 3}, get[byte](g, p, 3))
 	assert.EqualValues(t, 2, host[1])
 	assert.Equal(t, emu.Calls{Uploads: 3, UploadBytes: 3, Downloads: 2, DownloadBytes: 4}, g.Calls())
+}
+
+func TestDestroyedStreamsFinishTheirWork(t *testing.T) {
+	g := open(t, emu.Options{})
+	p, s, event := must(g.Alloc(1)), must(g.NewStream()), must(g.NewEvent())
+	require.NoError(t, g.Memset(p, 5, 1, s))
+	require.NoError(t, g.DestroyStream(s))
+	require.NoError(t, g.DestroyEvent(event))
+	assert.Equal(t, []byte{5}, get[byte](g, p, 1))
+	assert.ErrorIs(t, g.WaitStream(s), driver.ErrInvalidHandle)
+	assert.ErrorIs(t, g.WaitEvent(event), driver.ErrInvalidHandle)
 }
 
 func TestGraphsReplayWhatWasCaptured(t *testing.T) {

@@ -2,7 +2,6 @@ package emu_test
 
 import (
 	"math"
-	"math/bits"
 	"os"
 	"slices"
 	"strconv"
@@ -45,35 +44,36 @@ func TestInstructionsGiveWhatTheManualSays(t *testing.T) {
 func TestInstructionsAcrossLanes(t *testing.T) {
 	square := func(lane int) int { return lane * lane }
 	when := func(condition bool, a, b int) int { return map[bool]int{true: a, false: b}[condition] }
-	const thirds = 0x49249249 // lanes 0, 3, 6...
+	const thirds = 0x49249249 // the 11 lanes 0, 3, 6...
 	g := open(t, emu.Options{Races: true})
 	// %r1 is the lane's square, %r2 the lane modulo 3, and %r3 the mask of the lane's half of the warp.
 	inputs := func(i int) [3]uint64 { return [3]uint64{uint64(square(i)), uint64(i % 3), 0xffff << (i & 16)} }
 	for instructions, want := range map[string]func(i int) int{
-		"shfl.sync.bfly.b32 %r0, %r1, 5, 31, -1;":                    func(i int) int { return square(i ^ 5) },
-		"shfl.sync.down.b32 %r0, %r1, 3, 31, -1;":                    func(i int) int { return square(when(i < 29, i+3, i)) },
-		"shfl.sync.down.b32 %r0, %r1, 3, 0x181f, -1;":                func(i int) int { return square(when(i%8 < 5, i+3, i)) },
-		"shfl.sync.up.b32 %r0, %r1, 2, 0x1000, %r3;":                 func(i int) int { return square(when(i%16 >= 2, i-2, i)) },
-		"shfl.sync.up.b32 %r4|%p0, %r1, 2, 0, -1;":                   func(i int) int { return when(i >= 2, 1, 0) },
-		"shfl.sync.idx.b32 %r0, %r1, 10, 0x181f, -1;":                func(i int) int { return square(i&^7 + 2) },
+		"shfl.sync.bfly.b32 %r0, %r1, 5, 31, -1;":      func(i int) int { return square(i ^ 5) },
+		"shfl.sync.down.b32 %r0, %r1, 3, 31, -1;":      func(i int) int { return square(when(i < 29, i+3, i)) },
+		"shfl.sync.down.b32 %r0, %r1, 3, 0x181f, -1;":  func(i int) int { return square(when(i%8 < 5, i+3, i)) },
+		"shfl.sync.up.b32 %r0, %r1, 2, 0x1000, %r3;":   func(i int) int { return square(when(i%16 >= 2, i-2, i)) },
+		"shfl.sync.up.b32 %r4|%p0, %r1, 2, 0, -1;":     func(i int) int { return when(i >= 2, 1, 0) },
+		"shfl.sync.idx.b32 %r0, %r1, 10, 0x181f, -1;":  func(i int) int { return square(i&^7 + 2) },
+		"vote.sync.ballot.b32 %r0, !%p2, -1;":          func(int) int { return thirds },
+		"vote.sync.ballot.b32 %r0, !%p2, %r3;":         func(i int) int { return thirds & (0xffff << (i & 16)) },
+		"vote.sync.all.pred %p0, %p1, %r3;":            func(i int) int { return i / 16 },
+		"vote.sync.any.pred %p0, !%p1, %r3;":           func(i int) int { return 1 - i/16 },
+		"vote.sync.uni.pred %p0, !%p1, %r3;":           func(i int) int { return i / 16 },
+		"match.any.sync.b32 %r0, %r2, -1;":             func(i int) int { return thirds << (i % 3) & math.MaxUint32 },
+		"match.all.sync.b64 %r0, %d3, %r3;":            func(i int) int { return 0xffff << (i & 16) },
+		"match.all.sync.b32 %r0|%p0, %r3, -1;":         func(int) int { return 0 },
+		"redux.sync.add.s32 %r0, %r1, -1;":             func(int) int { return 31 * 32 * 63 / 6 },
+		"redux.sync.min.s32 %r0, %r3, -1;":             func(int) int { return 0xffff0000 },
+		"redux.sync.max.u32 %r0, %r1, %r3;":            func(i int) int { return square(i | 15) },
+		"@!%p2 activemask.b32 %r0;":                    func(i int) int { return when(i%3 == 0, thirds, 0) },
+		"@!%p2 redux.sync.add.u32 %r0, 1, 0x49249249;": func(i int) int { return when(i%3 == 0, 11, 0) },
+		"@%p2 exit; redux.sync.add.u32 %r0, 1, -1;":    func(i int) int { return when(i%3 == 0, 11, 0) },
+		"mov.u32 %r0, %lanemask_lt;":                   func(i int) int { return 1<<i - 1 },
+		"bar.red.and.pred %p0, 0, %p1;":                func(int) int { return 0 },
+		"bar.red.or.pred %p0, 0, !%p1;":                func(int) int { return 1 },
+
 		"shfl.sync.idx.b32 %r1, %r1, %r2, 31, -1; mov.b32 %r0, %r1;": func(i int) int { return square(i % 3) },
-		"vote.sync.ballot.b32 %r0, !%p2, -1;":                        func(int) int { return thirds },
-		"vote.sync.ballot.b32 %r0, !%p2, %r3;":                       func(i int) int { return thirds & (0xffff << (i & 16)) },
-		"vote.sync.all.pred %p0, %p1, %r3;":                          func(i int) int { return i / 16 },
-		"vote.sync.any.pred %p0, !%p1, %r3;":                         func(i int) int { return 1 - i/16 },
-		"vote.sync.uni.pred %p0, !%p1, %r3;":                         func(i int) int { return i / 16 },
-		"match.any.sync.b32 %r0, %r2, -1;":                           func(i int) int { return thirds << (i % 3) & math.MaxUint32 },
-		"match.all.sync.b64 %r0, %d3, %r3;":                          func(i int) int { return 0xffff << (i & 16) },
-		"match.all.sync.b32 %r0|%p0, %r3, -1;":                       func(int) int { return 0 },
-		"redux.sync.add.s32 %r0, %r1, -1;":                           func(int) int { return 31 * 32 * 63 / 6 },
-		"redux.sync.min.s32 %r0, %r3, -1;":                           func(int) int { return 0xffff0000 },
-		"redux.sync.max.u32 %r0, %r1, %r3;":                          func(i int) int { return square(i | 15) },
-		"@!%p2 activemask.b32 %r0;":                                  func(i int) int { return when(i%3 == 0, thirds, 0) },
-		"@!%p2 redux.sync.add.u32 %r0, 1, 0x49249249;":               func(i int) int { return when(i%3 == 0, bits.OnesCount(thirds), 0) },
-		"@%p2 exit; redux.sync.add.u32 %r0, 1, -1;":                  func(i int) int { return when(i%3 == 0, bits.OnesCount(thirds), 0) },
-		"mov.u32 %r0, %lanemask_lt;":                                 func(i int) int { return 1<<i - 1 },
-		"bar.red.and.pred %p0, 0, %p1;":                              func(int) int { return 0 },
-		"bar.red.or.pred %p0, 0, !%p1;":                              func(int) int { return 1 },
 
 		// A jump table, with one arm placed after the join.
 		`table: .branchtargets A, B, C; brx.idx %r2, table;

@@ -78,6 +78,13 @@ func (b *block) prepare(l *Launch) {
 		b.spare = append(b.spare, b.newWarp(len(b.spare)))
 	}
 	b.warps = b.spare[:n]
+	for _, w := range b.warps {
+		for _, s := range b.kernel.specials {
+			for lane := range warpSize {
+				w.rows[s.slot][lane] = uint64(s.value(w, lane))
+			}
+		}
+	}
 }
 
 // finish lets go of the launch, and so of its device's memory.
@@ -98,8 +105,8 @@ func (b *block) start(index int) {
 		w.live = uint32(uint64(1)<<min(volume(l.Block)-w.index*warpSize, warpSize) - 1)
 		w.pcs = [warpSize]int{}
 		for _, s := range b.kernel.specials {
-			for lane := range warpSize {
-				w.rows[s.slot][lane] = uint64(s.value(w, lane))
+			if s.block {
+				w.rows[s.slot].fill(allLanes, uint64(s.value(w, 0)))
 			}
 		}
 		for _, r := range w.regions[localWindow] {

@@ -26,6 +26,7 @@ func convert(d *decoder) operation {
 		f = integerToInteger(d, to, from)
 	}
 	source, result, e := from.mask(), to.mask(), to.extender()
+	d.extends = e != 0 && register != result
 	if to.packed() {
 		d.input(d.operand(), from)
 		return lanewise(func(a, b, _ uint64) uint64 { return f(a&source)<<16 | f(b&source) })

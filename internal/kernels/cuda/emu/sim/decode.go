@@ -18,6 +18,7 @@ type decoder struct {
 	modifiers  []string
 	operands   []ptx.Operand
 	dsts, srcs int           // rows filled so far
+	extends    bool          // the result is sign-extended into a wider register
 	callee     *ptx.Function // to be expanded after this instruction
 }
 
@@ -78,7 +79,7 @@ func (d *decoder) decode() *ptx.Function {
 		d.failf("too many operands")
 	}
 	d.in.whole = wholeWarp[d.text.Name()]
-	if d.dsts != 1 || d.srcs > 3 || d.text.Opcode == "mov" && d.srcs > 1 { // mov also packs and unpacks
+	if d.dsts != 1 || d.extends || d.text.Opcode == "mov" && d.srcs > 1 { // mov also packs and unpacks
 		d.in.whole = nil
 	}
 	return d.callee

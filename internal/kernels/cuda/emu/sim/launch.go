@@ -51,7 +51,7 @@ type Launch struct {
 // Run runs the grid, and returns the [*Fault] that stopped it, if any.
 //
 // A block runs to its end once it has started, and blocks start in a seeded order. They run on all cores unless that
-// order could show, through atomics or to the race detector, so one seed always gives one result.
+// order could show, through atomics or to the race detector, so a seed decides a race-free kernel's result.
 func (l *Launch) Run() (Counters, error) {
 	l.threads = make([][3]int, alignUp(volume(l.Block), warpSize))
 	for i := range l.threads {

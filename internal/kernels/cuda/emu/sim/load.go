@@ -94,14 +94,19 @@ func (w *warp) anyMissing(r *region, mask uint32, size uint64) bool {
 }
 
 func gather(dst *row, data []byte, offsets *row, mask uint32, size uint64) {
-	if size == 4 && mask == allLanes {
+	switch {
+	case size == 4 && mask == allLanes:
 		for i, at := range offsets {
 			dst[i] = uint64(binary.LittleEndian.Uint32(data[at : at+4]))
 		}
-		return
-	}
-	for i := range lanes(mask) {
-		dst[i] = get(data[offsets[i]:], size)
+	case size == 4:
+		for i := range lanes(mask) {
+			dst[i] = uint64(binary.LittleEndian.Uint32(data[offsets[i] : offsets[i]+4]))
+		}
+	default:
+		for i := range lanes(mask) {
+			dst[i] = get(data[offsets[i]:], size)
+		}
 	}
 }
 

@@ -8,9 +8,10 @@ import (
 	"github.com/lockstep/lockstep/internal/kernels/cuda/emu/ptx"
 )
 
-// special is a row that is filled when a warp starts.
+// special is a row that is filled when a launch starts.
 type special struct {
 	slot  slot
+	block bool // it is the same in every lane, and filled again for each block
 	value func(w *warp, lane int) int
 }
 
@@ -55,7 +56,7 @@ func (d *decoder) globalAddress(s *ptx.Symbol, offset uint64) slot {
 func (c *compiler) special(name string, value func(w *warp, lane int) int) slot {
 	if _, ok := c.named[name]; !ok {
 		c.named[name] = c.newRow()
-		c.specials = append(c.specials, special{c.named[name], value})
+		c.specials = append(c.specials, special{c.named[name], strings.HasPrefix(name, "%ctaid"), value})
 	}
 	return c.named[name]
 }

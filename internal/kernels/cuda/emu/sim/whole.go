@@ -50,7 +50,8 @@ var wholeWarp = map[string]func(d, a, b, c *row){
 	"cvt.rn.f32.s32": func(d, a, _, _ *row) {
 		each(d, a, a, func(a, _ uint64) uint64 { return bits32(float32(int32(a))) })
 	},
-	"cvt.f32.f16": func(d, a, _, _ *row) { each(d, a, a, func(a, _ uint64) uint64 { return widenHalf(a) }) },
+	"cvt.rni.s32.f32": func(d, a, _, _ *row) { each(d, a, a, func(a, _ uint64) uint64 { return nearestInteger(a) }) },
+	"cvt.f32.f16":     func(d, a, _, _ *row) { each(d, a, a, func(a, _ uint64) uint64 { return widenHalf(a) }) },
 
 	"add.rn.f32": func(d, a, b, _ *row) { each(d, a, b, func(a, b uint64) uint64 { return bits32(f32(a) + f32(b)) }) },
 	"sub.rn.f32": func(d, a, b, _ *row) { each(d, a, b, func(a, b uint64) uint64 { return bits32(f32(a) - f32(b)) }) },
@@ -112,6 +113,14 @@ func larger(a, b uint64) uint64 {
 		return a & b // +0 is above -0
 	}
 	return b
+}
+
+func nearestInteger(a uint64) uint64 {
+	x := math.RoundToEven(float64(f32(a)))
+	if x != x {
+		return 0
+	}
+	return uint64(uint32(int32(min(max(x, math.MinInt32), math.MaxInt32))))
 }
 
 // widenHalf moves a half's fields into a float32's, and lets a multiplication fix the exponent's bias.
