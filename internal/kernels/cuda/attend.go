@@ -19,7 +19,7 @@ const (
 )
 
 // maxSpansBytes bounds the scratch of a split. Only a batch of many rows needs more, and that has many blocks anyway.
-const maxSpansBytes = 256 << 20
+const maxSpansBytes = 128 << 20
 
 // attendArgs mirrors Attend in attend.cu.
 type attendArgs struct {
@@ -44,12 +44,15 @@ func (be *Backend) Attend(_ *kernels.Batch, mix, qkv kernels.Buffer, kv kernels.
 		heads: int32(a.Heads), maxSpans: int32(maxSpans), scale: a.Scale,
 	}
 
-	// Split as far as fills the GPU once. Folding is not associative, so each span's partials are kept apart.
-	splits := min(maxSpans, attendBlocksPerSM*be.card.multiprocessors/(rows*sets))
-	if bytes := rows * maxSpans * a.Heads * dim / partialDims * partialBytes; splits > 1 && bytes <= maxSpansBytes {
-		args.spans, args.finished = be.reserve(&be.spans, bytes), be.reserve(&be.finished, 4*rows*sets)
-	} else {
-		splits = 1
+	// Split as far as fills the GPU once. Folding is not associative, so each span's partials are kept apart. The scratch
+	// is sized for the largest batch that splits, so that the first plan allocates it for all.
+	wave, rowBytes := attendBlocksPerSM*be.card.multiprocessors, maxSpans*a.Heads*dim/partialDims*partialBytes
+	splits, splitRows := 1, min(be.limits.Rows, wave/(2*sets), maxSpansBytes/rowBytes)
+	if maxSpans > 1 {
+		args.spans, args.finished = be.reserve(&be.spans, splitRows*rowBytes), be.reserve(&be.finished, 4*splitRows*sets)
+		if rows <= splitRows {
+			splits = min(maxSpans, wave/(rows*sets))
+		}
 	}
 	sharedBytes := 4 * (1 + kernels.SpanTiles) * queries * dim // the queries, and each tile's output
 	add(be, call{fmt.Sprint("attend_", queries), "attend", grid(rows, sets, splits), attendThreads, sharedBytes}, &args)

@@ -44,6 +44,9 @@ func TestSuiteOnARealGPU(t *testing.T) {
 	defer func() { require.NoError(t, keeper.Close()) }()
 	t.Log("on", keeper.Description())
 
+	for _, e := range edges {
+		t.Run(e.name, func(t *testing.T) { e.check(t, d) })
+	}
 	for _, c := range slices.Concat(kerneltest.Cases(), kerneltest.SampleCases()) {
 		t.Run(c.Name, func(t *testing.T) {
 			require.NoError(t, c.Check(opener(d, Options{})))

@@ -2,6 +2,7 @@
 //
 //   Activations            the form of activations that it is multiplied by
 //   Lines, Pieces          vectors in a piece, and pieces in a run
+//   MayBeShort, HasTrailer whether a row may end within a piece, and whether a run has 2 bytes outside its vectors
 //   weight(w, i)           weight i of a piece, as tensor.Type.Decode gives it
 //   dot(w, a, piece, p)    the run's partial sum, as ref's product gives it; p is that of the earlier pieces
 #pragma once
@@ -61,7 +62,7 @@ template <int Bits, bool Signed = true> struct Packed {
 template <int Bytes> struct Floats {
     using Activations = FloatRun;
     static constexpr int Lines = 8, PieceLen = 16 * Lines / Bytes, Pieces = RunLen / PieceLen;
-    static constexpr bool HasTrailer = false;
+    static constexpr bool MayBeShort = true, HasTrailer = false;
 
     template <class Words> static DEVICE float weight(const Words& w, int i) {
         return Bytes == 4 ? __uint_as_float(w.word(i)) : from_half(w.word(i / 2) >> i % 2 * 16);
@@ -83,7 +84,7 @@ template <int Bytes> struct Floats {
 // Quantized layouts hold a whole run in one piece.
 struct WholeRun {
     static constexpr int Pieces = 1, PieceLen = RunLen;
-    static constexpr bool HasTrailer = false;
+    static constexpr bool MayBeShort = false, HasTrailer = false;
 };
 
 // Blocks of 32 come in pairs, which keeps words aligned: a word with both scales, then each block's integers.
@@ -91,6 +92,7 @@ template <int Bits> struct Blocks : WholeRun {
     using Activations = BlockRun;
     using Integers = Packed<Bits>;
     static constexpr int PairWords = 1 + 2 * Bits, Lines = PairWords; // a run is four pairs, and a vector four words
+    static constexpr bool MayBeShort = true;
 
     static DEVICE int start(int block) { return block / 2 * PairWords + 1 + block % 2 * Bits; }
 

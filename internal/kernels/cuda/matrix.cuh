@@ -33,7 +33,7 @@ struct Stored {
 // locate finds a piece in a row of a panel. Pieces are counted from the start of the row.
 template <class W> DEVICE Stored locate(const Line* panel, const Geometry& g, int row, int piece) {
     const auto* trailers = reinterpret_cast<const uint16_t*>(panel + g.row_lines); // [runs, PanelRows]
-    return {&panel[piece * W::Lines].rows[row], g.row_lines - piece * W::Lines, trailers + piece * PanelRows + row};
+    return {panel[piece * W::Lines].rows + row, g.row_lines - piece * W::Lines, trailers + piece * PanelRows + row};
 }
 
 // Piece is the same in registers, so it can be indexed only by constants.
@@ -43,9 +43,10 @@ template <class W> struct Piece {
     // load starts all of its loads before any is needed. What lies past the row's end reads as zeros.
     // Weights are read once in a step, so they are marked to leave the caches first.
     DEVICE void load(const Stored& s) {
+        const Line* lines = reinterpret_cast<const Line*>(s.first);
 #pragma unroll
         for (int i = 0; i < W::Lines; i++) {
-            const uint4 v = i < s.lines ? __ldcs(s.first + i * PanelRows) : uint4{};
+            const uint4 v = !W::MayBeShort || i < s.lines ? __ldcs(lines[i].rows) : uint4{};
             words[4 * i] = v.x, words[4 * i + 1] = v.y, words[4 * i + 2] = v.z, words[4 * i + 3] = v.w;
         }
         if (W::HasTrailer) trailer = __ldcs(s.trailer);

@@ -38,8 +38,8 @@ type program struct {
 	words  []int32
 }
 
-// Compile implements [kernels.Backend]. It plans the largest batch at once, so that the modules are loaded, and most of the
-// scratch is allocated, before the first Run.
+// Compile implements [kernels.Backend]. It plans the largest batch at once, so that the modules are loaded and the
+// scratch is allocated before the first Run.
 func (be *Backend) Compile(forward func(*kernels.Batch)) kernels.Program {
 	p := &program{be: be, forward: forward, plans: map[bucket]*plan{}, words: make([]int32, maxBatchWords(be.limits))}
 	p.job = p.run

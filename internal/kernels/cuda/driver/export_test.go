@@ -1,0 +1,27 @@
+package driver
+
+// What the tests need of the binding's insides. They import the emulator, which imports this package.
+var (
+	Bind     = bind
+	LoadFrom = load
+	Symbols  = symbols
+
+	ResultNames = resultNames
+	Constants   = map[string]int{
+		"CU_STREAM_NON_BLOCKING":                streamNonBlocking,
+		"CU_EVENT_DISABLE_TIMING":               eventDisableTiming,
+		"CU_STREAM_CAPTURE_MODE_THREAD_LOCAL":   captureThreadLocal,
+		"CU_JIT_ERROR_LOG_BUFFER":               jitErrorLog,
+		"CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES":    jitErrorLogSize,
+		"CU_LAUNCH_PARAM_END_AS_INT":            launchEnd,
+		"CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT": launchBuffer,
+		"CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT":    launchBufferSize,
+
+		"CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT":              int(MultiprocessorCount),
+		"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR":          int(ComputeMajor),
+		"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR":          int(ComputeMinor),
+		"CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": int(MaxSharedBytesOptIn),
+		"CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES":       int(MaxDynamicSharedBytes),
+	}
+	CString = cString
+)

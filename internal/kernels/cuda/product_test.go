@@ -1,0 +1,72 @@
+package cuda
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/cuda/emu"
+	"github.com/lockstep/lockstep/internal/tensor"
+)
+
+func TestPackingAddsAtMostFivePercent(t *testing.T) {
+	for _, typ := range tensor.Supported {
+		for cols := 512; cols <= 28672; cols += typ.BlockLen() {
+			packed, file := int(geometryOf(typ, cols).panelLines)*lineBytes, panelRows*typ.Bytes(cols)
+			if packed < file || 100*packed > 105*file {
+				t.Fatalf("%s, %d wide: %d bytes for the file's %d", typ, cols, packed, file)
+			}
+		}
+	}
+}
+
+// multiplyOnce returns the counters of ProjectAdd's kernel for one row and so many weights.
+func multiplyOnce(t *testing.T, w tensor.Tensor) emu.Counters {
+	d := emu.New(emu.Options{})
+	be, err := Open(d, kernels.Limits{Rows: 1, Outputs: 1, Sequences: 1, Context: 1}, Options{})
+	require.NoError(t, err)
+	be.card.multiprocessors = 1 // so two blocks, whatever the number of rows
+	m, err := be.NewMatrix(w)
+	require.NoError(t, err)
+	x, err := be.NewBuffer(1, w.Cols())
+	require.NoError(t, err)
+	y, err := be.NewBuffer(1, w.Rows())
+	require.NoError(t, err)
+	require.NoError(t, be.Write(x, make([]float32, w.Cols())))
+	be.Compile(func(b *kernels.Batch) { be.ProjectAdd(b, y, x, m) }).Run(small.batch(chunk{0, 0, 1}))
+	require.NoError(t, be.Close())
+	return d.Counters()["project_row"]
+}
+
+// Doubling the rows leaves the work on the input as it was, so the difference is the weights' traffic alone.
+func TestDecodingReadsEachWeightOnceInWholeSectors(t *testing.T) {
+	const rows, cols = 32, 4096
+	for _, typ := range tensor.Supported {
+		t.Run(typ.String(), func(t *testing.T) {
+			rng := rand.New(rand.NewPCG(1, 1))
+			w := tensor.Random(typ, rows, cols, rng, 1)
+			less, more := multiplyOnce(t, w), multiplyOnce(t, tensor.Random(typ, 2*rows, cols, rng, 1))
+			bytes, sectors := more.BytesLoaded-less.BytesLoaded, more.SectorsLoaded-less.SectorsLoaded
+			assert.EqualValues(t, w.Bytes()+4*rows, bytes, "the weights, and y")
+			assert.GreaterOrEqual(t, float64(bytes)/float64(32*sectors), 0.98)
+			assert.Zero(t, more.BankConflicts)
+		})
+	}
+}
+
+func TestProductsOfAnEightBillionLayerFillAnH100(t *testing.T) {
+	be, err := Open(emu.New(emu.Options{}), kernels.Limits{}, Options{})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, be.Close()) }()
+	for _, size := range [][2]int{{6144, 4096}, {4096, 4096}, {2 * 14336, 4096}, {4096, 14336}, {128256, 4096}} {
+		m := &matrix{Shape: kernels.NewShape(size[0], size[1]), typ: tensor.Q4_K, geometry: geometryOf(tensor.Q4_K, size[1])}
+		c, args := be.product("project", &input{rows: 1}, m, m.panels(), 1)
+		name := fmt.Sprint(size)
+		assert.GreaterOrEqual(t, int(c.blocks.X), 132, name)
+		assert.GreaterOrEqual(t, int(args.blockPanels*m.geometry.runs), teams, "%s leaves teams idle", name)
+	}
+}
