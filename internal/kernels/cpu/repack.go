@@ -89,12 +89,7 @@ func (w *rowWriter) row(t tensor.Type, src []byte) {
 		case tensor.Q4_K:
 			w.blockQ4K(block)
 		case tensor.Q6_K:
-			for h := range 2 {
-				put[uint32](w, block[64*h:][:64])
-				put[uint32](w, block[128+32*h:][:32])
-				put[uint8](w, block[192+8*h:][:8])
-			}
-			put[uint16](w, block[208:])
+			w.blockQ6K(block)
 		}
 	}
 }
@@ -114,6 +109,29 @@ func (w *rowWriter) blockQ4K(block []byte) {
 	}
 	put[uint16](w, block[:4])
 	putValue(w, uint32(nibbles))
+}
+
+// blockQ6K puts the six bits of each weight together, so that most weights are one instruction away.
+func (w *rowWriter) blockQ6K(block []byte) {
+	le := binary.LittleEndian
+	var fields [48]byte
+	for chunk := range 4 {
+		half, nibble := chunk/2, uint(chunk%2*4)
+		low, top := (*[64]byte)(block[64*half:]), (*[32]byte)(block[128+32*half:])
+		eight := func(i int) uint64 { // weights i to i+7 of the chunk
+			pair := nibble + uint(i/32*2)
+			return le.Uint64(low[i:])>>nibble&0x0f0f0f0f0f0f0f0f | le.Uint64(top[i%32:])>>pair&0x0303030303030303<<4
+		}
+		for g := range 4 {
+			first, second := eight(16*g), eight(16*g+8)
+			last := second >> 32
+			le.PutUint64(fields[12*g:], first|last&0x03030303<<6|last&0x0c0c0c0c<<36)
+			le.PutUint32(fields[12*g+8:], uint32(second|last&0x30303030<<2))
+		}
+		put[uint32](w, fields[:])
+		put[uint8](w, block[192+4*chunk:][:4])
+	}
+	put[uint16](w, block[208:])
 }
 
 // transposeBits moves bit i to bit i/4 of byte i%4.

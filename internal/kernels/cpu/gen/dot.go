@@ -126,24 +126,33 @@ func (v isa) addWordProducts(a, b, sum reg.VecVirtual) {
 	VPADDD(r, sum, sum)
 }
 
-// extract shifts each lane of r to the right, or left if shift is negative, and masks it.
-func (isa) extract(r reg.VecVirtual, shift int, mask Op) reg.VecVirtual {
-	if shift > 0 {
-		VPSRLD(U8(shift), r, r)
-	} else if shift < 0 {
-		VPSLLD(U8(-shift), r, r)
+// shiftRight shifts each lane of r, to the left if the count is negative, and returns r.
+func shiftRight(r reg.VecVirtual, count int) reg.VecVirtual {
+	if count > 0 {
+		VPSRLD(U8(count), r, r)
+	} else if count < 0 {
+		VPSLLD(U8(-count), r, r)
 	}
-	VANDPS(mask, r, r)
+	return r
+}
+
+// extract is shiftRight and then a mask.
+func extract(r reg.VecVirtual, count int, mask Op) reg.VecVirtual {
+	VANDPS(mask, shiftRight(r, count), r)
 	return r
 }
 
 // nibbles returns the low (0) or high (1) nibble of each byte.
 func (k *kernel) nibbles(src Mem, which int) reg.VecVirtual {
-	return k.extract(k.load(src), 4*which, k.mask[0x0f])
+	return extract(k.load(src), 4*which, k.mask[0x0f])
 }
 
-// topBits sets the bits of mask, which lie above a nibble, in each byte of low. They come from src, from the given bit up.
-func (k *kernel) topBits(low reg.VecVirtual, src Mem, from int, mask uint32) reg.VecVirtual {
-	VORPS(k.extract(k.load(src), from-4, k.mask[mask]), low, low)
-	return low
+// orMasked sets dst |= src & mask. It may change src.
+func (v isa) orMasked(dst, src reg.VecVirtual, mask Op) {
+	if v == avx512 {
+		const aOrBAndC = U8(0xf8)
+		VPTERNLOGD(aOrBAndC, mask, src, dst)
+		return
+	}
+	VORPS(extract(src, 0, mask), dst, dst)
 }

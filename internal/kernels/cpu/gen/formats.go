@@ -14,7 +14,7 @@ var formats = []format{
 	{"Q40", 32, 18, 0, blockRecordBytes, []uint32{0x0f}, blockRun(dotQ40)},
 	{"Q50", 32, 22, 0, blockRecordBytes, []uint32{0x0f, 0x10}, blockRun(dotQ50)},
 	{"Q4K", 64, 34, 8, superRecordBytes, []uint32{0x0f}, runQ4K},
-	{"Q6K", 128, 104, 2, superRecordBytes, []uint32{0x0f, 0x30}, runQ6K},
+	{"Q6K", 64, 52, 2, superRecordBytes, []uint32{0x3f}, runQ6K},
 }
 
 // floatRun is ref.floatRun. A chunk is one weight.
@@ -75,7 +75,9 @@ func dotQ40(k *kernel) grid {
 // A Q5_0 chunk is 16 bytes of nibbles, four bytes of fifth bits, then d. Weight i's is bit i/4 of byte i%4.
 func dotQ50(k *kernel) grid {
 	return k.widen(k.dot(group{length: 32, offset: 16, sum: blockSum}, func(p, i int) reg.VecVirtual {
-		return k.topBits(k.nibbles(k.field(p, i%16), i/16), k.field(p, 16), i/4, 0x10)
+		w := k.nibbles(k.field(p, i%16), i/16)
+		k.orMasked(w, shiftRight(k.load(k.field(p, 16)), i/4-4), k.mask[0x10])
+		return w
 	}))
 }
 
@@ -94,7 +96,7 @@ func runQ4K(k *kernel) {
 			sums := k.dot(group{first: 32 * half, length: 32}, func(p, i int) reg.VecVirtual {
 				return k.nibbles(k.field(p, i), half)
 			})
-			k.addScaled(products, sums, func(p int) reg.VecVirtual { return k.extract(header(p, 0), 16*half, k.bits(63)) })
+			k.addScaled(products, sums, func(p int) reg.VecVirtual { return extract(header(p, 0), 16*half, k.bits(63)) })
 		}
 		k.nextRecord()
 	})
@@ -103,8 +105,8 @@ func runQ4K(k *kernel) {
 	for c := chunks - 1; c >= 0; c-- {
 		SUBQ(k.xStride, x.Base)
 		mins := perPanel(func(p int) reg.VecVirtual {
-			r := k.extract(header(p, (c-chunks)*k.chunkBytes), 2, k.bits(0x00300030))
-			VORPS(k.extract(k.load(k.field(p, 4)), 4*c, k.bits(0x000f000f)), r, r)
+			r := extract(header(p, (c-chunks)*k.chunkBytes), 2, k.bits(0x00300030))
+			k.orMasked(r, shiftRight(k.load(k.field(p, 4)), 4*c), k.bits(0x000f000f))
 			return r
 		})
 		for t := range offsets {
@@ -123,26 +125,33 @@ func runQ4K(k *kernel) {
 	})
 }
 
-// A Q6_K chunk is half of a block: 64 bytes of low nibbles, 32 of top bit pairs, then 8 scales. The tail is d.
+// A Q6_K chunk is four groups of 16 weights, then their scales. The tail is d. A group is 12 bytes, whose low six bits
+// are its first 12 weights. Each of the other four is in the top bits of three bytes, four apart.
 func runQ6K(k *kernel) {
 	products := k.zeroRunSums()
 	k.eachChunk(func() {
-		for first := 0; first < k.chunkLen; first += 16 {
-			g := group{first: first % superRecordLen, length: 16, offset: 32}
-			g.sum = superSums + g.first/4
-			sums := k.dot(g, func(p, i int) reg.VecVirtual {
-				i += first
-				return k.topBits(k.nibbles(k.field(p, i%64), i/64), k.field(p, 64+i%32), i/32*2, 0x30)
+		for g := range 4 {
+			sums := k.dot(group{first: 16 * g, length: 16, offset: 32, sum: superSums + 4*g}, func(p, i int) reg.VecVirtual {
+				if i < 12 {
+					return extract(k.load(k.field(p, 12*g+i)), 0, k.mask[0x3f])
+				}
+				top := func(third int) reg.VecVirtual {
+					r := k.vector()
+					VANDNPS(k.field(p, 12*g+4*third), k.mask[0x3f], r)
+					return shiftRight(r, 6-2*third)
+				}
+				w := top(0)
+				VORPS(top(1), w, w)
+				VORPS(top(2), w, w)
+				return w
 			})
 			k.addScaled(products, sums, func(p int) reg.VecVirtual {
 				scale := k.vector()
-				VPMOVSXBD(k.field(p, 96+first/16), scale)
+				VPMOVSXBD(k.field(p, 48+g), scale)
 				return scale
 			})
-			if g.first+g.length == superRecordLen {
-				k.nextRecord()
-			}
 		}
+		k.nextRecord()
 	})
 	k.addSuperblock(products, func(sum, d reg.VecVirtual, _, _ int) { VMULPS(d, sum, sum) })
 }

@@ -27,7 +27,7 @@ const (
 	panels        = 2
 	runLen        = 256  // kernels.RunLen
 	lineBytes     = 64   // in a cache line
-	prefetchBytes = 1024 // how far ahead of its loads a panel is fetched
+	prefetchBytes = 2048 // how far ahead of its loads a panel is fetched
 )
 
 // A format is one type of weights. A row of them is a series of runs, and a run is a series of chunks and then a tail.
@@ -69,7 +69,7 @@ func emitProduct(v isa, f format) {
 	k := &kernel{isa: v, format: f, yPanel: param("yPanel"), yStride: param("yStride"), xStride: GP64()}
 	k.mask = map[uint32]Op{}
 	for _, m := range f.masks {
-		k.mask[m] = v.bits(m * 0x01010101)
+		k.mask[m] = v.load(v.bits(m * 0x01010101))
 	}
 	if v == avx2 {
 		k.scratch = Mem{Base: GP64()}
