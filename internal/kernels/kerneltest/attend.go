@@ -48,36 +48,56 @@ func (a attention) limits() kernels.Limits {
 	return limits
 }
 
-func (a attention) play(r *rig) {
+// A cache is a layer's pool of pages, and how far each sequence has come in it.
+type cache struct {
+	kv       kernels.KV
+	settings *kernels.Attention
+	tables   [][]int32
+	lengths  []int32
+}
+
+func (a attention) newCache(r *rig) *cache {
 	limits, dim := a.limits(), a.layout.HeadDim
-	width, pagesEach := (a.heads+2*a.layout.Heads)*dim, kernels.Pages(limits.Context)
-	kv := r.kv(a.layout, limits.Sequences*pagesEach)
-	qkv, mix := r.buffer(limits.Rows, width), r.buffer(limits.Rows, a.heads*dim)
 	frequencies := make([]float64, dim/2)
 	for i := range frequencies {
 		frequencies[i] = 1 / float64(1+i*i)
 	}
-	settings := &kernels.Attention{
-		Heads: a.heads,
-		Scale: float32(1 / math.Sqrt(float64(dim))),
-		Rope:  r.constant(dim, kernels.RopeTable(limits.Context, frequencies)),
+	pagesEach := kernels.Pages(limits.Context)
+	c := &cache{
+		kv: r.kv(a.layout, limits.Sequences*pagesEach),
+		settings: &kernels.Attention{
+			Heads: a.heads,
+			Scale: float32(1 / math.Sqrt(float64(dim))),
+			Rope:  r.constant(dim, kernels.RopeTable(limits.Context, frequencies)),
+		},
+		tables: make([][]int32, limits.Sequences), lengths: make([]int32, limits.Sequences),
 	}
-	run := r.compile(func(b *kernels.Batch) { r.be.Attend(b, mix, qkv, kv, settings) })
-
-	tables := make([][]int32, limits.Sequences)
 	for i, page := range r.rng.Perm(limits.Sequences * pagesEach) {
-		tables[i/pagesEach] = append(tables[i/pagesEach], int32(page))
+		c.tables[i/pagesEach] = append(c.tables[i/pagesEach], int32(page))
 	}
-	lengths := make([]int32, limits.Sequences)
-	step := func(counts []int, value func(n int) []float32) {
-		b := &kernels.Batch{Pages: make([][]int32, limits.Sequences)}
-		for seq, n := range counts {
-			for range n {
-				b.Rows = append(b.Rows, kernels.Row{Pos: lengths[seq], Seq: int32(seq)})
-				lengths[seq]++
-			}
-			b.Pages[seq] = tables[seq][:kernels.Pages(int(lengths[seq]))]
+	return c
+}
+
+// batch adds so many rows to each sequence.
+func (c *cache) batch(counts []int) *kernels.Batch {
+	b := &kernels.Batch{Pages: make([][]int32, len(c.tables))}
+	for seq, n := range counts {
+		for range n {
+			b.Rows = append(b.Rows, kernels.Row{Pos: c.lengths[seq], Seq: int32(seq)})
+			c.lengths[seq]++
 		}
+		b.Pages[seq] = c.tables[seq][:kernels.Pages(int(c.lengths[seq]))]
+	}
+	return b
+}
+
+func (a attention) play(r *rig) {
+	limits, dim, c := a.limits(), a.layout.HeadDim, a.newCache(r)
+	width := (a.heads + 2*a.layout.Heads) * dim
+	qkv, mix := r.buffer(limits.Rows, width), r.buffer(limits.Rows, a.heads*dim)
+	run := r.compile(func(b *kernels.Batch) { r.be.Attend(b, mix, qkv, c.kv, c.settings) })
+	step := func(counts []int, value func(n int) []float32) {
+		b := c.batch(counts)
 		r.write(qkv, value(len(b.Rows)*width))
 		run(b)
 		r.read(mix, len(b.Rows))
@@ -85,7 +105,7 @@ func (a attention) play(r *rig) {
 
 	// An earlier owner leaves NaN in the first page. Keys that a row cannot see must be skipped, not multiplied by zero.
 	step([]int{min(limits.Rows, limits.Context, 8)}, func(n int) []float32 { return r.normal(n, float32(math.NaN())) })
-	clear(lengths)
+	clear(c.lengths)
 	for _, counts := range a.steps {
 		step(counts, func(n int) []float32 { return r.normal(n, a.deviation) })
 	}

@@ -1,6 +1,7 @@
 package kerneltest
 
 import (
+	"fmt"
 	"math/rand/v2"
 
 	"github.com/lockstep/lockstep/internal/kernels"
@@ -10,13 +11,17 @@ import (
 // A rig is a script's view of one back end. Every rig draws the same random inputs.
 // After the first error it leaves the back end alone, so scripts need no error handling.
 type rig struct {
-	be       kernels.Backend
+	be       *tracer
 	rng      *rand.Rand
 	readings []reading
+	steps    int    // run so far
+	step     string // describes the latest
 	err      error
 }
 
-func newRig(be kernels.Backend) *rig { return &rig{be: be, rng: rand.New(rand.NewPCG(1, 2))} }
+func newRig(be kernels.Backend) *rig {
+	return &rig{be: newTracer(be), rng: rand.New(rand.NewPCG(1, 2))}
+}
 
 func (r *rig) normal(n int, deviation float32) []float32 {
 	values := make([]float32, n)
@@ -26,9 +31,13 @@ func (r *rig) normal(n int, deviation float32) []float32 {
 	return values
 }
 
-func (r *rig) matrix(t tensor.Type, rows, cols int) (m kernels.Matrix) {
+func (r *rig) matrix(t tensor.Type, rows, cols int) kernels.Matrix {
+	return r.weights(tensor.Random(t, rows, cols, r.rng, 0.1))
+}
+
+func (r *rig) weights(t tensor.Tensor) (m kernels.Matrix) {
 	if r.err == nil {
-		m, r.err = r.be.NewMatrix(tensor.Random(t, rows, cols, r.rng, 0.1))
+		m, r.err = r.be.NewMatrix(t)
 	}
 	return m
 }
@@ -72,6 +81,8 @@ func (r *rig) compile(forward func(*kernels.Batch)) func(*kernels.Batch) {
 	}
 	return func(b *kernels.Batch) {
 		if r.err == nil {
+			r.step = fmt.Sprintf("step %d (%d rows, the first at position %d)", r.steps, len(b.Rows), b.Rows[0].Pos)
+			r.steps++
 			p.Run(b)
 		}
 	}
@@ -81,7 +92,9 @@ func (r *rig) compile(forward func(*kernels.Batch)) func(*kernels.Batch) {
 func (r *rig) read(b kernels.Buffer, rows int) {
 	if r.err == nil {
 		values := make([]float32, rows*b.Cols())
-		r.err = r.be.Read(values, b, 0)
-		r.readings = append(r.readings, reading{b.Cols(), values})
+		if err := r.be.Read(values, b, 0); err != nil {
+			r.err = fmt.Errorf("%s: %w", r.step, err)
+		}
+		r.readings = append(r.readings, reading{r.step + ", " + r.be.writers[b], b.Cols(), values})
 	}
 }
