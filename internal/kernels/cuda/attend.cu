@@ -29,7 +29,8 @@ struct alignas(16) Partial {
 struct Attend {
     Batch batch;
     KV kv;
-    const float* qkv;   // [rows, (heads + 2*kv.heads) * head_dim], rotated
+    const float* qkv;   // [rows, (heads + 2*kv.heads) * head_dim]
+    const float2* rope; // null if store.cu has run; otherwise the batch has one row, and each key head one set
     float* mix;         // [rows, heads * head_dim]
     Partial* spans;     // [rows, max_spans, heads, head_dim/8], if there are splits
     unsigned* finished; // [rows, sets] counts splits; zero between launches
@@ -189,7 +190,27 @@ DEVICE Partial fold_spans(const Partial* spans, int count, int stride) {
     return p;
 }
 
+// take_row copies the block's queries, width values from first on, to shared memory, with zeros for any that it lacks.
+// With a.rope it does store.cu's work too: only the block that has the last span will read the new key and value.
+DEVICE void take_row(const Attend& a, const Row& row, float* queries, int first, int width, int kv_head, bool last_span) {
+    const unsigned pairs = a.kv.head_dim / 2;
+    const float2* qkv = reinterpret_cast<const float2*>(a.qkv) + size_t(blockIdx.x) * (a.heads + 2 * a.kv.heads) * pairs;
+    const float2* turns = a.rope + size_t(row.pos) * pairs;
+#pragma unroll 1
+    for (unsigned i = threadIdx.x; i < Queries * pairs; i += AttendThreads) {
+        const float2 q = 2 * i < width ? qkv[first / 2 + i] : float2{};
+        reinterpret_cast<float2*>(queries)[i] = a.rope ? rotate(q, turns[i % pairs]) : q;
+    }
+    if (const unsigned pair = threadIdx.x; a.rope && last_span && pair < pairs) {
+        const float2* key = qkv + (a.heads + kv_head) * pairs + pair;
+        const float2 k = rotate(*key, turns[pair]), v = key[a.kv.heads * pairs];
+        a.kv.store_key(a.batch, row, kv_head, pair, k);
+        a.kv.store_value(a.batch, row, kv_head, pair, v);
+    }
+}
+
 KERNEL(AttendThreads, 2) attend(const Attend a) {
+    await_inputs();
     if (blockIdx.x >= *a.batch.count) return;
     const Row row = a.batch.rows[blockIdx.x];
     const int spans = ceil_div(row.pos + 1, SpanLen), splits = min(spans, gridDim.z);
@@ -201,12 +222,9 @@ KERNEL(AttendThreads, 2) attend(const Attend a) {
 
     __shared__ Softmax softmax[SpanTiles][Queries];
     float* const queries = dynamic_shared<float>();
-    const unsigned own = 8 * threadIdx.x; // the eight of the block's dimensions that this thread fetches and finishes
-    if (own < Queries * dim) {
-        const float* q = a.qkv + size_t(blockIdx.x) * (a.heads + 2 * a.kv.heads) * dim + first;
-        *reinterpret_cast<Eight*>(queries + own) = own < width ? *reinterpret_cast<const Eight*>(q + own) : Eight{};
-    }
+    take_row(a, row, queries, first, width, kv_head, blockIdx.z == (spans - 1) % splits);
 
+    const unsigned own = 8 * threadIdx.x; // the first of the eight dimensions that this thread finishes
     const int stride = a.heads * dim / 8;
     Partial* const found = a.spans + size_t(blockIdx.x) * a.max_spans * stride + (first + own) / 8;
     Partial total;
@@ -215,7 +233,7 @@ KERNEL(AttendThreads, 2) attend(const Attend a) {
         const int* pages = a.batch.pages + row.table + s * SpanTiles;
         const int keys = min(row.pos + 1 - s * SpanLen, SpanLen);
         const Span span{softmax, queries, queries + Queries * dim, a.kv, pages, int(kv_head), keys};
-        __syncthreads(); // the queries are in place, and the last span has been folded
+        __syncthreads(); // the queries and the new key are in place, and the last span has been folded
         span.score(a.scale);
         __syncthreads(); // a warp reads the scores of two
         span.weigh();

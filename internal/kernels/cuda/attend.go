@@ -10,31 +10,30 @@ import (
 
 // The sizes in attend.cu.
 const (
-	spanLen           = kernels.SpanTiles * kernels.TileLen
-	attendThreads     = spanLen
-	attendBlocksPerSM = 2
-	maxQueries        = 8
-	partialDims       = 8
-	partialBytes      = 48
+	spanLen       = kernels.SpanTiles * kernels.TileLen
+	attendThreads = spanLen
+	maxQueries    = 8
+	partialDims   = 8
+	partialBytes  = 48
 )
+
+var attendBlocksPerSM = tunable("attend-blocks-per-sm", 2, 1, 2, 4, 8)
 
 // maxSpansBytes bounds the scratch of a split. Only a batch of many rows needs more, and that has many blocks anyway.
 const maxSpansBytes = 128 << 20
 
 // attendArgs mirrors Attend in attend.cu.
 type attendArgs struct {
-	batch                     batchArgs
-	kv                        cache
-	qkv, mix, spans, finished driver.Ptr
-	heads, maxSpans           int32
-	scale                     float32
+	batch                           batchArgs
+	kv                              cache
+	qkv, rope, mix, spans, finished driver.Ptr
+	heads, maxSpans                 int32
+	scale                           float32
 }
 
 // Attend implements [kernels.Operations].
 func (be *Backend) Attend(_ *kernels.Batch, mix, qkv kernels.Buffer, kv kernels.KV, a *kernels.Attention) {
 	c := kv.(*cache)
-	be.store(qkv, c, a)
-
 	rows, dim, group := be.plan.rows, int(c.headDim), a.Heads/int(c.heads)
 	queries := min(1<<bits.Len(uint(group-1)), maxQueries)
 	sets := int(c.heads) * ceilDiv(group, queries)
@@ -43,10 +42,16 @@ func (be *Backend) Attend(_ *kernels.Batch, mix, qkv kernels.Buffer, kv kernels.
 		batch: be.batchArgs(), kv: *c, qkv: address(qkv), mix: address(mix),
 		heads: int32(a.Heads), maxSpans: int32(maxSpans), scale: a.Scale,
 	}
+	if rows == 1 && group <= queries {
+		args.rope = address(a.Rope) // one block alone needs each new key, so it rotates and stores for itself
+	} else {
+		be.store(qkv, c, a)
+	}
 
 	// Split as far as fills the GPU once. Folding is not associative, so each span's partials are kept apart. The scratch
 	// is sized for the largest batch that splits, so that the first plan allocates it for all.
-	wave, rowBytes := attendBlocksPerSM*be.card.multiprocessors, maxSpans*a.Heads*dim/partialDims*partialBytes
+	wave := be.tuned(attendBlocksPerSM) * be.card.multiprocessors
+	rowBytes := maxSpans * a.Heads * dim / partialDims * partialBytes
 	splits, splitRows := 1, min(be.limits.Rows, wave/(2*sets), maxSpansBytes/rowBytes)
 	if maxSpans > 1 {
 		args.spans, args.finished = be.reserve(&be.spans, splitRows*rowBytes), be.reserve(&be.finished, 4*splitRows*sets)

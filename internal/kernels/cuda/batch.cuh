@@ -4,7 +4,8 @@
 #include "common.cuh"
 
 struct Row {
-    int token, pos;
+    int token; // or, if the host does not know it yet, ~slot of the sampler that drew it
+    int pos;
     int table; // where its sequence's page table starts in Batch::pages
 };
 

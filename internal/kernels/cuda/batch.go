@@ -49,6 +49,9 @@ func (k bucket) encode(storage []int32, b *kernels.Batch) []int32 {
 	for i, r := range b.Rows {
 		row := words[firstRowAt+rowWords*i:]
 		row[0], row[1], row[2] = r.Token, r.Pos, int32(len(words)-k.pagesAt())
+		if r.Token == kernels.Drawn {
+			row[0] = ^r.Seq
+		}
 		if lastOfSequence := i+1 == len(b.Rows) || b.Rows[i+1].Seq != r.Seq; lastOfSequence {
 			table, end := b.Pages[r.Seq][:kernels.Pages(int(r.Pos)+1)], len(words)
 			words = words[:end+len(table)]

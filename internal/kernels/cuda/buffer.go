@@ -36,13 +36,9 @@ func (be *Backend) allocate(bytes int) (ptr driver.Ptr, err error) {
 
 // Write implements [kernels.Backend].
 func (be *Backend) Write(dst kernels.Buffer, src []float32) error {
-	return be.write(rowsAt(dst, 0, len(src)), bytesOf(src))
-}
-
-// write is [device.upload] for any goroutine.
-func (be *Backend) write(dst driver.Ptr, src []byte) error {
+	ptr := rowsAt(dst, 0, len(src))
 	return be.do(func() error {
-		be.upload(dst, src)
+		be.upload(ptr, bytesOf(src))
 		return nil
 	})
 }

@@ -17,7 +17,8 @@ type card struct {
 	handle          driver.Device
 	name            string
 	multiprocessors int
-	maxSharedBytes  int // for one block
+	maxSharedBytes  int  // for one block
+	hopper          bool // compute capability 9.0 or later, which has dependent launch
 }
 
 // findCard starts the driver and checks that it and the GPU are recent enough.
@@ -63,5 +64,6 @@ func findCard(d driver.Driver, ordinal int) (card, error) {
 		return card{}, fmt.Errorf("%s has compute capability %d.%d, and 8.0 (Ampere) or later is needed: use the CPU",
 			c.name, major, minor)
 	}
+	c.hopper = major >= 9
 	return c, nil
 }

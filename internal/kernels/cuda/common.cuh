@@ -13,6 +13,17 @@ constexpr unsigned AllLanes = 0xffffffff;
 
 __host__ __device__ constexpr int ceil_div(int n, int d) { return unsigned(n + d - 1) / d; }
 
+// await_inputs waits for the kernel before this one to end, and lets the one after it start.
+//
+// On Hopper a kernel that calls it is launched early, which hides the launch and lets weights load meanwhile. Every
+// thread must then call it before it exits, writes global memory or reads anything but weights. Such a kernel has no
+// __restrict__ or __ldg, because ptxas moves their loads above the wait. The instructions are comments in the committed
+// PTX, which older GPUs load as it is.
+DEVICE void await_inputs() {
+    asm volatile("//sm_90 griddepcontrol.wait;" ::: "memory");
+    asm volatile("//sm_90 griddepcontrol.launch_dependents;" ::: "memory");
+}
+
 // Eight floats move as two 16-byte vectors.
 struct alignas(16) Eight {
     float v[8];

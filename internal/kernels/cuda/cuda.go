@@ -17,9 +17,15 @@ import (
 
 // Options say which GPU to open, and how to use it.
 type Options struct {
-	Ordinal  int    // the GPU's number, from 0
-	NoGraphs bool   // launch each kernel by itself, rather than replay the forward pass as a graph
-	Name     string // replaces "cuda:N"
+	Ordinal int    // the GPU's number, from 0
+	Name    string // replaces "cuda:N"
+
+	NoGraphs          bool // launch each kernel by itself, rather than replay the forward pass as a graph
+	NoDependentLaunch bool // on Hopper too, start a kernel only when the one before it has ended
+	// FloatTensorCores allows kernels whose order of summation NVIDIA leaves open. Without it every bit equals ref's.
+	FloatTensorCores bool
+
+	Tuning map[string]int // replaces the defaults of [Tunables]
 }
 
 // Backend implements [kernels.Backend].
@@ -29,7 +35,10 @@ type Backend struct {
 	options Options
 
 	batch driver.Ptr // the current batch, as [bucket] lays it out
+	drawn driver.Ptr // [Limits.Sequences] the sampler writes each token here, for a row that is [kernels.Drawn]
 	plan  *plan      // that operations add to; nil outside a forward function
+
+	weightRing ring // made for the first large matrix
 
 	activations     scratch // from quantize.cu to a product
 	spans, finished scratch // between the splits of attend.cu
@@ -39,12 +48,19 @@ var _ kernels.Backend = (*Backend)(nil)
 
 // Open returns a back end on one of d's GPUs. Several may be open at once.
 func Open(d driver.Driver, limits kernels.Limits, options Options) (*Backend, error) {
+	if err := checkTuning(options.Tuning); err != nil {
+		return nil, err
+	}
 	dev, err := openDevice(d, options.Ordinal)
 	if err != nil {
 		return nil, err
 	}
+	dev.launcher.dependent = dev.card.hopper && !options.NoDependentLaunch
 	be := &Backend{device: dev, limits: limits, options: options}
-	if be.batch, err = be.allocate(4 * maxBatchWords(limits)); err != nil {
+	if be.batch, err = be.allocate(4 * maxBatchWords(limits)); err == nil {
+		be.drawn, err = be.allocate(4 * limits.Sequences)
+	}
+	if err != nil {
 		_ = be.Close() // the first error is the cause
 		return nil, err
 	}

@@ -35,7 +35,7 @@ var errClosed = errors.New("the CUDA back end is closed")
 
 func openDevice(d driver.Driver, ordinal int) (*device, error) {
 	dev := &device{driver: d, jobs: make(chan func() error), results: make(chan error)}
-	dev.launcher.modules, dev.launcher.allowed = map[string]driver.Module{}, map[driver.Function]int{}
+	dev.launcher.modules = map[string]*module{}
 	go dev.serve()
 	if err := dev.do(func() error { return dev.start(ordinal) }); err != nil {
 		_ = dev.close() // the first error is the cause
@@ -93,7 +93,8 @@ func (d *device) start(ordinal int) (err error) {
 		return err
 	}
 	d.onClose(func() error { return d.driver.DestroyStream(d.stream) })
-	return d.makeRing()
+	d.ring.stages, err = d.newStages(stages, stageBytes)
+	return err
 }
 
 // close waits for the stream, frees everything and ends the thread. It returns the first error that no call has seen.

@@ -7,6 +7,7 @@
 
 struct Embed {
     Batch batch;
+    const int* drawn; // [sequences] the last token that sample.cu drew for each
     const Line* table;
     float* x; // [rows, cols]
     Geometry geometry;
@@ -14,9 +15,11 @@ struct Embed {
 };
 
 KERNEL(RunLen) embed(const Embed a) {
+    await_inputs();
     const unsigned row = blockIdx.x, col = blockIdx.y * RunLen + threadIdx.x;
     if (row >= *a.batch.count || col >= a.cols) return;
-    const unsigned token = a.batch.rows[row].token;
+    const int given = a.batch.rows[row].token;
+    const unsigned token = given < 0 ? a.drawn[~given] : given;
     const Line* panel = a.table + size_t(token / PanelRows) * a.geometry.panel_lines;
     const Stored piece = locate<WEIGHTS>(panel, a.geometry, token % PanelRows, col / WEIGHTS::PieceLen);
     a.x[size_t(row) * a.cols + col] = WEIGHTS::weight(piece, col % WEIGHTS::PieceLen);

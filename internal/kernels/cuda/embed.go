@@ -7,15 +7,15 @@ import (
 
 // embedArgs mirrors Embed in embed.cu.
 type embedArgs struct {
-	batch    batchArgs
-	table, x driver.Ptr
-	geometry geometry
-	cols     int32
+	batch           batchArgs
+	drawn, table, x driver.Ptr
+	geometry        geometry
+	cols            int32
 }
 
 // Embed implements [kernels.Operations].
 func (be *Backend) Embed(_ *kernels.Batch, x kernels.Buffer, table kernels.Matrix) {
 	m := table.(*matrix)
 	add(be, call{m.module("embed"), "embed", grid(be.plan.rows, int(m.geometry.runs), 1), kernels.RunLen, 0},
-		&embedArgs{be.batchArgs(), m.lines, address(x), m.geometry, int32(m.Cols())})
+		&embedArgs{be.batchArgs(), be.drawn, m.lines, address(x), m.geometry, int32(m.Cols())})
 }

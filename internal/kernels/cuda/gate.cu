@@ -24,7 +24,10 @@ template <bool OneRow> DEVICE void gate(const Gate& a) {
         const int output = (panel >> paired) * PanelRows + lane;
         if (output >= a.outputs) return;
         float& y = a.y[size_t(row) * a.y_cols + output];
-        y = silu(tile.sum(row, panel, lane)) * (paired ? tile.sum(row, panel + 1, lane) : y);
+        // Half of the warp adds up its factors in the other order, which spreads the reads over all the banks.
+        const int swap = threadIdx.x / (WarpSize / 2) & paired;
+        const float first = tile.sum(row, panel + swap, lane), second = paired ? tile.sum(row, panel + 1 - swap, lane) : y;
+        y = silu(swap ? second : first) * (swap ? first : second);
     });
 }
 

@@ -13,7 +13,8 @@
 // Packed is 32 integers of so many bits, in as many words. They unpack in quads: four integers, each at the top of a
 // byte, where its sign is the byte's. No offset is left to subtract, and a dot product is just 2^Shift times too large.
 //
-// With 8 bits, a word is a quad. Otherwise four words hold the top nibbles, and the rest hold the bits below those.
+// With 8 bits, a word is a quad. Otherwise word i of the first four holds the top nibbles of quads i and i + 4, which
+// one lane of an mma needs together, and the rest hold the bits below those.
 template <int Bits, bool Signed = true> struct Packed {
     static constexpr int Shift = 8 - Bits;
 
@@ -22,7 +23,7 @@ template <int Bits, bool Signed = true> struct Packed {
         if constexpr (Bits == 8) {
             return w.word(first + q);
         } else {
-            uint32_t bytes = w.word(first + q / 2) << q % 2 * 4 & 0xf0f0f0f0;
+            uint32_t bytes = w.word(first + q % 4) << q / 4 * 4 & 0xf0f0f0f0;
             if constexpr (constexpr int Low = Bits - 4; Low > 0) {
                 const uint32_t low = w.word(first + 4 + q * Low / 8);
                 const int at = q * Low % 8;
@@ -147,7 +148,8 @@ template <int Bits> struct OffsetSuperblock : WholeRun {
 
         const int4 sums = *reinterpret_cast<const int4*>(a.sums);
         const int low = four(w, Minimums, 0), high = four(w, Minimums, 1);
-        const int offsets = __dp2a_lo(sums.x, low, __dp2a_hi(sums.y, low, __dp2a_lo(sums.z, high, __dp2a_hi(sums.w, high, 0))));
+        int offsets = __dp2a_lo(sums.x, low, __dp2a_hi(sums.y, low, 0));
+        offsets = __dp2a_lo(sums.z, high, __dp2a_hi(sums.w, high, offsets));
 
         const float d = from_half(w.word(0)), dmin = from_half(w.word(0) >> 16);
         return a.scale * __fmaf_rn(d, float(products >> Integers::Shift), -(dmin * float(offsets)));

@@ -27,28 +27,48 @@ func (m *matrix) module(operation string) string {
 	return operation + "_" + strings.ToLower(m.typ.String())
 }
 
-// NewMatrix implements [kernels.Allocator].
-func (be *Backend) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
-	const chunkBytes = 8 << 20 // packed at once
+// weightStageBytes is the size of the two stages that large matrices pass through.
+const weightStageBytes = 8 << 20
 
+// NewMatrix implements [kernels.Allocator]. It returns while the last of the weights are on their way.
+func (be *Backend) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
 	if _, ok := layouts[t.Type]; !ok {
 		return nil, fmt.Errorf("tensor %s: there are no CUDA kernels for %s", t.Name, t.Type)
 	}
 	m := &matrix{Shape: kernels.NewShape(t.Rows(), t.Cols()), typ: t.Type, geometry: geometryOf(t.Type, t.Cols())}
-	size := m.panelBytes()
-	var err error
-	if m.lines, err = be.allocate(m.panels() * size); err != nil {
+	if m.panelBytes() > weightStageBytes {
+		return nil, fmt.Errorf("tensor %s: rows of %d weights are too long for the GPU: use the CPU", t.Name, t.Cols())
+	}
+	if err := be.do(func() error { return be.uploadMatrix(m, t) }); err != nil {
 		return nil, err
 	}
-	chunk := make([]byte, min(m.panels(), ceilDiv(chunkBytes, size))*size)
-	for first := 0; first < m.panels(); first += len(chunk) / size {
-		packed := chunk[:min(len(chunk), (m.panels()-first)*size)]
-		packPanels(packed, size, t, first)
-		if err := be.write(m.lines+driver.Ptr(first*size), packed); err != nil {
-			return nil, err
+	return m, nil
+}
+
+// uploadMatrix packs straight into pinned memory, filling one stage while the GPU fetches the one before.
+func (be *Backend) uploadMatrix(m *matrix, t tensor.Tensor) (err error) {
+	size, through := m.panelBytes(), &be.ring
+	if m.lines, err = be.alloc(m.panels() * size); err != nil {
+		return err
+	}
+	if m.panels()*size > stageBytes {
+		if through = &be.weightRing; through.stages == nil {
+			if through.stages, err = be.newStages(2, weightStageBytes); err != nil {
+				return err
+			}
 		}
 	}
-	return m, nil
+	for first := 0; first < m.panels(); {
+		s := be.take(through)
+		if s == nil {
+			break
+		}
+		count := min(m.panels()-first, len(s.bytes)/size)
+		packPanels(s.bytes[:count*size], size, t, first)
+		be.send(m.lines+driver.Ptr(first*size), s, count*size)
+		first += count
+	}
+	return nil
 }
 
 // packPanels fills dst with panels of the given size, from first on, using every processor.

@@ -32,46 +32,64 @@ func (d *device) zero(dst driver.Ptr, bytes int) {
 	}
 }
 
-// The ring's size. A step's uploads take a few stages, so the host can run ahead of the GPU.
+// A stage is pinned memory that copies pass through, since the GPU can reach no other without stalling the stream.
+type stage struct {
+	bytes  []byte
+	copied driver.Event // follows the last copy to or from it
+}
+
+func (d *device) newStages(count, bytes int) ([]stage, error) {
+	pinned, err := d.driver.AllocHost(count * bytes)
+	if err != nil {
+		return nil, err
+	}
+	d.onClose(func() error { return d.driver.FreeHost(pinned) })
+	made := make([]stage, count)
+	for i := range made {
+		event, err := d.driver.NewEvent()
+		if err != nil {
+			return nil, err
+		}
+		d.onClose(func() error { return d.driver.DestroyEvent(event) })
+		made[i] = stage{pinned[i*bytes:][:bytes:bytes], event}
+	}
+	return made, nil
+}
+
+// send queues a copy of the first bytes of a stage to the device.
+func (d *device) send(dst driver.Ptr, s *stage, bytes int) {
+	if d.err == nil && d.check(d.driver.Upload(dst, s.bytes[:bytes], d.stream)) {
+		d.check(d.driver.RecordEvent(s.copied, d.stream))
+	}
+}
+
+// receive queues a copy from the device to the first bytes of a stage.
+func (d *device) receive(s *stage, src driver.Ptr, bytes int) {
+	if d.err == nil && d.check(d.driver.Download(s.bytes[:bytes], src, d.stream)) {
+		d.check(d.driver.RecordEvent(s.copied, d.stream))
+	}
+}
+
+// await waits for a stage's last copy, but not for later work. It reports whether all is well.
+func (d *device) await(s *stage) bool { return d.err == nil && d.check(d.driver.WaitEvent(s.copied)) }
+
+// The size of the ring that most copies use. A step's uploads take a few stages, so the host can run ahead of the GPU.
 const (
 	stages     = 8
 	stageBytes = 256 << 10
 )
 
-// A ring is the pinned memory that copies pass through, since the GPU can reach no other without stalling the stream.
+// A ring is stages that are used in turn.
 type ring struct {
-	stages [stages]stage
+	stages []stage
 	next   int
 }
 
-// A stage is a part of the ring, with the event that follows the last upload from it.
-type stage struct {
-	bytes []byte
-	sent  driver.Event
-}
-
-func (d *device) makeRing() error {
-	pinned, err := d.driver.AllocHost(stages * stageBytes)
-	if err != nil {
-		return err
-	}
-	d.onClose(func() error { return d.driver.FreeHost(pinned) })
-	for i := range d.ring.stages {
-		event, err := d.driver.NewEvent()
-		if err != nil {
-			return err
-		}
-		d.onClose(func() error { return d.driver.DestroyEvent(event) })
-		d.ring.stages[i] = stage{pinned[i*stageBytes:][:stageBytes], event}
-	}
-	return nil
-}
-
-// nextStage returns the stage that has been idle longest, once the GPU has finished with it, or nil after an error.
-func (d *device) nextStage() *stage {
-	s := &d.ring.stages[d.ring.next]
-	d.ring.next = (d.ring.next + 1) % stages
-	if d.err != nil || !d.check(d.driver.WaitEvent(s.sent)) {
+// take returns the stage that has been idle longest, once the GPU has finished with it, or nil after an error.
+func (d *device) take(r *ring) *stage {
+	s := &r.stages[r.next]
+	r.next = (r.next + 1) % len(r.stages)
+	if !d.await(s) {
 		return nil
 	}
 	return s
@@ -80,13 +98,9 @@ func (d *device) nextStage() *stage {
 // upload queues a copy to the device. The caller may change src as soon as it returns.
 func (d *device) upload(dst driver.Ptr, src []byte) {
 	for part := range slices.Chunk(src, stageBytes) {
-		s := d.nextStage()
-		if s == nil {
-			return
+		if s := d.take(&d.ring); s != nil {
+			d.send(dst, s, copy(s.bytes, part))
 		}
-		copy(s.bytes, part)
-		d.check(d.driver.Upload(dst, s.bytes[:len(part)], d.stream))
-		d.check(d.driver.RecordEvent(s.sent, d.stream))
 		dst += stageBytes
 	}
 }
@@ -94,12 +108,10 @@ func (d *device) upload(dst driver.Ptr, src []byte) {
 // download waits for the work on the stream, and fills dst from the device.
 func (d *device) download(dst []byte, src driver.Ptr) {
 	for part := range slices.Chunk(dst, stageBytes) {
-		s := d.nextStage()
-		if s == nil {
-			return
-		}
-		if d.check(d.driver.Download(s.bytes[:len(part)], src, d.stream)) && d.check(d.driver.WaitStream(d.stream)) {
-			copy(part, s.bytes)
+		if s := d.take(&d.ring); s != nil {
+			if d.receive(s, src, len(part)); d.await(s) {
+				copy(part, s.bytes)
+			}
 		}
 		src += stageBytes
 	}

@@ -122,7 +122,7 @@ func (p *packer) integers(dst, src []byte) []byte {
 		var words [8]uint32
 		for q := range uint(8) {
 			quad := binary.LittleEndian.Uint32(values[4*q:])
-			words[q/2] |= quad >> low & (0xf * eachByte) << (4 - q%2*4)
+			words[q%4] |= quad >> low & (0xf * eachByte) << (4 - q/4*4)
 			words[4+q*low/8] |= quad & ((1<<low - 1) * eachByte) << (q * low % 8)
 		}
 		dst = append(dst, bytesOf(words[:p.bits])...)

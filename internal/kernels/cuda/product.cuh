@@ -56,12 +56,15 @@ template <bool OneRow> DEVICE Tile find_tile(const Product& p, float* partials) 
 // multiply computes the block's partial sums. panel_at gives the address of each panel of the product.
 //
 // For OneRow, every block normalizes and quantizes the row for itself while its first weights arrive, to save a launch.
+// It asks for those weights even before the kernel that computes the row has ended.
 template <class W, bool OneRow, class PanelAt> DEVICE Tile multiply(const Product& p, PanelAt panel_at) {
     using Run = typename W::Activations;
+    if (!OneRow) await_inputs();
     Run* const own = dynamic_shared<Run>();
     const Tile tile = find_tile<OneRow>(p, reinterpret_cast<float*>(own + (OneRow ? p.geometry.runs : 0)));
     if (tile.rows == 0) return tile;
-    const Run* const activations = OneRow ? own : static_cast<const Run*>(p.activations) + size_t(tile.first_row) * tile.runs;
+    const Run* const staged = static_cast<const Run*>(p.activations) + size_t(tile.first_row) * tile.runs;
+    const Run* const activations = OneRow ? own : staged;
 
     // Neighbouring teams take the same run of neighbouring panels, so they read the same activations.
     const unsigned units = tile.runs * tile.panels, lane = threadIdx.x % PanelRows;
@@ -75,6 +78,7 @@ template <class W, bool OneRow, class PanelAt> DEVICE Tile multiply(const Produc
 
     if (unit < units) fetch();
     if (OneRow) {
+        await_inputs();
         quantize_row(own, p.input, 0);
         __syncthreads(); // teams read runs that other warps quantized
     }

@@ -7,18 +7,20 @@ import (
 
 // The sizes in product.cuh.
 const (
-	productThreads     = kernels.NormLanes
-	productBlocksPerSM = 2
-	teams              = productThreads / panelRows
-	unitBytes          = 4 * panelRows // the partial sums of one run of one panel, for one row
+	productThreads = kernels.NormLanes
+	teams          = productThreads / panelRows
+	unitBytes      = 4 * panelRows // the partial sums of one run of one panel, for one row
 )
 
-// How products are split. No choice here changes a bit of any result.
-const (
-	maxTileRows      = 16
-	maxBlockUnits    = 8 * teams
-	partialsBytes    = 32 << 10 // a block's share of shared memory, unless its fewest panels need more
-	maxOwnInputBytes = 40 << 10 // a wider row is left to quantize.cu
+// partialsBytes is a block's share of shared memory, unless its fewest panels need more.
+const partialsBytes = 32 << 10
+
+// How products are split.
+var (
+	productBlocksPerSM = tunable("product-blocks-per-sm", 2, 1, 2, 3, 4)
+	maxTileRows        = tunable("product-tile-rows", 16, 4, 8, 16)
+	maxBlockUnits      = tunable("product-block-units", 256, 64, 256, 1024)
+	maxOwnInputKB      = tunable("product-own-input-kb", 40, 0, 8, 40) // a wider row is left to quantize.cu
 )
 
 // productArgs mirrors Product in product.cuh.
@@ -35,12 +37,12 @@ type productArgs struct {
 func (be *Backend) product(operation string, in *input, m *matrix, panels, together int) (call, productArgs) {
 	runs, form := int(m.geometry.runs), layouts[m.typ].activations
 	fewestBytes := together * runs * unitBytes
-	tileRows := max(1, min(in.rows, maxTileRows, be.card.maxSharedBytes/fewestBytes))
+	tileRows := max(1, min(in.rows, be.tuned(maxTileRows), be.card.maxSharedBytes/fewestBytes))
 	tiles := ceilDiv(in.rows, tileRows)
 
 	// Aim at one wave of blocks, so that few repeat the work on the input, but give at least half of the teams a unit.
-	blockPanels := max(ceilDiv(panels*tiles, productBlocksPerSM*be.card.multiprocessors), teams/2/runs)
-	blockPanels = min(blockPanels, panels, min(maxBlockUnits, partialsBytes/unitBytes/tileRows)/runs)
+	blockPanels := max(ceilDiv(panels*tiles, be.tuned(productBlocksPerSM)*be.card.multiprocessors), teams/2/runs)
+	blockPanels = min(blockPanels, panels, min(be.tuned(maxBlockUnits), partialsBytes/unitBytes/tileRows)/runs)
 	blockPanels = together * max(1, ceilDiv(blockPanels, together))
 
 	c := call{
@@ -51,7 +53,7 @@ func (be *Backend) product(operation string, in *input, m *matrix, panels, toget
 		input: in.inputArgs, geometry: m.geometry,
 		panels: int32(panels), blockPanels: int32(blockPanels), tiles: int32(tiles), tileRows: int32(tileRows),
 	}
-	if own := runs * form.runBytes; in.rows == 1 && own <= maxOwnInputBytes {
+	if own := runs * form.runBytes; in.rows == 1 && own <= be.tuned(maxOwnInputKB)<<10 {
 		c.name, c.sharedBytes = operation+"_row", c.sharedBytes+own
 	} else {
 		c.name, args.activations = operation+"_tile", be.quantize(in, form)

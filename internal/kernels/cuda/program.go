@@ -83,9 +83,10 @@ func (p *program) planFor(k bucket) *plan {
 	return made
 }
 
+// launchAll lets each kernel that can overlap the one before it. The first follows a copy, and waits for it as usual.
 func (d *device) launchAll(steps []step) {
-	for _, s := range steps {
-		d.launch(s.kernel, s.blocks, s.params)
+	for i, s := range steps {
+		d.launch(s.kernel, s.blocks, s.params, i > 0 && s.kernel.awaits)
 	}
 }
 

@@ -48,9 +48,10 @@ func TestInexactKnowsBadInstructions(t *testing.T) {
 }
 
 func TestPTXIsExactAndBounded(t *testing.T) {
-	eachModule(t, func(t *testing.T, _, ptx string) {
+	eachModule(t, func(t *testing.T, path, ptx string) {
+		exact := !strings.HasPrefix(path, "ptx/approx_") // those run only with FloatTensorCores
 		for line := range strings.Lines(ptx) {
-			if strings.Contains(line, ".f") && inexact(line) || strings.Contains(line, ".approx") {
+			if exact && (strings.Contains(line, ".f") || strings.Contains(line, ".approx")) && inexact(line) {
 				t.Errorf("not exact: %s", line)
 			}
 		}

@@ -8,6 +8,7 @@ struct Quantize {
 };
 
 template <class Run> DEVICE void quantize(const Quantize& a) {
+    await_inputs();
     const int row = blockIdx.x;
     if (row >= *a.input.count) return;
     quantize_row(static_cast<Run*>(a.activations) + size_t(row) * ceil_div(a.input.cols, RunLen), a.input, row);

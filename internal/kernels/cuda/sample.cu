@@ -34,6 +34,7 @@ struct Job {
     Global<Sequence> sequence;
     Global<Board> board;
     Global<Outcome> outcome;
+    Global<int32_t> drawn; // where embed.cu looks for the token; unused by a job that lists
     uint32_t top;
 };
 
@@ -49,7 +50,9 @@ struct Args {
 DEVICE Fault fault_of(float best) { return best == -INFINITY ? NoneLeft : best < INFINITY ? NoFault : NotFinite; }
 
 DEVICE void report(const Job& job, int token, Fault fault, uint64_t mass) {
-    if (threadIdx.x == 0) *job.outcome.get() = {token, fault, mass};
+    if (threadIdx.x != 0) return;
+    *job.outcome.get() = {token, fault, mass};
+    if (job.top == 0) *job.drawn.get() = max(token, 0); // a step may be queued already, and must stay in bounds
 }
 
 // greedy needs no weights, so each block reads only its own part, and the last takes the best of their keys.

@@ -27,8 +27,8 @@ type (
 		vocab    uint32
 	}
 	sampleJob struct {
-		logits, mask, sequence, board, outcome driver.Ptr
-		top                                    uint32
+		logits, mask, sequence, board, outcome, drawn driver.Ptr
+		top                                           uint32
 	}
 	sampleSequence struct {
 		notes, noted                 driver.Ptr
@@ -73,18 +73,23 @@ type sampler struct {
 	jobs     []sampleJob
 	up, down []byte
 	args     sampleArgs
-	step     func() error
+	launched []int // the slot of each draw
+	arrived  stage // pinned; down is a part of it
+
+	launchJob, collectJob func() error
 }
+
+var _ kernels.AheadSampler = (*sampler)(nil)
 
 // NewSampler implements [kernels.Backend].
 func (be *Backend) NewSampler(vocab int) (kernels.Sampler, error) {
 	n := be.limits.Sequences
 	s := &sampler{
 		be: be, vocab: vocab, slots: make([]sampleSlot, n), jobs: make([]sampleJob, 0, 2*n),
-		up:   make([]byte, 0, n*(4*kernels.MaskWords(vocab)+2*sizeOf[sampleJob]())+8),
-		down: make([]byte, 0, n*(outcomeBytes(0)+outcomeBytes(kernels.MaxTop))),
+		up:       make([]byte, 0, n*(4*kernels.MaskWords(vocab)+2*sizeOf[sampleJob]())+8),
+		launched: make([]int, 0, n),
 	}
-	s.step = s.run
+	s.launchJob, s.collectJob = s.launch, s.collect
 	err := be.do(func() (err error) {
 		if s.kernel, err = be.kernel("sample", "sample", sampleThreads, 0); err != nil {
 			return err
@@ -98,6 +103,11 @@ func (be *Backend) NewSampler(vocab int) (kernels.Sampler, error) {
 }
 
 func (s *sampler) allocate() (err error) {
+	stages, err := s.be.newStages(1, len(s.slots)*(outcomeBytes(0)+outcomeBytes(kernels.MaxTop)))
+	if err != nil {
+		return err
+	}
+	s.arrived, s.down = stages[0], stages[0].bytes[:0]
 	s.need(&err, &s.raw, sizeOf[sampleSequence]())
 	s.need(&err, &s.inputs, cap(s.up))
 	s.need(&err, &s.outcomes, cap(s.down))
@@ -176,10 +186,19 @@ func (s *sampler) uploadNotes(err *error, home *sampleSlot) {
 
 // Sample implements [kernels.Sampler]. It is one launch and one download, after one upload if a row has a mask.
 func (s *sampler) Sample(logits kernels.Buffer, draws []kernels.Draw, results []kernels.Result) error {
-	s.jobs, s.up, s.down = s.jobs[:0], s.up[:0], s.down[:0]
+	if err := s.Launch(logits, draws); err != nil {
+		return err
+	}
+	return s.Collect(results)
+}
+
+// Launch implements [kernels.AheadSampler].
+func (s *sampler) Launch(logits kernels.Buffer, draws []kernels.Draw) error {
+	s.jobs, s.up, s.down, s.launched = s.jobs[:0], s.up[:0], s.down[:0], s.launched[:0]
 	for _, d := range draws {
+		s.launched = append(s.launched, d.Slot)
 		slot, row := &s.slots[d.Slot], rowsAt(logits, d.Row, s.vocab)
-		job := sampleJob{logits: row, sequence: slot.sequence, board: slot.board}
+		job := sampleJob{logits: row, sequence: slot.sequence, board: slot.board, drawn: s.be.drawn + driver.Ptr(4*d.Slot)}
 		if d.Mask != nil {
 			job.mask = s.send(bytesOf(d.Mask[:kernels.MaskWords(s.vocab)]))
 		}
@@ -188,13 +207,17 @@ func (s *sampler) Sample(logits kernels.Buffer, draws []kernels.Draw, results []
 			s.add(sampleJob{logits: row, sequence: s.raw, board: slot.topBoard, top: uint32(len(slot.top))})
 		}
 	}
-	if err := s.be.do(s.step); err != nil {
+	return s.be.do(s.launchJob)
+}
+
+// Collect implements [kernels.AheadSampler].
+func (s *sampler) Collect(results []kernels.Result) error {
+	if err := s.be.do(s.collectJob); err != nil {
 		return err
 	}
-
 	down := s.down
-	for i, d := range draws {
-		drawn, top := next[sampleOutcome](&down), s.slots[d.Slot].top
+	for i, slot := range s.launched {
+		drawn, top := next[sampleOutcome](&down), s.slots[slot].top
 		if len(top) > 0 {
 			top = readTop(&down, top)
 		}
@@ -219,7 +242,7 @@ func (s *sampler) send(bytes []byte) driver.Ptr {
 	return s.inputs + driver.Ptr(len(s.up)-len(bytes))
 }
 
-func (s *sampler) run() error {
+func (s *sampler) launch() error {
 	if len(s.jobs) == 0 {
 		return nil
 	}
@@ -233,7 +256,12 @@ func (s *sampler) run() error {
 
 	s.be.upload(s.inputs, s.up)
 	launch(s.be.device, s.kernel, grid(blocks, len(s.jobs), 1), &s.args)
-	s.be.download(s.down, s.outcomes)
+	s.be.receive(&s.arrived, s.outcomes, len(s.down))
+	return nil
+}
+
+func (s *sampler) collect() error {
+	s.be.await(&s.arrived)
 	return nil
 }
 

@@ -40,7 +40,7 @@ type storeArgs struct {
 	heads     int32
 }
 
-// store is the first half of Attend.
+// store rotates the queries and keys of every row, and puts the keys and values in the cache.
 func (be *Backend) store(qkv kernels.Buffer, kv *cache, a *kernels.Attention) {
 	add(be, call{"store", "store", grid(be.plan.rows, ceilDiv(qkv.Cols()/2, storeThreads), 1), storeThreads, 0},
 		&storeArgs{be.batchArgs(), *kv, address(qkv), address(a.Rope), int32(a.Heads)})

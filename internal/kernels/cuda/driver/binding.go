@@ -4,20 +4,44 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"structs"
 	"unsafe"
 )
 
 // The constants of cuda.h that only the binding needs.
 const (
-	streamNonBlocking  = 1 // CU_STREAM_NON_BLOCKING
-	eventDisableTiming = 2 // CU_EVENT_DISABLE_TIMING
-	captureThreadLocal = 1 // CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
-	jitErrorLog        = 5 // CU_JIT_ERROR_LOG_BUFFER
-	jitErrorLogSize    = 6 // CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES
-	launchEnd          = 0 // CU_LAUNCH_PARAM_END
-	launchBuffer       = 1 // CU_LAUNCH_PARAM_BUFFER_POINTER
-	launchBufferSize   = 2 // CU_LAUNCH_PARAM_BUFFER_SIZE
+	streamNonBlocking  = 1  // CU_STREAM_NON_BLOCKING
+	eventDisableTiming = 2  // CU_EVENT_DISABLE_TIMING
+	captureThreadLocal = 1  // CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+	jitInfoLog         = 3  // CU_JIT_INFO_LOG_BUFFER
+	jitInfoLogSize     = 4  // CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES
+	jitVerbose         = 12 // CU_JIT_LOG_VERBOSE
+	jitErrorLog        = 5  // CU_JIT_ERROR_LOG_BUFFER
+	jitErrorLogSize    = 6  // CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES
+	launchEnd          = 0  // CU_LAUNCH_PARAM_END
+	launchBuffer       = 1  // CU_LAUNCH_PARAM_BUFFER_POINTER
+	launchBufferSize   = 2  // CU_LAUNCH_PARAM_BUFFER_SIZE
+	launchDependent    = 6  // CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
 )
+
+// launchConfig is CUlaunchConfig.
+type launchConfig struct {
+	_           structs.HostLayout
+	grid, block Dim
+	sharedBytes uint32
+	stream      Stream
+	attributes  uintptr
+	count       uint32
+}
+
+// launchAttribute is a CUlaunchAttribute whose value, a union of 64 bytes, is an int.
+type launchAttribute struct {
+	_     structs.HostLayout
+	id    int32
+	_     int32
+	value int32
+	_     [60]byte
+}
 
 func (l *library) Init() error               { return l.call("cuInit", 0) }
 func (l *library) Version() (int, error)     { return l.query("cuDriverGetVersion") }
@@ -106,23 +130,39 @@ func pinString(pinner *runtime.Pinner, s string) uintptr {
 func (l *library) LoadModule(ptx string) (Module, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
-	var log [16 << 10]byte
-	options := [...]int32{jitErrorLog, jitErrorLogSize}
-	values := [...]uintptr{pin(&pinner, &log), uintptr(len(log) - 1)} // a size is passed in place of a pointer
+	const room = 16 << 10
+	var info, errs [room + 1]byte
+	options := [...]int32{jitInfoLog, jitInfoLogSize, jitErrorLog, jitErrorLogSize, jitVerbose}
+	values := [...]uintptr{pin(&pinner, &info), room, pin(&pinner, &errs), room, 1} // numbers go in place of pointers
 	m, err := create[Module](l, "cuModuleLoadDataEx",
 		pinString(&pinner, ptx), uintptr(len(options)), pin(&pinner, &options), pin(&pinner, &values))
-	if text := strings.TrimSpace(cString(unsafe.Pointer(&log))); err != nil && text != "" {
+	if err == nil {
+		l.logs.Store(m, cString(unsafe.Pointer(&info)))
+	} else if text := strings.TrimSpace(cString(unsafe.Pointer(&errs))); text != "" {
 		err = fmt.Errorf("%w: %s", err, strings.ReplaceAll(text, "\n", "; "))
 	}
 	return m, err
 }
 
-func (l *library) UnloadModule(m Module) error { return l.call("cuModuleUnload", uintptr(m)) }
+func (l *library) CompileLog(m Module) string {
+	log, _ := l.logs.Load(m)
+	text, _ := log.(string)
+	return text
+}
+
+func (l *library) UnloadModule(m Module) error {
+	l.logs.Delete(m)
+	return l.call("cuModuleUnload", uintptr(m))
+}
 
 func (l *library) Function(m Module, name string) (Function, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	return create[Function](l, "cuModuleGetFunction", uintptr(m), pinString(&pinner, name))
+}
+
+func (l *library) FunctionAttribute(f Function, a FunctionAttribute) (int, error) {
+	return l.query("cuFuncGetAttribute", uintptr(a), uintptr(f))
 }
 
 func (l *library) SetFunctionAttribute(f Function, a FunctionAttribute, value int) error {
@@ -141,6 +181,13 @@ func (l *library) LaunchKernel(k *Launch, s Stream) error {
 		f.word = uint64(copy(f.bytes[:], k.Params))
 		f.extra = [...]uintptr{launchBuffer, address(&f.bytes), launchBufferSize, address(&f.word), launchEnd}
 		extra = address(&f.extra)
+	}
+	if k.Dependent {
+		f.attribute = launchAttribute{id: launchDependent, value: 1}
+		f.config = launchConfig{
+			grid: k.Grid, block: k.Block, sharedBytes: k.SharedBytes, stream: s, attributes: address(&f.attribute), count: 1,
+		}
+		return l.callIn(f, "cuLaunchKernelEx", address(&f.config), uintptr(k.Function), 0, extra)
 	}
 	return l.callIn(f, "cuLaunchKernel", uintptr(k.Function),
 		uintptr(k.Grid.X), uintptr(k.Grid.Y), uintptr(k.Grid.Z), uintptr(k.Block.X), uintptr(k.Block.Y), uintptr(k.Block.Z),

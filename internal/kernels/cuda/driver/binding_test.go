@@ -55,6 +55,10 @@ func (r *recorder) LaunchKernel(l *driver.Launch, _ driver.Stream) error {
 	return nil
 }
 
+func (*recorder) FunctionAttribute(f driver.Function, a driver.FunctionAttribute) (int, error) {
+	return 10*int(f) + int(a), nil
+}
+
 func (r *recorder) Memset(dst driver.Ptr, value byte, bytes int, s driver.Stream) error {
 	r.memset = []int{int(dst), int(value), bytes, int(s)}
 	return nil
@@ -69,6 +73,12 @@ func TestArgumentsArriveInOrder(t *testing.T) {
 	}
 	require.NoError(t, d.LaunchKernel(&launch, 12))
 	assert.Equal(t, launch, r.launch)
+	launch.Dependent = true
+	require.NoError(t, d.LaunchKernel(&launch, 12))
+	assert.Equal(t, launch, r.launch)
+	value, err := d.FunctionAttribute(70, driver.Registers)
+	require.NoError(t, err)
+	assert.Equal(t, 704, value)
 	require.NoError(t, d.Memset(1<<40, 200, 1<<33, 4))
 	assert.Equal(t, []int{1 << 40, 200, 1 << 33, 4}, r.memset)
 
@@ -102,6 +112,10 @@ func TestLoadModuleReportsTheCompilersLog(t *testing.T) {
 	_, err = d.LoadModule(".version 8.4\n.target sm_80\n.address_size 64\nnonsense")
 	assert.ErrorIs(t, err, driver.ErrInvalidPTX)
 	assert.Regexp(t, `^cuModuleLoadDataEx: CUDA_ERROR_INVALID_PTX: ptxas: .*nonsense.*; fatal$`, err.Error())
+
+	m, err := d.LoadModule(".version 8.4\n.target sm_80\n.address_size 64\n")
+	require.NoError(t, err)
+	assert.Equal(t, "verbose 1", d.CompileLog(m))
 }
 
 func TestAMissingLibraryAndAnOldOne(t *testing.T) {
@@ -113,5 +127,5 @@ func TestAMissingLibraryAndAnOldOne(t *testing.T) {
 		}
 		return 1, nil
 	})
-	assert.EqualError(t, err, "the NVIDIA driver is too old to have cuGraphInstantiateWithFlags: install driver 550 or later")
+	assert.ErrorContains(t, err, "too old to have cuGraphInstantiateWithFlags: install driver 550 or later")
 }

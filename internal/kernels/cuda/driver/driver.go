@@ -7,6 +7,8 @@
 package driver
 
 // Handles of the driver's objects. Zero is never a valid handle.
+//
+//revive:disable-next-line:exported One comment serves them all.
 type (
 	Context   uintptr // CUcontext
 	Module    uintptr // CUmodule
@@ -37,8 +39,13 @@ const (
 // FunctionAttribute names a property of a kernel (CUfunction_attribute).
 type FunctionAttribute int32
 
-// MaxDynamicSharedBytes is the opt-in that lets a kernel have more than 48 KB of shared memory.
-const MaxDynamicSharedBytes FunctionAttribute = 8
+// The properties of a kernel that the back end reads or sets.
+const (
+	LocalBytes FunctionAttribute = 3 // for each thread: spills and stack
+	Registers  FunctionAttribute = 4 // for each thread
+	// MaxDynamicSharedBytes is the opt-in that lets a kernel have more than 48 KB of shared memory.
+	MaxDynamicSharedBytes FunctionAttribute = 8
+)
 
 // Dim is the size of a grid or a block. Every extent is at least 1.
 type Dim struct{ X, Y, Z uint32 }
@@ -51,6 +58,9 @@ type Launch struct {
 	// Params holds the kernel's parameters as C lays them out, each at its natural alignment. The driver copies
 	// them before LaunchKernel returns.
 	Params []byte
+	// Dependent lets the kernel start before the one ahead of it in the stream has ended, and leaves the waiting to its
+	// griddepcontrol.wait. It needs compute capability 9.0, and makes the call cuLaunchKernelEx.
+	Dependent bool
 }
 
 // Driver is the CUDA Driver API. A failed call returns an error that wraps a [Result].
@@ -78,9 +88,11 @@ type Driver interface {
 	Download(dst []byte, src Ptr, s Stream) error          // cuMemcpyDtoHAsync
 	Memset(dst Ptr, value byte, bytes int, s Stream) error // cuMemsetD8Async
 
-	LoadModule(ptx string) (Module, error)                                 // cuModuleLoadDataEx; an error carries the compiler's log
+	LoadModule(ptx string) (Module, error)                                 // cuModuleLoadDataEx; errors carry its log
+	CompileLog(Module) string                                              // what else that call logged
 	UnloadModule(Module) error                                             // cuModuleUnload
 	Function(m Module, name string) (Function, error)                      // cuModuleGetFunction
+	FunctionAttribute(Function, FunctionAttribute) (value int, err error)  // cuFuncGetAttribute
 	SetFunctionAttribute(f Function, a FunctionAttribute, value int) error // cuFuncSetAttribute
 	LaunchKernel(*Launch, Stream) error                                    // cuLaunchKernel
 

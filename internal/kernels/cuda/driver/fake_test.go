@@ -8,7 +8,7 @@ import (
 
 	"github.com/ebitengine/purego"
 
-	. "github.com/lockstep/lockstep/internal/kernels/cuda/driver" //nolint:revive,staticcheck // nearly every word is one of its types
+	. "github.com/lockstep/lockstep/internal/kernels/cuda/driver" //nolint:revive,staticcheck // its types fill the file
 )
 
 // A fake is a libcuda made of C function pointers, which forward to another Driver. Its functions are declared as cuda.h
@@ -61,7 +61,9 @@ var unlistedName = []byte("CUDA_ERROR_SYSTEM_DRIVER_MISMATCH\x00")
 
 func (f *fake) functions() map[string]any {
 	return map[string]any{
-		"cuInit":             func(zero uint32) status { return flags(zero, 0, func() status { return statusOf(f.Init()) }) },
+		"cuInit": func(none uint32) status {
+			return flags(none, 0, func() status { return statusOf(f.Init()) })
+		},
 		"cuDriverGetVersion": func(p *int32) status { return output(p)(narrow(f.Version())) },
 		"cuGetErrorName": func(r Result, p **byte) status {
 			return flags(uint32(r), uint32(errUnlisted), func() status { return output(p)(&unlistedName[0], nil) })
@@ -108,7 +110,11 @@ func (f *fake) functions() map[string]any {
 		"cuFuncSetAttribute": func(k Function, a FunctionAttribute, value int32) status {
 			return statusOf(f.SetFunctionAttribute(k, a, int(value)))
 		},
-		"cuLaunchKernel": f.launchKernel,
+		"cuFuncGetAttribute": func(p *int32, a FunctionAttribute, k Function) status {
+			return output(p)(narrow(f.FunctionAttribute(k, a)))
+		},
+		"cuLaunchKernel":   f.launchKernel,
+		"cuLaunchKernelEx": f.launchKernelEx,
 
 		"cuStreamCreate": func(p *Stream, nonBlocking uint32) status {
 			return flags(nonBlocking, 1, func() status { return output(p)(f.NewStream()) })
@@ -162,17 +168,36 @@ func (f *fake) loadModule(p *Module, ptx *byte, count uint32, options *int32, va
 	if err != nil {
 		writeString(option[*byte](values, at[5]), option[int](values, at[6]), fmt.Sprintf("ptxas: %v\nfatal\n", err))
 	}
+	writeString(option[*byte](values, at[3]), option[int](values, at[4]), fmt.Sprint("verbose ", option[int](values, at[12])))
 	return output(p)(m, err)
 }
 
 func (f *fake) launchKernel(k Function, gx, gy, gz, bx, by, bz, shared uint32, s Stream, params, extra *uintptr) status {
+	l := Launch{Function: k, Grid: Dim{X: gx, Y: gy, Z: gz}, Block: Dim{X: bx, Y: by, Z: bz}, SharedBytes: shared}
+	return f.launch(l, s, params, extra)
+}
+
+// config is CUlaunchConfig.
+type config struct {
+	grid, block Dim
+	shared      uint32
+	stream      Stream
+	attributes  *[18]int32
+	count       uint32
+}
+
+func (f *fake) launchKernelEx(c *config, k Function, params, extra *uintptr) status {
+	dependent := c.count == 1 && c.attributes[0] == 6 && c.attributes[2] == 1
+	l := Launch{Function: k, Grid: c.grid, Block: c.block, SharedBytes: c.shared, Dependent: dependent}
+	return f.launch(l, c.stream, params, extra)
+}
+
+func (f *fake) launch(l Launch, s Stream, params, extra *uintptr) status {
 	if params != nil || option[int](extra, 0) != 1 || option[int](extra, 2) != 2 || option[int](extra, 4) != 0 {
 		return statusOf(ErrInvalidValue)
 	}
-	return statusOf(f.LaunchKernel(&Launch{
-		Function: k, Grid: Dim{X: gx, Y: gy, Z: gz}, Block: Dim{X: bx, Y: by, Z: bz}, SharedBytes: shared,
-		Params: unsafe.Slice(option[*byte](extra, 1), *option[*uint64](extra, 3)),
-	}, s))
+	l.Params = unsafe.Slice(option[*byte](extra, 1), *option[*uint64](extra, 3))
+	return statusOf(f.LaunchKernel(&l, s))
 }
 
 // bindTo returns the real binding, over a fake library that forwards to d.

@@ -2,8 +2,10 @@ package driver_test
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"reflect"
 	"regexp"
@@ -48,7 +50,7 @@ func table(pattern, text string) map[string]string {
 }
 
 func TestConstantsMatchTheHeader(t *testing.T) {
-	defined := table(`(?m)^(?:#define|\s)\s*(CU\w+)\s+(?:=\s*)?((?:0x)?[0-9a-fA-F]+)\b`, header(t))
+	defined := table(`(?m)^(?:#define|\s)[\s,]*(CU\w+)\s+(?:=\s*)?((?:0x)?[0-9a-fA-F]+)\b`, header(t))
 	want := maps.Clone(driver.Constants)
 	for result, name := range driver.ResultNames {
 		want[name] = int(result)
@@ -67,6 +69,7 @@ var cBytes = map[string]int{
 	"CUdevice_attribute": 4, "CUfunction_attribute": 4, "CUjit_option": 4, "CUstreamCaptureMode": 4,
 	"size_t": 8, "unsigned long long": 8, "CUdeviceptr": 8,
 	"CUcontext": 8, "CUmodule": 8, "CUfunction": 8, "CUstream": 8, "CUevent": 8, "CUgraph": 8, "CUgraphExec": 8,
+	"CUlaunchConfig": 56,
 }
 
 // cShape describes a parameter by its size: "4" is an int, and "*4" a pointer to one.
@@ -108,6 +111,18 @@ func TestSymbolsAndSignaturesMatchTheHeader(t *testing.T) {
 		}
 		assert.Equal(t, want, got, "%s(%s)", name, prototypes[name])
 	}
+}
+
+func TestStructsMatchTheHeader(t *testing.T) {
+	source := "#include <stddef.h>\n#include <cuda.h>\n"
+	for expression, value := range driver.Layouts {
+		source += fmt.Sprintf("_Static_assert(%s == %d, %q);\n", expression, value, expression)
+	}
+	// nvcc needs a C compiler, so a machine with the toolkit has one.
+	cc := exec.Command("cc", "-fsyntax-only", "-I", filepath.Dir(toolkitFile(t, "include/cuda.h")), "-x", "c", "-")
+	cc.Stdin = strings.NewReader(source)
+	out, err := cc.CombinedOutput()
+	assert.NoError(t, err, "%s", out)
 }
 
 func TestTheStubLibraryHasEverySymbol(t *testing.T) {

@@ -31,7 +31,8 @@ var symbols = []string{
 	"cuDevicePrimaryCtxRetain", "cuDevicePrimaryCtxRelease_v2", "cuCtxSetCurrent",
 	"cuMemGetInfo_v2", "cuMemAlloc_v2", "cuMemFree_v2", "cuMemAllocHost_v2", "cuMemFreeHost",
 	"cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2", "cuMemsetD8Async",
-	"cuModuleLoadDataEx", "cuModuleUnload", "cuModuleGetFunction", "cuFuncSetAttribute", "cuLaunchKernel",
+	"cuModuleLoadDataEx", "cuModuleUnload", "cuModuleGetFunction",
+	"cuFuncGetAttribute", "cuFuncSetAttribute", "cuLaunchKernel", "cuLaunchKernelEx",
 	"cuStreamCreate", "cuStreamDestroy_v2", "cuStreamSynchronize",
 	"cuEventCreate", "cuEventDestroy_v2", "cuEventRecord", "cuEventSynchronize",
 	"cuStreamBeginCapture_v2", "cuStreamEndCapture", "cuGraphInstantiateWithFlags",
@@ -42,6 +43,7 @@ var symbols = []string{
 type library struct {
 	functions map[string]uintptr
 	frames    sync.Pool
+	logs      sync.Map // from each Module to its compiler's log
 }
 
 func bind(lookup func(symbol string) (uintptr, error)) (Driver, error) {
@@ -59,13 +61,15 @@ func bind(lookup func(symbol string) (uintptr, error)) (Driver, error) {
 // A frame is the memory that a call shows to C. A goroutine's stack may move, even while C runs, and the heap does not.
 // Frames are pooled, so calls do not allocate.
 type frame struct {
-	args    [11]uintptr
-	word    uint64 // receives a handle, a size or a device pointer
-	second  uint64
-	integer int32
-	pointer unsafe.Pointer // receives the address of C's memory
-	extra   [5]uintptr     // cuLaunchKernel's
-	bytes   [4096]byte     // a kernel's parameters, or a string on its way out
+	args      [11]uintptr
+	word      uint64 // receives a handle, a size or a device pointer
+	second    uint64
+	integer   int32
+	pointer   unsafe.Pointer // receives the address of C's memory
+	extra     [5]uintptr     // cuLaunchKernel's
+	config    launchConfig
+	attribute launchAttribute
+	bytes     [4096]byte // a kernel's parameters, or a string on its way out
 }
 
 func (l *library) frame() *frame { return l.frames.Get().(*frame) }

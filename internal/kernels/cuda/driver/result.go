@@ -23,6 +23,7 @@ const (
 	ErrOutOfResources     Result = 701
 	ErrMisalignedAddress  Result = 716
 	ErrLaunchFailed       Result = 719
+	ErrNotSupported       Result = 801
 	ErrCaptureUnsupported Result = 900
 	ErrCaptureInvalidated Result = 901
 	ErrCapturedEvent      Result = 907
@@ -46,6 +47,7 @@ var resultNames = map[Result]string{
 	ErrOutOfResources:     "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES",
 	ErrMisalignedAddress:  "CUDA_ERROR_MISALIGNED_ADDRESS",
 	ErrLaunchFailed:       "CUDA_ERROR_LAUNCH_FAILED",
+	ErrNotSupported:       "CUDA_ERROR_NOT_SUPPORTED",
 	ErrCaptureUnsupported: "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED",
 	ErrCaptureInvalidated: "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED",
 	ErrCapturedEvent:      "CUDA_ERROR_CAPTURED_EVENT",

@@ -136,7 +136,7 @@ func TestUnknownPTXIsRefusedOnLoading(t *testing.T) {
 	g := open(t, emu.Options{})
 	for instruction, want := range map[string]string{
 		"frob.b32 %r0, %r1;":                      "frob.b32: unknown instruction",
-		"griddepcontrol.wait;":                    "unknown instruction",
+		"setmaxnreg.inc.sync.aligned.u32 64;":     "unknown instruction",
 		"barrier.cluster.arrive;":                 "unknown form",
 		"add.s32.fast %r0, %r1, %r2;":             "unknown modifier .fast",
 		"ld.shared::cluster.b32 %r0, [%r1];":      "unknown modifier .shared::cluster",

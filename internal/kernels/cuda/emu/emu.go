@@ -100,6 +100,19 @@ func (d *Driver) Calls() Calls {
 	return d.calls
 }
 
+// Traffic counts the loads from the allocations that it watches.
+type Traffic = sim.Traffic
+
+// Watch has the loads from the allocation at p added to t from now on. Like Counters, it needs no current context.
+func (d *Driver) Watch(p driver.Ptr, t *Traffic) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.context == nil || !d.context.memory.Watch(uint64(p), t) {
+		return failf(driver.ErrInvalidValue, "Watch: %#x is not allocated", p)
+	}
+	return nil
+}
+
 // ResetCounters sets what Counters and Calls return to zero.
 func (d *Driver) ResetCounters() {
 	d.mu.Lock()

@@ -26,9 +26,12 @@ func extents(d driver.Dim) [3]int { return [3]int{int(d.X), int(d.Y), int(d.Z)} 
 func (d *Driver) LaunchKernel(l *driver.Launch, s driver.Stream) error {
 	return d.submit("LaunchKernel", s, Calls{KernelLaunches: 1}, func(c *context) (run work, err error) {
 		err = with(c, l.Function, func(f *function) error {
+			if l.Dependent && d.limits.capability < 90 {
+				return failf(driver.ErrNotSupported, "the %s has no dependent launch", d.limits.name)
+			}
 			launch := &sim.Launch{
 				Kernel: f.Kernel, Grid: extents(l.Grid), Block: extents(l.Block),
-				SharedBytes: int(l.SharedBytes), Params: slices.Clone(l.Params),
+				SharedBytes: int(l.SharedBytes), Params: slices.Clone(l.Params), Dependent: l.Dependent,
 				Memory: c.memory, Globals: f.module.globals,
 				Races: d.options.Races, MaxInstructions: d.options.MaxInstructions,
 			}

@@ -124,6 +124,23 @@ func (d *Driver) Function(handle driver.Module, name string) (f driver.Function,
 	return f, err
 }
 
+// CompileLog implements [driver.Driver]. The emulator has nothing to say about a module that it accepts.
+func (d *Driver) CompileLog(driver.Module) string { return "" }
+
+// FunctionAttribute implements [driver.Driver]. Registers and local memory are ptxas's to decide, so it knows neither.
+func (d *Driver) FunctionAttribute(handle driver.Function, attribute driver.FunctionAttribute) (value int, err error) {
+	err = d.inContext("FunctionAttribute", func(c *context) error {
+		return with(c, handle, func(f *function) error {
+			if attribute != driver.MaxDynamicSharedBytes {
+				return failf(driver.ErrNotSupported, "the emulator does not know function attribute %d", attribute)
+			}
+			value = f.maxDynamic
+			return nil
+		})
+	})
+	return value, err
+}
+
 // SetFunctionAttribute implements [driver.Driver].
 func (d *Driver) SetFunctionAttribute(handle driver.Function, attribute driver.FunctionAttribute, value int) error {
 	return d.inContext("SetFunctionAttribute", func(c *context) error {

@@ -16,7 +16,8 @@ var (
 )
 
 // tidy makes nvcc's output small, and the same on every machine. Files lose their folders. Each instruction keeps one
-// place: the innermost line outside the foreign headers. Comments and the names of inlined functions go.
+// place: the innermost line outside the foreign headers. The names of inlined functions go, and so do comments, but for
+// those such as "//sm_90 ...", which hold an instruction that the host turns on for newer GPUs.
 func tidy(ptx, source string, foreign func(path string) bool) (string, error) {
 	ptx, _, _ = strings.Cut(ptx, "\t.section\t.debug_str")
 	ours := map[string]bool{}
@@ -30,7 +31,7 @@ func tidy(ptx, source string, foreign func(path string) bool) (string, error) {
 	for line := range strings.Lines(ptx) {
 		line = strings.TrimRight(line, " \t\r\n")
 		text := strings.TrimSpace(line)
-		if text == "" || strings.HasPrefix(text, "//") {
+		if text == "" || strings.HasPrefix(text, "//") && !strings.HasPrefix(text, "//sm_") {
 			continue
 		}
 		if loc := locLine.FindStringSubmatch(line); loc != nil {
@@ -59,7 +60,7 @@ func tidy(ptx, source string, foreign func(path string) bool) (string, error) {
 		out.WriteString(strings.ReplaceAll(line, " \t", " ") + "\n")
 	}
 	if name := privateName.FindString(out.String()); name != "" {
-		return "", fmt.Errorf("%s: the name %s depends on the folder; do not use static or an unnamed namespace", source, name)
+		return "", fmt.Errorf("%s: the name %s depends on the folder; avoid static and unnamed namespaces", source, name)
 	}
 	return out.String(), nil
 }

@@ -122,6 +122,7 @@ func (w *warp) observe(in *instr, a *access, r *region, mask uint32) {
 	b := w.block
 	switch r.window {
 	case globalWindow:
+		w.checkDependency(in, a, r, mask)
 		bytes, sectors := a.size*uint64(bits.OnesCount32(mask)), countSectors(&w.offsets, mask)
 		if a.kind.Writes() {
 			b.counters.BytesStored += bytes
@@ -129,6 +130,10 @@ func (w *warp) observe(in *instr, a *access, r *region, mask uint32) {
 		} else {
 			b.counters.BytesLoaded += bytes
 			b.counters.SectorsLoaded += sectors
+			if r.traffic != nil {
+				r.traffic.Bytes.Add(bytes)
+				r.traffic.Sectors.Add(sectors)
+			}
 		}
 	case sharedWindow:
 		b.counters.BankConflicts += countConflicts(&w.offsets, mask, r.base, a.size)

@@ -103,7 +103,7 @@ func (b *block) start(index int) {
 	}
 	for _, w := range b.warps {
 		w.live = uint32(uint64(1)<<min(volume(l.Block)-w.index*warpSize, warpSize) - 1)
-		w.pcs = [warpSize]int{}
+		w.pcs, w.early = [warpSize]int{}, everyLaneIf(l.Dependent)
 		for _, s := range b.kernel.specials {
 			if s.block {
 				w.rows[s.slot].fill(allLanes, uint64(s.value(w, 0)))

@@ -43,7 +43,7 @@ var opcodes = map[string]func(*decoder) operation{
 	"setp": setPredicate, "set": setRegister, "selp": selectByPredicate, "slct": selectBySign, "testp": testFloat,
 	"mov": move, "cvt": convert, "cvta": convertAddress, "isspacep": testAddress,
 	"ld": load, "ldu": load, "st": store, "prefetch": prefetch, "cp": asyncCopy,
-	"atom": atomicUpdate, "red": atomicUpdate, "membar": fence, "fence": fence,
+	"atom": atomicUpdate, "red": atomicUpdate, "membar": fence, "fence": fence, "griddepcontrol": gridDependency,
 
 	"shfl": shuffle, "vote": vote, "match": match, "redux": reduce, "activemask": activeMask,
 	"mma": matrixMultiply, "ldmatrix": loadMatrix, "bar": barrier, "barrier": barrier,

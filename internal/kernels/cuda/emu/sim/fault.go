@@ -13,6 +13,7 @@ const (
 	Race           Kind = "data race"
 	PendingCopy    Kind = "access to a cp.async target before its wait"
 	BadSync        Kind = "broken synchronization"
+	Early          Kind = "missing griddepcontrol.wait"
 	Runaway        Kind = "runaway kernel"
 	Trap           Kind = "trap"
 )

@@ -38,6 +38,7 @@ type Launch struct {
 	Grid, Block [3]int
 	SharedBytes int // dynamic
 	Params      []byte
+	Dependent   bool // it may start before earlier kernels end
 	Memory      *Memory
 	Globals     map[*ptx.Symbol]uint64 // where the module's .global variables are
 

@@ -47,9 +47,23 @@ type region struct {
 	// Global memory keeps a bit for each byte that has been written. Blocks that run at once may share a word.
 	written   []atomic.Uint64
 	unwritten atomic.Int64
+	changed   atomic.Bool // some kernel has written to it
+	traffic   *Traffic    // nil unless it is watched
 
 	// Shared memory knows, for each 4 bytes, whether a cp.async to them is under way.
 	pending []bool
+}
+
+// Traffic counts the loads from some allocations, as [Counters] does those of a kernel.
+type Traffic struct{ Bytes, Sectors atomic.Uint64 }
+
+// Watch has the loads from an allocation added to t. It reports whether the address lies in one.
+func (m *Memory) Watch(address uint64, t *Traffic) bool {
+	r := m.find(address)
+	if r != nil {
+		r.traffic = t
+	}
+	return r != nil
 }
 
 // Memory is a device's global memory.

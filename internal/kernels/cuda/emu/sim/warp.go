@@ -60,6 +60,7 @@ type warp struct {
 	live    uint32 // lanes that have not exited
 	parked  uint32 // at a .sync instruction, waiting for other lanes
 	waiting uint32 // at a block's barrier
+	early   uint32 // of a dependent launch, and not yet past its wait
 	pcs     [warpSize]int
 	wanted  [warpSize]uint32 // the member mask of each lane's last .sync instruction
 
@@ -152,7 +153,8 @@ func (w *warp) jump(in *instr, mask uint32, target int) {
 	}
 }
 
-func exit(w *warp, _ *instr, mask uint32) {
+func exit(w *warp, in *instr, mask uint32) {
+	w.checkExit(in, mask)
 	w.live &^= mask
 	w.active &^= mask
 	w.parked, w.rejoin = 0, 0 // those lanes may have been waiting for these

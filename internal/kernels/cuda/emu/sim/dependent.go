@@ -1,0 +1,34 @@
+package sim
+
+// A dependent launch may start while earlier kernels still run. Here they have always ended, so instead of racing with
+// them a thread is held to a rule: until its griddepcontrol.wait, it may only read memory that no kernel has written.
+
+// gridDependency decodes griddepcontrol.
+func gridDependency(d *decoder) operation {
+	if d.module.Target < 90 {
+		d.failf("it needs .target sm_90")
+	}
+	if d.choice("wait launch_dependents") == "launch_dependents" {
+		return func(*warp, *instr, uint32) {} // it promises nothing about memory
+	}
+	return func(w *warp, _ *instr, mask uint32) { w.early &^= mask }
+}
+
+// checkDependency is shown every access to global memory.
+func (w *warp) checkDependency(in *instr, a *access, r *region, mask uint32) {
+	changed := r.changed.Load()
+	if early := mask & w.early; early != 0 && (changed || a.kind.Writes()) {
+		w.faultf(Early, in, lowest(early), "%s of %s, which earlier kernels may still be using",
+			a.kind, r.describe(w.offsets[lowest(early)], a.size))
+	}
+	if !changed && a.kind.Writes() {
+		r.changed.Store(true)
+	}
+}
+
+// checkExit keeps the chain whole: the next kernel waits only for this one, so this one must outlast those before it.
+func (w *warp) checkExit(in *instr, mask uint32) {
+	if early := mask & w.early; early != 0 {
+		w.faultf(Early, in, lowest(early), "the thread exits, so later kernels may overtake earlier ones")
+	}
+}
