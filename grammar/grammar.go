@@ -99,9 +99,13 @@ func (g *Grammar) renew() {
 		Message: "the constraint takes too much work for one token; make it less ambiguous",
 	}
 	if g.parser.Size() > maxCache/2 {
-		g.parser.Forget()
-		clear(g.maskers)
+		g.forget()
 	}
+}
+
+func (g *Grammar) forget() {
+	g.parser.Forget()
+	clear(g.maskers)
 }
 
 // masker returns the shared masker for a vocabulary.

@@ -39,7 +39,7 @@ func (n *nfa) add(op Op, set Set, next ...int32) int32 {
 
 // build returns a state that matches e and goes on to next.
 func (n *nfa) build(e *Expr, next int32) int32 {
-	n.budget.Spend(4)
+	n.budget.Spend(stateCost)
 	switch e.Op {
 	case OpSequence, OpRule:
 		for _, part := range slices.Backward(e.Parts) {

@@ -21,7 +21,7 @@ type Edge struct {
 	To   *Node
 
 	// Recall, if set, gives the node to use instead of To once the bytes that Read took are known. Read is then a JSON
-	// string, and the two nodes may differ only in what they allow inside later strings.
+	// string, and the two nodes may differ only in what they allow inside the strings after a comma.
 	Recall func(text string) *Node
 }
 

@@ -1,6 +1,7 @@
 package earley
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strings"
@@ -97,7 +98,7 @@ func (p *Parser) Step(s *State, b byte) *State {
 	if !s.Next.Has(b) {
 		return nil
 	}
-	if i := slices.Index(s.labels, b); i >= 0 {
+	if i := bytes.IndexByte(s.labels, b); i >= 0 {
 		return s.targets[i]
 	}
 	target := p.step(s, b)

@@ -1,6 +1,7 @@
 package lexeme
 
 import (
+	"bytes"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -104,4 +105,12 @@ func Span(piece []byte) (chars int, closes bool) {
 		chars++
 	}
 	return chars, false
+}
+
+// Reopens reports whether some bytes could close a JSON string, and go on into a later key or item.
+func Reopens(piece []byte) bool {
+	for _, mark := range []string{`"`, `,`, `"`} {
+		_, piece, _ = bytes.Cut(piece, []byte(mark))
+	}
+	return len(piece) > 0
 }

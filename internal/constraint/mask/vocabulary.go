@@ -30,7 +30,7 @@ type Vocabulary struct {
 	plain     Bits
 	spans     []uint16 // [tokens] lexeme.Span of each
 	closers   Bits     // the tokens that close a JSON string
-	reopeners []int32  // those that go on to another quote
+	reopeners []int32  // the tokens for which lexeme.Reopens holds
 	upTo      []Bits   // [longest+1] the tokens whose span is at most the index
 }
 
@@ -56,9 +56,10 @@ func NewVocabulary(pieces [][]byte, ends []int32) (*Vocabulary, error) {
 		id := int32(i)
 		span, closes := lexeme.Span(piece)
 		if v.spans[id] = uint16(span); closes {
-			if v.closers.set(id); bytes.Count(piece, []byte{'"'}) > 1 {
-				v.reopeners = append(v.reopeners, id)
-			}
+			v.closers.set(id)
+		}
+		if lexeme.Reopens(piece) {
+			v.reopeners = append(v.reopeners, id)
 		}
 		if len(piece) > 0 && lexeme.IsPlain(piece) {
 			v.plain.set(id)

@@ -66,7 +66,11 @@ func (p *Pattern) Anywhere(budget *refusal.Budget) *automaton.DFA {
 
 var rest = &automaton.Expr{Op: automaton.OpRest}
 
-func (p *Pattern) compile(budget *refusal.Budget, e *automaton.Expr) *automaton.DFA {
+// maxSteps is the most of a budget that one automaton may take, so that one that explodes is refused quickly.
+const maxSteps = 5_000_000
+
+func (p *Pattern) compile(whole *refusal.Budget, e *automaton.Expr) *automaton.DFA {
+	budget := &refusal.Budget{Left: maxSteps, Message: "it takes too much work to build the pattern's automaton; simplify it"}
 	d := automaton.Compile(budget, e)
 	for _, ahead := range p.ahead {
 		combine := automaton.And
@@ -75,6 +79,7 @@ func (p *Pattern) compile(budget *refusal.Budget, e *automaton.Expr) *automaton.
 		}
 		d = combine(budget, d, automaton.Compile(budget, automaton.Sequence(ahead.body, rest)))
 	}
+	whole.Spend(maxSteps - budget.Left)
 	return d
 }
 

@@ -83,7 +83,7 @@ func (c *compiler) itemsKeyword(v, k *value) *formula {
 func (c *compiler) containsKeyword(v, k *value) *formula {
 	f := c.someItem(0, c.schema(k))
 	for _, limit := range []*value{v.get("minContains"), v.get("maxContains")} {
-		if limit == nil {
+		if !c.heeds(limit) {
 			continue
 		}
 		done := c.blame(limit)

@@ -80,10 +80,10 @@ const (
 
 // RFC 6570 and 6901; and the regular expressions that every dialect takes, with groups two deep.
 const (
-	variable    = `\w+(\.\w+)*(:[1-9]\d{0,3}|\*)?`
+	variable    = `\w+(\.\w+)*\*?`
 	expression  = `\{[+#./;?&]?` + variable + `(,` + variable + `)*\}`
 	templated   = `([A-Za-z0-9._~!$&()*+,;=@\-]|` + percent + `|` + expression + `)`
-	uriTemplate = `(` + scheme + `//[A-Za-z0-9.-]+(:\d+)?/|/?` + templated + `+/?|/)?(` + templated + `+[/?:]?)*`
+	uriTemplate = `(` + scheme + `//[A-Za-z0-9.-]+(:\d+)?/|/?` + templated + `+/?|/)?(` + templated + `+[/?]?)*`
 	jsonPointer = `(/([^/~]|~[01])*)*`
 	reEscape    = `\\[dDwWsStnr.*+?()\[\]{}|^$\\/]`
 	reClass     = `\[\^?([\w .,:;@#%+*/=!?]|a-[fz]|A-[FZ]|[01]-9|` + reEscape + `)+-?\]`

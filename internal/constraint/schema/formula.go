@@ -166,7 +166,7 @@ func (c *compiler) apply(f *formula, s *shape) []*shape {
 		} else if edited == s {
 			edited = s.clone()
 		}
-		c.budget.Spend(8 + len(edited.properties) + len(edited.prefix) + len(edited.listed)/4)
+		c.budget.Spend(8 + len(edited.properties) + len(edited.prefix) + 4*len(edited.listed))
 		done := c.blame(e.at)
 		e.edit(edited)
 		done()

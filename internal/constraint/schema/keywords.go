@@ -18,7 +18,7 @@ func (c *compiler) schema(v *value) *formula {
 	f := c.all()
 	c.formulas[v] = f // a $ref may lead back here before the parts are known
 	for _, keyword := range v.expect(kindObject, "a schema: an object, true or false").items {
-		if keyword.name == "$ref" || !v.onlyRef() {
+		if (keyword.name == "$ref" || !v.onlyRef()) && c.heeds(keyword) {
 			done := c.blame(keyword)
 			if part := c.keyword(v, keyword); part != c.always {
 				f.parts, f.at = append(f.parts, part), keyword

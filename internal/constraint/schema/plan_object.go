@@ -155,10 +155,14 @@ func (p *objectPlan) live(s objectState) bool {
 
 // precedes reports whether member i must come before member j.
 func (p *objectPlan) precedes(i, j int) bool {
-	if i >= len(p.properties) || p.properties[i].list == nil {
+	if i >= len(p.properties) {
 		return false
 	}
-	return j >= len(p.properties) || p.properties[i].list == p.properties[j].list && p.properties[i].rank < p.properties[j].rank
+	first := &p.properties[i]
+	if j >= len(p.properties) { // or else a model could invent names for ever, and never come to a required one
+		return first.list != nil || first.required
+	}
+	return first.list != nil && first.list == p.properties[j].list && first.rank < p.properties[j].rank
 }
 
 // after returns the state that follows a member, with a value that serves the given wants.

@@ -14,23 +14,12 @@ type scope struct {
 	draft int // 4, 6, 7, 2019, 2020 or undeclared
 }
 
-// undeclared is read as the latest draft, but takes the spellings of older ones too.
-const undeclared = 9999
-
-var drafts = map[string]int{
-	"draft-04": 4, "draft-06": 6, "draft-07": 7, "draft/2019-09": 2019, "draft/2020-12": 2020,
-	"draft-00": 3, "draft-01": 3, "draft-02": 3, "draft-03": 3,
-}
-
 func (v *value) where() *scope {
 	for v.scope == nil {
 		v = v.parent
 	}
 	return v.scope
 }
-
-// onlyRef reports whether a schema has a $ref that hides the keywords beside it, as it does up to draft 7.
-func (v *value) onlyRef() bool { return v.get("$ref") != nil && v.where().draft <= 7 }
 
 // index gives the schemas from v down their scopes, and notes the addresses by which a $ref can name them.
 func (c *compiler) index(v *value) {

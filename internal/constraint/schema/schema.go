@@ -24,6 +24,9 @@ type compiler struct {
 	budget *refusal.Budget
 	at     *value // the keyword at work, which a refusal names
 
+	foreign *value // a keyword that its schema's draft does not have
+	literal bool   // such keywords are ignored
+
 	addresses     map[string]*value
 	formulas      map[*value]*formula
 	conjunctions  map[string]*formula
@@ -62,7 +65,7 @@ func Network(budget *refusal.Budget, source []byte) *earley.Node {
 	err := refusal.Catch(func() {
 		c.index(root)
 		c.at = nil
-		f = c.schema(root)
+		f = c.bothReadings(root)
 		c.planAll(f)
 	})
 	switch {
@@ -70,6 +73,9 @@ func Network(budget *refusal.Budget, source []byte) *earley.Node {
 		refusal.Raise("%q at %q: %w", c.at.name, c.at.pointer(), err)
 	case err != nil:
 		refusal.Raise("%w", err)
+	case !f.possible && c.foreign != nil:
+		refusal.Raise("no JSON value satisfies it, given that its draft has no %q (at %q); check $schema",
+			c.foreign.name, c.foreign.pointer())
 	case !f.possible:
 		refusal.Raise("no JSON value satisfies it")
 	}

@@ -57,7 +57,7 @@ func (c *compiler) unevaluatedItems(v, k *value) *formula {
 			return c.always
 		}
 		for _, tuple := range []*value{items, s.get("prefixItems")} {
-			if tuple != nil {
+			if c.heeds(tuple) {
 				evaluated = max(evaluated, len(tuple.items))
 			}
 		}

@@ -38,6 +38,7 @@ const (
 type value struct {
 	kind   kind
 	text   string            // of a string or number
+	parsed *big.Rat          // of a number, once it is needed
 	items  []*value          // of an array or object
 	byName map[string]*value // of an object
 	parent *value
@@ -136,13 +137,17 @@ func (v *value) expect(kinds kind, what string) *value {
 	return v
 }
 
+// number returns a number that the caller must not change.
 func (v *value) number() *big.Rat {
+	if v.parsed != nil {
+		return v.parsed
+	}
 	mantissa, exponent, _ := strings.Cut(strings.ToLower(v.expect(kindNumber, "a number").text), "e")
 	if power, _ := strconv.Atoi(exponent); len(mantissa) > maxDigits || power > maxDigits || power < -maxDigits {
 		refusal.Raise("a number has more than %d digits", maxDigits)
 	}
-	number, _ := new(big.Rat).SetString(v.text)
-	return number
+	v.parsed, _ = new(big.Rat).SetString(v.text)
+	return v.parsed
 }
 
 // count reads a length or a number of items. One that no text could reach counts as unbounded.

@@ -1,0 +1,206 @@
+package grammar_test
+
+import (
+	"fmt"
+	"math/big"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/grammar"
+)
+
+func mustSchema(t testing.TB, schema string) *grammar.Grammar {
+	g, err := grammar.JSONSchema([]byte(schema))
+	require.NoError(t, err, schema)
+	return g
+}
+
+const (
+	draft4 = `"$schema": "http://json-schema.org/draft-04/schema#", `
+	draft7 = `"$schema": "http://json-schema.org/draft-07/schema#", `
+)
+
+// Each schema also has its masks compared, and its walks judged by the oracle.
+func TestSchemas(t *testing.T) {
+	for i, c := range []struct{ schema, accept, reject string }{ // instances are separated by two spaces
+		{`{"type": "integer", "multipleOf": 7}`, `0  7  -14  70000000000000000000000007`, `1  07  7.5  -0  7e0  70000000000000000000000008`},
+		{`{"type": "number", "multipleOf": 0.01, "maximum": 20}`, `19.99  0.070  20.00  -3`, `0.001  20.01  1e-3`},
+		{`{"type": "integer", "multipleOf": 1000000, "minimum": 1}`, `3000000`, `0  300000  3000001`},
+		{`{"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}`, `0.5  1e-06  9.9E-1`,
+			`0  1  0.0  -0.1  1e0  0.99999999999999999999  1e-400  5e1`},
+		{`{` + draft4 + `"type": "number", "minimum": 1, "exclusiveMinimum": true}`, `1.5  2`, `1  1.0`},
+		{`{"type": "number", "not": {"type": "integer"}}`, `0.5`, `1  1.0  10e-1  1.00000000000000000001`},
+		{`{"enum": [1, 2.50, "a\"b", null, [1], {"k": 1}]}`, `1  1.0  2.5  "a\"b"  null  [1]  {"k":1}`, `2  true  [1,1]  {}  {"k":1,"k":1}`},
+
+		{`{"type": "string", "pattern": "^\\d{3}$"}`, `"123"  "\u0031\u00323"`, `"12"  "1234"  "123\n"  "١٢٣"`},
+		{`{"type": "string", "pattern": "^a\\/b$"}`, `"a/b"  "a\/b"`, `"ab"  "a\\/b"`},
+		{`{"type": "string", "pattern": "abc"}`, `"abc"  "xxabc\n"`, `"ab"  "a\bc"`},
+		{`{"type": "string", "pattern": "^[^a]*$"}`, `"b"`, `"a"  "\u0061"`},
+		{`{"type": "string", "pattern": "^(aa)*$", "minLength": 3, "maxLength": 5}`, `"aaaa"`, `"aa"  "aaa"  "aaaaaa"`},
+		{`{"type": "string", "pattern": "^[a-c]+(-[a-c]+)*$", "maxLength": 30}`, `"a-b"`, `"a-"`},
+		{`{"type": "string", "pattern": "^[^b]+$", "minLength": 4, "maxLength": 9}`, `"aaaa"`, `"aaa"`},
+		{`{"type": "string", "pattern": "^.{2,6}a$"}`, `"xxa"`, `"xa"  "xxxxxxxa"`},
+		{`{"type": "string", "minLength": 2, "maxLength": 2}`, `"🙂é"  "\ud83d\uDE42\n"`, `"🙂"  "\ud83d\ude42"  "abc"`},
+		{`{"type": "string", "minLength": 5, "maxLength": 14}`, `"abcde"`, `"abcd"`},
+		{`{"type": "string"}`, `""  "\u0000"`,
+			`"\ud83d"  "\ude42"  "\ud83dx"  "\x"  ` + "\"\xff\"  \"\xc0\xaf\"  \"\xed\xa0\x80\"  \"\xf4\x90\x80\x80\"  \"\t\""},
+		{`{"type": "string", "not": {"const": "é"}}`, `"e"`, `"é"  "\u00e9"`},
+
+		{`{"type": "object", "properties": {"a": {"type": "integer"}, "é": {"type": "null"}}}`,
+			`{}  {"a":1,"\u00e9":null,"b":"x"}`, `{"a":1,"a":"x"}  {"\u0061":"x"}  {"\u00E9":1}  {"é":null,"a":1}  {"a":1,}`},
+		{`{"type": "object", "patternProperties": {"^a": {"type": "null"}, "b$": {"type": "boolean"}}, "additionalProperties": false}`,
+			`{"a":null,"b":true}`, `{"ab":null}  {"\u0061":true}  {"c":null}`},
+		{`{"type": "object", "minProperties": 2, "maxProperties": 3}`, `{"a":1,"b":1}`, `{"a":1}  {"a":1,"a":1}  {"a":1,"\u0061":1}`},
+		{`{"type": "object", "not": {"additionalProperties": {"type": "null"}}}`, `{"a":null,"b":1}`, `{"a":1,"a":null}`},
+		{`{"type": "object", "propertyNames": {"maxLength": 1}, "required": ["a"]}`, `{"a":1,"b":2}`, `{"a":1,"bb":2}  {}`},
+		{`{"type": "object", "properties": {"a": {"$ref": "#/$defs/loop"}},
+			"$defs": {"loop": {"type": "object", "required": ["a"], "properties": {"a": {"$ref": "#/$defs/loop"}}}}}`, `{}`, `{"a":{}}`},
+
+		{`{"type": "array", "items": {"type": "string"}, "uniqueItems": true}`, `["a","b"]  []`, `["a","a"]  ["a","b","\u0061"]`},
+		{`{"type": "array", "items": {"enum": [1, 1.0, "a", null]}, "uniqueItems": true, "minItems": 2}`, `["a",1]`, `[1,1.0]  [null]`},
+		{`{"type": "array", "contains": {"const": 1}, "maxItems": 2}`, `[0,1]  [1]`, `[]  [0,0]`},
+		{`{` + draft7 + `"type": "array", "contains": {"const": 1}, "minContains": 0}`, `[1]`, `[]`},
+		{`{` + draft7 + `"type": "array", "items": [{"type": "null"}], "additionalItems": {"const": 1}}`, `[null,1]`, `[1]  [null,null]`},
+
+		{`{"oneOf": [{"type": "integer"}, {"type": "number", "minimum": 2}]}`, `1  2.5`, `2  3.0  1.5`},
+		{`{"type": "object", "oneOf": [{"required": ["a"]}, {"required": ["b"]}]}`, `{"a":1}  {"b":1}`, `{}  {"a":1,"b":1}`},
+		{`{"type": "string", "oneOf": [{"format": "uri"}, {"pattern": "^a"}]}`, `"b:c"  "a"`, `"a:b"  "a:\u0020é"`},
+		{`{` + draft7 + `"$ref": "#/definitions/n", "maximum": 1, "definitions": {"n": {"type": "integer"}}}`, `2`, `"a"`},
+		{`{"$ref": "#/$defs/n", "maximum": 1, "$defs": {"n": {"type": "integer"}}}`, `1`, `2`},
+		{`{"$id": "http://a/root", "$defs": {"n": {"type": "null"}}, "type": "array",
+			"items": {"$id": "inner", "$ref": "#/$defs/n", "$defs": {"n": {"type": "boolean"}}}}`, `[true]`, `[null]`},
+		{`{` + draft4 + `"oneOf": [{"const": 1}, {"enum": [1, 2]}, {"const": 3, "type": "integer", "minimum": 3}], "enum": [1, 2, null]}`,
+			``, `1  2  null`},
+	} {
+		g, err := grammar.JSONSchema([]byte(c.schema))
+		if c.accept == "" {
+			assert.ErrorContains(t, err, `its draft has no "const"`)
+			continue
+		}
+		require.NoError(t, err, c.schema)
+		validate, err := newOracle([]byte(c.schema))
+		require.NoError(t, err, c.schema)
+		for text := range strings.SplitSeq(c.accept, "  ") {
+			assert.NoError(t, validate(text))
+			assert.True(t, matches(t, g, text), "%s must accept %s", c.schema, text)
+		}
+		for text := range strings.SplitSeq(c.reject, "  ") {
+			assert.False(t, matches(t, g, text), "%s must reject %s", c.schema, text)
+		}
+		w := walker{t: t, name: c.schema, random: rand.New(rand.NewPCG(uint64(i), 1)), compare: true, wander: 15}
+		assert.Equal(t, 6**effort, validateWalks(w, g, validate, 6**effort), "walks that finished in %s", c.schema)
+	}
+}
+
+func TestFormats(t *testing.T) {
+	for name, c := range map[string]struct{ accept, reject string }{
+		"date":                  {"2024-02-29 2000-02-29", "2023-02-29 1900-02-29 2024-04-31 2024-1-1"},
+		"time":                  {"23:59:59Z 01:02:03.45+05:30", "24:00:00Z 01:02:03"},
+		"date-time":             {"2024-12-31T23:59:59Z", "2024-12-31 2024-12-31T23:59:59"},
+		"duration":              {"P1Y2M3DT4H PT5S P2W", "P PT P1S P1Y2W"},
+		"email":                 {"a.b+c@example.com", "a a@ a..b@c .a@b a@-b " + strings.Repeat("a", 65) + "@b"},
+		"idn-email":             {"a@b.c", "a"},
+		"hostname":              {"a-b.example", "-a a_b a..b " + strings.Repeat("a", 64) + " " + strings.Repeat("a.", 127) + "a"},
+		"idn-hostname":          {"a.b", "-a"},
+		"ipv4":                  {"192.168.0.255", "256.0.0.1 01.0.0.1 1.2.3"},
+		"ipv6":                  {":: ::1 1:2:3:4:5:6:7:8 ::ffff:1.2.3.4", "1::2::3 12345:: 1:2:3:4:5:6:7"},
+		"uuid":                  {"123e4567-e89b-12d3-a456-426614174000", "123e4567e89b12d3a456426614174000"},
+		"uri":                   {"https://u@[::1]:80/a%20b?q=1#f urn:a:b", "/a a http://a/%zz http://é"},
+		"iri":                   {"http://é/ü", "é"},
+		"uri-reference":         {"/a ../b#c http://a", "a%2 1:b"},
+		"iri-reference":         {"/é", "%"},
+		"uri-template":          {"http://a/{b}/{+c,d} /a{?b*}", "{a {}"},
+		"json-pointer":          {"/a/~0~1", "a /~2"},
+		"relative-json-pointer": {"0/a 1#", "/a 01"},
+		"regex":                 {"^[a-z]+(a|(?:b))*$ a{2,10}", "( [a *a a{3,2}"},
+	} {
+		schema := `{"type": "string", "format": "` + name + `"}`
+		g := mustSchema(t, schema)
+		for text := range strings.FieldsSeq(c.accept) {
+			assert.True(t, matches(t, g, `"`+text+`"`), "%s must accept %s", name, text)
+		}
+		for text := range strings.FieldsSeq(c.reject) {
+			assert.False(t, matches(t, g, `"`+text+`"`), "%s must reject %s", name, text)
+		}
+		validate, err := newOracle([]byte(schema))
+		require.NoError(t, err)
+		w := walker{t: t, name: name, random: rand.New(rand.NewPCG(3, 4)), wander: 40}
+		assert.Equal(t, 20**effort, validateWalks(w, g, validate, 20**effort), "walks that finished in %s", name)
+	}
+}
+
+func TestBoundsAgreeWithExactArithmetic(t *testing.T) {
+	var numerals []string
+	for _, magnitude := range strings.Fields("0 0.0 0.001 0.05 0.5 0.50 0.51 1 1.0 1.25 1.251 9 10 10.5 99 100 120 1200 " +
+		"1e-3 5e-2 5.0e-1 5.1E-01 1e0 1.25e0 1.05e1 1.2e+02 1.21e2 9e10 9e-10") {
+		if numerals = append(numerals, magnitude); strings.Trim(magnitude, "0.") != "" {
+			numerals = append(numerals, "-"+magnitude)
+		}
+	}
+	exact := func(numeral string) *big.Rat {
+		n, _ := new(big.Rat).SetString(numeral)
+		return n
+	}
+	for keyword, orders := range map[string][]int{
+		"minimum": {0, 1}, "maximum": {-1, 0}, "exclusiveMinimum": {1}, "exclusiveMaximum": {-1},
+	} {
+		for _, limit := range numerals {
+			g := mustSchema(t, fmt.Sprintf(`{%q: %s}`, keyword, limit))
+			for _, numeral := range numerals {
+				order := exact(numeral).Cmp(exact(limit))
+				want := order == orders[0] || order == orders[len(orders)-1]
+				require.Equal(t, want, matches(t, g, numeral), "%s under %s %s", numeral, keyword, limit)
+			}
+		}
+	}
+}
+
+func TestCountsOfAnySizeAreNotUnrolled(t *testing.T) {
+	items := mustSchema(t, `{"items": {"const": 0}, "minItems": 3000, "maxItems": 1000000000, "maxProperties": 1e30}`)
+	assert.False(t, matches(t, items, "["+strings.Repeat("0,", 2998)+"0]"))
+	assert.True(t, matches(t, items, "["+strings.Repeat("0,", 2999)+"0]"))
+
+	_, err := grammar.JSONSchema([]byte(`{"type": "string", "pattern": "^(ab)*$", "minLength": 1000000001, "maxLength": 1000000001}`))
+	assert.ErrorContains(t, err, "no JSON value satisfies")
+	mustSchema(t, `{"type": "string", "pattern": "^(ab)*$", "minLength": 1000000001, "maxLength": 1000000002}`)
+}
+
+func TestRefusalsNameTheKeywordAndItsPointer(t *testing.T) {
+	for schema, want := range map[string]string{
+		`{"properties": {"a/b": {"items": {"type": "object"}, "uniqueItems": true}}}`: `"uniqueItems" at "/properties/a~1b/uniqueItems"`,
+
+		`{"items": {"pattern": "(a)\\1"}}`:           `"pattern" at "/items/pattern"`,
+		`{"patternProperties": {"(": false}}`:        `"patternProperties" at "/patternProperties"`,
+		`{"anyOf": [{"$ref": "http://a/b.json"}]}`:   `"$ref" at "/anyOf/0/$ref": "http://a/b.json" is in another document`,
+		`{"$ref": "#/$defs/absent"}`:                 `"$ref" at "/$ref": there is nothing at`,
+		`{"$ref": "#"}`:                              `"$ref" at "/$ref": the schema refers to itself`,
+		`{"not": {"$ref": "#"}}`:                     `"not" at "/not": the schema refers to itself`,
+		`{"type": "text"}`:                           `"type" at "/type"`,
+		`{"minLength": -1}`:                          `"minLength" at "/minLength"`,
+		`{"minItems": 1e20}`:                         `"minItems" at "/minItems"`,
+		`{"multipleOf": 0}`:                          `"multipleOf" at "/multipleOf"`,
+		`{"multipleOf": 1234567}`:                    `"multipleOf" at "/multipleOf"`,
+		`{"minimum": 1e999999999}`:                   `"minimum" at "/minimum"`,
+		`{"properties": {"a": {"required": true}}}`:  `"required" at "/properties/a/required"`,
+		`{"properties": {"a": 1}}`:                   `"properties" at "/properties"`,
+		`{"anyOf": [{}], "unevaluatedItems": false}`: `"unevaluatedItems" at "/unevaluatedItems"`,
+
+		`{"$schema": "http://json-schema.org/draft-03/schema#"}`: `"$schema" at "/$schema"`,
+
+		`false`: "no JSON value satisfies it",
+		`{"type": "integer", "minimum": 1.2, "maximum": 1.8}`:                       "no JSON value satisfies it",
+		`{"type": "object", "required": ["a"], "properties": {"a": {"$ref": "#"}}}`: "no JSON value satisfies it",
+
+		`{"const": "\ud800"}`:   "half of a surrogate pair",
+		"{\"const\": \"\xff\"}": "not valid UTF-8",
+		`{"type": "null"} x`:    "not JSON",
+		`[]`:                    "expected an object",
+	} {
+		_, err := grammar.JSONSchema([]byte(schema))
+		assert.ErrorContains(t, err, want, schema)
+	}
+}
