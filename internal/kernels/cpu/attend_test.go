@@ -1,4 +1,4 @@
-//go:build amd64
+//go:build amd64 || arm64
 
 package cpu
 
@@ -103,7 +103,7 @@ func TestAttentionOfManySequences(t *testing.T) {
 // SiLU shows the vector exp at any argument, where a softmax shows only the negative ones.
 func TestSwiGLUOverAllFloats(t *testing.T) {
 	if !Supported() {
-		t.Skip("this processor lacks AVX2")
+		t.Skip("this processor lacks the vector instructions")
 	}
 	var x []float32
 	for bits := uint64(0); bits < 1<<32; bits += 8191 {

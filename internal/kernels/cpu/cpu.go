@@ -1,9 +1,8 @@
-//go:build amd64
+//go:build amd64 || arm64
 
 package cpu
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
 
@@ -29,7 +28,7 @@ type Backend struct {
 // New returns a back end that shares its work among so many threads; 0 means one for each processor that Go may use.
 func New(limits kernels.Limits, threads int) (*Backend, error) {
 	if !Supported() {
-		return nil, errors.New("the cpu device needs AVX2 and FMA, which this processor lacks; use the ref device")
+		return nil, fmt.Errorf("the cpu device needs %s, which this processor lacks; use the ref device", isas[len(isas)-1].name)
 	}
 	if threads < 0 || threads > maxThreads {
 		return nil, fmt.Errorf("the thread count is %d; use 1 to %d, or 0 for one on each processor", threads, maxThreads)

@@ -1,4 +1,4 @@
-//go:build amd64
+//go:build amd64 || arm64
 
 package cpu
 
@@ -22,9 +22,9 @@ func eachISA[T interface {
 	testing.TB
 	Run(string, func(T)) bool
 }](t T, test func(T, *isa)) {
-	for _, set := range []*isa{avx2, avx512} {
+	for _, set := range isas {
 		t.Run(set.name, func(t T) {
-			if !Supported() || set != avx2 && set != bestISA() {
+			if !set.supported {
 				t.Skipf("this processor lacks %s", set.name)
 			}
 			test(t, set)
@@ -130,7 +130,7 @@ func TestNew(t *testing.T) {
 	limits := kernels.Limits{Rows: 1, Outputs: 1, Sequences: 1, Context: 1}
 	be, err := New(limits, 0)
 	if !Supported() {
-		require.ErrorContains(t, err, "needs AVX2")
+		require.ErrorContains(t, err, "this processor lacks")
 		return
 	}
 	require.NoError(t, err)

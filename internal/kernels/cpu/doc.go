@@ -1,3 +1,3 @@
-// Package cpu is the back end for x86-64 processors: a pool of threads over generated AVX2 and AVX-512 assembly.
+// Package cpu is the back end for x86-64 and arm64: a pool of threads over generated AVX2, AVX-512 and NEON assembly.
 // It gives the same bits as package ref, at any thread count. docs/cpu.md explains the layouts and the kernels.
 package cpu

@@ -1,4 +1,4 @@
-//go:build amd64 && !linux
+//go:build (amd64 || arm64) && !linux
 
 package cpu
 

@@ -31,12 +31,16 @@ const (
 
 const tileLen = 64 // kernels.TileLen
 
+const (
+	attendSignature = "func(dst, q, scores *float32, keys, values, next *uint16, queries, count, dim int, scale float32)"
+	foldSignature   = "func(dst, next *float32, queries, dim int)"
+)
+
 // emitAttendTile emits ref.attendTile for up to a tile of queries at once, so that each key and value is widened once for
 // all of them. Lanes are keys for the scores, and dimensions for the output. Fused multiply-adds set the speed, or memory
 // if the queries are few, so the next tile is fetched meanwhile.
 func emitAttendTile(v isa, laneNumbers Mem) {
-	function("attendTile"+v.name,
-		"func(dst, q, scores *float32, keys, values, next *uint16, queries, count, dim int, scale float32)")
+	function("attendTile"+v.name, attendSignature)
 	next := pointer("next")
 	next.Index, next.Scale = param("dim"), 1 // from its keys to its values
 	IMUL3Q(U32(2*tileLen), next.Index, next.Index)
@@ -160,8 +164,7 @@ func sumWeights(queries int) {
 
 func emitFold() {
 	v := avx2
-	function("fold", "func(dst, next *float32, queries, dim int)",
-		"fold merges each query's next partial into its first, as ref.fold does.")
+	function("fold", foldSignature, "fold merges each query's next partial into its first, as ref.fold does.")
 	dst, next := pointer("dst"), pointer("next")
 	repeat(param("queries"), 1, func() {
 		keep, add, best := v.broadcast(dst.Offset(partialMax)), v.broadcast(next.Offset(partialMax)), v.vector()

@@ -1,6 +1,6 @@
 // Command gen writes the cpu back end's assembly. It is a module of its own, so that users never download avo.
 //
-// "gen NAME" runs the generator of that name, and writes ../NAME_amd64.s and its Go declarations, ../NAME_amd64.go.
+// "gen NAME" runs the generators of that name, and writes ../NAME_amd64.s, ../NAME_arm64.s and their Go declarations.
 // Run it through "go generate" in the parent directory.
 package main
 
@@ -37,7 +37,7 @@ func generate(name string) error {
 	}
 	generators[name]()
 	build.Generate()
-	return checkAVX2(base + ".s")
+	return errors.Join(checkAVX2(base+".s"), generateNEON(name))
 }
 
 var needsAVX512 = regexp.MustCompile(`\b([XY](1[6-9]|2\d|3[01])|[ZK]\d+)\b|Requires:.*AVX512`)

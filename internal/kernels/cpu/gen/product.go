@@ -30,6 +30,8 @@ const (
 	prefetchBytes = 2048 // how far ahead of its loads a panel is fetched
 )
 
+const productSignature = "func(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)"
+
 // A format is one type of weights. A row of them is a series of runs, and a run is a series of chunks and then a tail.
 type format struct {
 	name                  string
@@ -64,7 +66,7 @@ type kernel struct {
 type grid [][panels]reg.VecVirtual
 
 func emitProduct(v isa, f format) {
-	TEXT("product"+f.name+v.name, 0, "func(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)")
+	TEXT("product"+f.name+v.name, 0, productSignature)
 	Pragma("noescape")
 	k := &kernel{isa: v, format: f, yPanel: param("yPanel"), yStride: param("yStride"), xStride: GP64()}
 	k.mask = map[uint32]Op{}

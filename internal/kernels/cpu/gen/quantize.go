@@ -35,6 +35,14 @@ const (
 	superRecordBytes = 88
 )
 
+const quantizeSignature = "func(dst *byte, stride int, x *float32, n int)"
+
+// A block is zero if its largest magnitude is below the first of these, and a fault if above the second.
+const (
+	tinyBits          = (127 - 60) << 23
+	largestFiniteBits = 0xff<<23 - 1
+)
+
 // A quantizer is the state of one block while it is emitted. It uses AVX2 whichever products it serves.
 type quantizer struct {
 	target  isa
@@ -48,12 +56,8 @@ type quantizer struct {
 
 // emitQuantize emits ref.quantize. A token's records are stride bytes apart.
 func emitQuantize(name string, target isa, blockLen int, order Mem, write func(quantizer)) {
-	const (
-		tiny          = (127 - 60) << 23
-		largestFinite = 0xff<<23 - 1
-	)
 	v := avx2
-	function(name+target.name, "func(dst *byte, stride int, x *float32, n int)")
+	function(name+target.name, quantizeSignature)
 	q := quantizer{target: target, dst: pointer("dst"), stride: param("stride"), x: pointer("x"), order: v.load(order)}
 	signless, limit := v.load(v.bits(0x7fffffff)), v.load(v.float(127))
 	repeat(param("n"), blockLen, func() {
@@ -65,12 +69,12 @@ func emitQuantize(name string, target isa, blockLen int, order Mem, write func(q
 		}
 		v.reduce(VPMAXSD, largest)
 
-		q.scale, q.inverse, q.void = v.vector(), v.vector(), v.load(v.bits(tiny))
+		q.scale, q.inverse, q.void = v.vector(), v.vector(), v.load(v.bits(tinyBits))
 		fault := v.vector()
 		VDIVPS(limit, largest, q.scale)
 		VDIVPS(largest, limit, q.inverse)
 		VPCMPGTD(largest, q.void, q.void)
-		VPCMPGTD(v.bits(largestFinite), largest, fault)
+		VPCMPGTD(v.bits(largestFiniteBits), largest, fault)
 		VPANDN(q.scale, q.void, q.scale)
 		VPOR(fault, q.scale, q.scale) // all ones is a NaN
 		VPOR(fault, q.void, q.void)
