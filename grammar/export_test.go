@@ -22,3 +22,6 @@ func (g *Grammar) Forget() {
 
 // Steps returns the work of the latest call.
 func (g *Grammar) Steps() int { return maxMaskSteps - g.parser.Budget.Left }
+
+// Cached returns roughly the bytes in the parser's cache.
+func (g *Grammar) Cached() int { return g.parser.Size() }

@@ -78,27 +78,37 @@ func TestAModelThatLovesWhiteSpaceStillCloses(t *testing.T) {
 }
 
 func TestMaskWorkDependsNeitherOnMaxLengthNorOnPosition(t *testing.T) {
-	work := func(g *grammar.Grammar, before string) int {
+	// work returns the steps of a mask with nothing cached, and of the masks after one and two more characters.
+	work := func(g *grammar.Grammar, before string) (steps [3]int) {
 		m := g.NewMatcher(awkward.Vocabulary)
 		feed(t, m, before)
-		mustMask(t, m)
-		feed(t, m, "a")
-		mustMask(t, m)
-		return g.Steps()
+		for i := range steps {
+			mustMask(t, m)
+			steps[i] = g.Steps()
+			feed(t, m, "a")
+		}
+		return steps
 	}
-	inString := func(keywords string, length int) int {
+	inString := func(keywords string, length int) [3]int {
 		return work(mustSchema(t, `{"items": {"type": "string"`+keywords+`}}`), `["`+strings.Repeat("a", length))
 	}
 	base := inString("", 10)
-	require.Positive(t, base)
-	assert.Equal(t, base, inString("", 5000))
-	assert.Equal(t, base, inString(`, "maxLength": 500`, 10))
-	assert.Equal(t, base, inString(`, "maxLength": 500`, 497))
-	assert.Equal(t, base, inString(`, "maxLength": 6000`, 5000))
+	for _, steps := range [][3]int{
+		inString("", 5000),
+		inString(`, "maxLength": 500`, 10),
+		inString(`, "maxLength": 500`, 496),
+		inString(`, "maxLength": 6000`, 5000),
+	} {
+		assert.Equal(t, base[0], steps[0])
+		assert.Less(t, steps[2], base[0]/4)
+	}
 
-	rightRecursive, err := grammar.GBNF(`root ::= [a-z] root | "."`)
-	require.NoError(t, err)
-	assert.Equal(t, work(rightRecursive, "aaaaaaaaaa"), work(rightRecursive, strings.Repeat("a", 5000)))
+	rightRecursive := func(length int) [3]int {
+		g, err := grammar.GBNF(`root ::= [a-z] root | "."`)
+		require.NoError(t, err)
+		return work(g, strings.Repeat("a", length))
+	}
+	assert.Equal(t, rightRecursive(10), rightRecursive(5000))
 }
 
 func TestAVocabularyThatCannotGoOnIsAnError(t *testing.T) {
@@ -140,4 +150,10 @@ func TestAMaskInsideAStringAllocatesNothing(t *testing.T) {
 		_, _ = m.Mask()
 		_ = m.Accept('a')
 	}))
+}
+
+func TestAFullCacheStartsAfresh(t *testing.T) {
+	g := mustSchema(t, `{"type": "string", "maxLength": 400000}`) // each character makes a new state
+	assert.True(t, matches(t, g, `"`+strings.Repeat("a", 400_000)+`"`))
+	assert.Less(t, g.Cached(), 32<<20+1024)
 }

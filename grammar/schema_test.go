@@ -43,6 +43,7 @@ func TestSchemas(t *testing.T) {
 		{`{"type": "string", "pattern": "^(aa)*$", "minLength": 3, "maxLength": 5}`, `"aaaa"`, `"aa"  "aaa"  "aaaaaa"`},
 		{`{"type": "string", "pattern": "^[a-c]+(-[a-c]+)*$", "maxLength": 30}`, `"a-b"`, `"a-"`},
 		{`{"type": "string", "pattern": "^[^b]+$", "minLength": 4, "maxLength": 9}`, `"aaaa"`, `"aaa"`},
+		{`{"type": "string", "pattern": "^b?[^b]{1,45}$"}`, `"ba"`, `"b"`},
 		{`{"type": "string", "pattern": "^.{2,6}a$"}`, `"xxa"`, `"xa"  "xxxxxxxa"`},
 		{`{"type": "string", "minLength": 2, "maxLength": 2}`, `"🙂é"  "\ud83d\uDE42\n"`, `"🙂"  "\ud83d\ude42"  "abc"`},
 		{`{"type": "string", "minLength": 5, "maxLength": 14}`, `"abcde"`, `"abcd"`},

@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	maxLexemeSize  = 4096    // expressions in one lexeme, with rules and counts written out
-	maxLexemeSteps = 400_000 // to build its automaton
-	maxEmptyCount  = 1000    // repetitions of what may be empty, as the parser passes through them all at once
+	maxLexemeSize  = 16_384    // expressions in one lexeme, with rules and counts written out
+	maxLexemeSteps = 1_500_000 // to build its automaton
+	exprCost       = 64        // steps, for an expression that the parser gets
+	maxEmptyCount  = 1000      // repetitions of what may be empty, as the parser passes through them all at once
 )
 
 // Regex returns the network of a pattern's whole matches.
@@ -53,30 +54,32 @@ const nothingMatches = "no text matches it"
 // Network returns the network of an expression without anchors. Each part that is regular, and not too large, becomes
 // one lexeme, whose masks can be cached wherever it appears. The parser gets the rest.
 func Network(budget *refusal.Budget, root *automaton.Expr) *earley.Node {
-	b := &builder{budget: budget, facts: analyze(budget, root), edges: map[*automaton.Expr]earley.Edge{}}
+	b := &builder{budget: budget, spare: budget.Left / 2, facts: analyze(budget, root), edges: map[*automaton.Expr]earley.Edge{}}
 	if !b.facts[root].productive {
 		refusal.Raise(nothingMatches)
 	}
-	start := earley.NewNode(b.edge(root, earley.End))
+	start := b.sequence([]*automaton.Expr{root})
 	for len(b.pending) > 0 {
 		next := b.pending[0]
 		b.pending = b.pending[1:]
 		next()
 	}
-	return start
+	return earley.NewNode(start...)
 }
 
 type builder struct {
 	budget  *refusal.Budget
+	spare   int // steps that are left for lexemes of more than one character
 	facts   map[*automaton.Expr]*facts
-	edges   map[*automaton.Expr]earley.Edge // without their To
-	pending []func()                        // rules to build, in a queue so that long chains need no deep stack
+	edges   map[*automaton.Expr]earley.Edge
+	pending []func() // rules to build, in a queue so that long chains need no deep stack
 }
 
-// edge returns an edge that matches a productive expression.
-func (b *builder) edge(e *automaton.Expr, to *earley.Node) earley.Edge {
+// edge returns an edge, without its To, that matches a productive expression.
+func (b *builder) edge(e *automaton.Expr) earley.Edge {
 	edge, known := b.edges[e]
 	if !known {
+		b.budget.Spend(exprCost)
 		if edge.Read = b.lexeme(e, b.facts[e].size); edge.Read == nil {
 			var body []earley.Edge
 			edge.Call = earley.Lazy(func() []earley.Edge { return body })
@@ -84,7 +87,6 @@ func (b *builder) edge(e *automaton.Expr, to *earley.Node) earley.Edge {
 		}
 		b.edges[e] = edge
 	}
-	edge.To = to
 	return edge
 }
 
@@ -92,12 +94,12 @@ func (b *builder) edge(e *automaton.Expr, to *earley.Node) earley.Edge {
 func (b *builder) lexeme(e *automaton.Expr, size int) (l *lexeme.Lexeme) {
 	if e.Op == automaton.OpChars {
 		return lexeme.Text(automaton.Compile(b.budget, e))
-	} else if size > maxLexemeSize {
+	} else if size > maxLexemeSize || b.spare <= 0 {
 		return nil
 	}
 	trial := &refusal.Budget{Left: maxLexemeSteps}
 	_ = refusal.Catch(func() { l = lexeme.Text(automaton.Compile(trial, e)) }) // the parser can do without
-	b.budget.Spend(maxLexemeSteps - trial.Left)
+	b.spare -= maxLexemeSteps - trial.Left
 	return l
 }
 
@@ -108,37 +110,45 @@ func (b *builder) body(e *automaton.Expr) (edges []earley.Edge) {
 	case automaton.OpSequence:
 		return b.sequence(e.Parts)
 	}
-	for _, part := range e.Parts {
-		if b.facts[part].productive {
-			edges = append(edges, b.edge(part, earley.End))
-		}
+	parts := slices.DeleteFunc(slices.Clone(e.Parts), func(part *automaton.Expr) bool { return !b.facts[part].productive })
+	for _, edge := range b.joined(automaton.Choice, parts) {
+		edge.To = earley.End
+		edges = append(edges, edge)
 	}
 	return edges
 }
 
-// sequence joins neighbours into one lexeme where it can.
 func (b *builder) sequence(parts []*automaton.Expr) []earley.Edge {
+	next := earley.End
+	for _, edge := range slices.Backward(b.joined(automaton.Sequence, parts)) {
+		edge.To = next
+		next = earley.NewNode(edge)
+	}
+	return []earley.Edge{{To: next}}
+}
+
+// joined returns edges for the parts of a sequence or choice, with neighbours joined into one lexeme where they can be.
+func (b *builder) joined(join func(...*automaton.Expr) *automaton.Expr, parts []*automaton.Expr) (edges []earley.Edge) {
 	var runs [][]*automaton.Expr
-	size := maxLexemeSize + 1
+	size := tooLarge
 	for _, part := range parts {
 		if size += b.facts[part].size; size > maxLexemeSize {
 			runs, size = append(runs, nil), b.facts[part].size
 		}
 		runs[len(runs)-1] = append(runs[len(runs)-1], part)
 	}
-	next := earley.End
-	for _, run := range slices.Backward(runs) {
-		if len(run) > 1 && len(runs) > 1 {
-			if joined := b.lexeme(automaton.Sequence(run...), 0); joined != nil {
-				next = earley.NewNode(earley.Edge{Read: joined, To: next})
+	for _, run := range runs {
+		if len(run) > 1 && len(runs) > 1 { // a single run has been tried as a whole
+			if whole := b.lexeme(join(run...), 0); whole != nil {
+				edges = append(edges, earley.Edge{Read: whole})
 				continue
 			}
 		}
-		for _, part := range slices.Backward(run) {
-			next = earley.NewNode(b.edge(part, next))
+		for _, part := range run {
+			edges = append(edges, b.edge(part))
 		}
 	}
-	return []earley.Edge{{To: next}}
+	return edges
 }
 
 // repeat counts with nodes that are made as the text reaches them.
@@ -152,7 +162,7 @@ func (b *builder) repeat(e *automaton.Expr) []earley.Edge {
 			refusal.Raise("what may be empty is repeated up to %d times; the limit is %d, or use *", most, maxEmptyCount)
 		}
 	}
-	once := b.edge(part, nil)
+	once := b.edge(part)
 	var after func(count int) *earley.Node
 	after = func(count int) (node *earley.Node) {
 		if count == most {

@@ -120,3 +120,15 @@ func (l *Lexeme) Relax(s State, longest int) (free State, least, most int) {
 	}
 	return State{at: s.at, count: uncounted}, least, min(most, longest)
 }
+
+// Alike returns a function that maps a state to one that no text of up to depth bytes tells from it. That is often the
+// same one for many states.
+func (l *Lexeme) Alike(depth int) func(State) State {
+	alike := l.dfa.Alike(depth)
+	return func(s State) State {
+		if s.count == uncounted {
+			s.at = alike[s.at]
+		}
+		return s
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/constraint/earley"
+	"github.com/lockstep/lockstep/internal/constraint/lexeme"
 )
 
 // A Masker computes the masks of one parser over one vocabulary. Like its parser, it is not safe for concurrent use,
@@ -12,9 +13,13 @@ type Masker struct {
 	*Vocabulary
 	parser  *earley.Parser
 	scanner scanner
-	scans   map[scanKey]*scan
-	masks   map[*earley.State]Bits // those that took long
-	size    int
+
+	// The caches
+	scans, shortScans map[scanKey]*scan
+	slowScans         map[*lexeme.Lexeme]int
+	alike             map[*lexeme.Lexeme]func(lexeme.State) lexeme.State
+	masks             map[*earley.State]Bits // those that were slow
+	size              int
 
 	// While a thread's tokens are being added:
 	out         Bits
@@ -22,16 +27,17 @@ type Masker struct {
 	visited     int // trie nodes, by the parser
 }
 
-// worthKeeping is the number of trie nodes from which a mask is kept whole.
-const worthKeeping = 4096
-
 // NewMasker returns a masker with nothing cached.
 func NewMasker(p *earley.Parser, v *Vocabulary) *Masker {
 	return &Masker{
 		Vocabulary: v, parser: p, scanner: scanner{Vocabulary: v},
-		scans: map[scanKey]*scan{}, masks: map[*earley.State]Bits{},
+		scans: map[scanKey]*scan{}, shortScans: map[scanKey]*scan{}, masks: map[*earley.State]Bits{},
+		slowScans: map[*lexeme.Lexeme]int{}, alike: map[*lexeme.Lexeme]func(lexeme.State) lexeme.State{},
 	}
 }
+
+// slowWalk is the number of trie nodes from which it pays to cache more.
+func (m *Masker) slowWalk() int { return len(m.nodes) / 32 }
 
 // Size returns roughly how many bytes it has cached.
 func (m *Masker) Size() int { return m.size }
@@ -62,7 +68,7 @@ func (m *Masker) Fill(s *earley.State, out Bits) {
 			out.set(id)
 		}
 	}
-	if m.visited >= worthKeeping {
+	if m.visited >= m.slowWalk() {
 		m.masks[s] = slices.Clone(out)
 		m.size += 4 * len(out)
 	}
@@ -72,13 +78,12 @@ func (m *Masker) Fill(s *earley.State, out Bits) {
 func (m *Masker) addThread(t earley.Thread) {
 	key := scanKey{lexeme: t.Lexeme, exits: !t.Last()}
 	key.at, m.least, m.most = t.Lexeme.Relax(t.At, m.longest())
-	found := m.scans[key]
-	if found == nil {
-		found = m.scanner.scan(key)
-		m.scans[key] = found
-		m.size += found.size()
-		m.parser.Budget.Spend(m.scanner.visited)
+	for found := m.scan(key); found != nil; found = found.also {
+		m.addScan(t, found)
 	}
+}
+
+func (m *Masker) addScan(t earley.Thread, found *scan) {
 	m.parser.Budget.Spend(1 + len(found.few)/4 + len(found.many)/8)
 	for _, id := range found.few {
 		m.allow(id)

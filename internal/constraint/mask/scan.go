@@ -6,11 +6,15 @@ import (
 	"github.com/lockstep/lockstep/internal/constraint/lexeme"
 )
 
+// slowScans is how many slow scans a lexeme has before its states are compared.
+const slowScans = 2
+
 // A scan is what one state of a lexeme makes of the vocabulary, wherever in a grammar the lexeme is.
 type scan struct {
 	few   []int32 // the tokens that stay inside the lexeme, if they are few
 	many  Bits    // or else
 	exits []exit
+	also  *scan // if this is of the long tokens only, the scan of the short ones
 }
 
 // An exit is the trie nodes with one label whose parents finish the lexeme. What follows the lexeme decides on them.
@@ -23,6 +27,39 @@ type scanKey struct {
 	lexeme *lexeme.Lexeme
 	at     lexeme.State
 	exits  bool // false if nothing can follow the lexeme
+}
+
+// scan returns the scan of a key, from the cache if it can.
+func (m *Masker) scan(key scanKey) *scan {
+	if found := m.scans[key]; found != nil {
+		return found
+	}
+	var found *scan
+	if m.slowScans[key.lexeme] < slowScans {
+		found = m.newScan(key, m.parts[:])
+	} else { // the lexeme may well be counting, and then many of its states look the same to a short token
+		if m.alike[key.lexeme] == nil {
+			m.alike[key.lexeme] = key.lexeme.Alike(shortPiece)
+		}
+		shared := scanKey{key.lexeme, m.alike[key.lexeme](key.at), key.exits}
+		if m.shortScans[shared] == nil {
+			m.shortScans[shared] = m.newScan(shared, m.parts[:1])
+		}
+		found = m.newScan(key, m.parts[1:])
+		found.also = m.shortScans[shared]
+	}
+	m.scans[key] = found
+	return found
+}
+
+func (m *Masker) newScan(key scanKey, parts []part) *scan {
+	found := m.scanner.scan(key, parts)
+	if m.scanner.visited >= m.slowWalk() {
+		m.slowScans[key.lexeme]++
+	}
+	m.size += found.size()
+	m.parser.Budget.Spend(m.scanner.visited)
+	return found
 }
 
 func (s *scan) size() int {
@@ -43,22 +80,24 @@ type scanner struct {
 	beyond  []int32
 }
 
-func (s *scanner) scan(key scanKey) *scan {
+func (s *scanner) scan(key scanKey, parts []part) *scan {
 	s.scanKey, s.visited, s.inside, s.beyond = key, 0, s.inside[:0], s.beyond[:0]
 	run := key.lexeme.PlainRun(key.at, s.longest(), key.exits)
-	s.settled = run
-	s.walk(s.nodes[s.plainRoot], key.at)
-	s.settled = -1
-	s.walk(s.nodes[s.otherRoot], key.at)
+	for _, p := range parts {
+		s.settled = run
+		s.walk(p.plainRoot, key.at)
+		s.settled = -1
+		s.walk(p.otherRoot, key.at)
+	}
 
 	result := &scan{exits: s.groupExits()}
-	if run == 0 && len(s.inside) < len(s.plain)/4 {
+	if run == 0 && len(s.inside) < len(s.closers)/4 {
 		result.few = slices.Clone(s.inside)
 		return result
 	}
 	result.many = s.NewBits()
 	for i, word := range s.upTo[run] {
-		result.many[i] = word & s.plain[i]
+		result.many[i] = word & (parts[0].plain[i] | parts[len(parts)-1].plain[i])
 	}
 	for _, id := range s.inside {
 		result.many.set(id)

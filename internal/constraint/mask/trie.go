@@ -27,12 +27,12 @@ const noToken = -1
 type twin struct{ id, original int32 }
 
 // addTrie returns the root of a new trie of some tokens.
-func (v *Vocabulary) addTrie(ids []int32) int32 {
+func (v *Vocabulary) addTrie(ids []int32) node {
 	slices.SortFunc(ids, func(a, b int32) int { return cmp.Or(bytes.Compare(v.pieces[a], v.pieces[b]), int(a-b)) })
 	root := int32(len(v.nodes))
 	v.labels, v.nodes = append(v.labels, 0), append(v.nodes, node{})
 	v.fill(root, ids, 0)
-	return root
+	return v.nodes[root]
 }
 
 // fill builds a node from the sorted tokens that share its depth bytes.

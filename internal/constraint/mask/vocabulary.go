@@ -19,15 +19,23 @@ func (b Bits) set(id int32)      { b[id>>5] |= 1 << (id & 31) }
 func (b Bits) unset(id int32)    { b[id>>5] &^= 1 << (id & 31) }
 func (b Bits) has(id int32) bool { return b[id>>5]>>(id&31)&1 != 0 }
 
+// shortPiece is how far a scan of the first part of a vocabulary looks ahead.
+const shortPiece = 16
+
+// A part is some of the tokens. The plain ones have a trie of their own, which most masks need not walk.
+type part struct {
+	plainRoot, otherRoot node
+	plain                Bits
+}
+
 // A Vocabulary never changes, so any number of grammars may share it.
 type Vocabulary struct {
 	pieces [][]byte // empty for the tokens that are not text
 	ends   []int32
 
 	trie
-	plainRoot, otherRoot int32 // plain tokens have a trie of their own, which most masks need not walk
+	parts [2]part // the tokens of up to shortPiece bytes, and the few longer ones
 
-	plain     Bits
 	spans     []uint16 // [tokens] lexeme.Span of each
 	closers   Bits     // the tokens that close a JSON string
 	reopeners []int32  // the tokens for which lexeme.Reopens holds
@@ -50,8 +58,7 @@ func NewVocabulary(pieces [][]byte, ends []int32) (*Vocabulary, error) {
 		}
 		v.pieces[id] = nil
 	}
-	v.plain, v.closers = v.NewBits(), v.NewBits()
-	var plain, other []int32
+	v.closers = v.NewBits()
 	for i, piece := range v.pieces {
 		id := int32(i)
 		span, closes := lexeme.Span(piece)
@@ -61,20 +68,31 @@ func NewVocabulary(pieces [][]byte, ends []int32) (*Vocabulary, error) {
 		if lexeme.Reopens(piece) {
 			v.reopeners = append(v.reopeners, id)
 		}
-		if len(piece) > 0 && lexeme.IsPlain(piece) {
-			v.plain.set(id)
-			plain = append(plain, id)
-		} else if len(piece) > 0 {
-			other = append(other, id)
-		}
 	}
-	v.plainRoot, v.otherRoot = v.addTrie(plain), v.addTrie(other)
+	v.parts = [2]part{v.addPart(1, shortPiece), v.addPart(shortPiece+1, maxPiece)}
 	v.indexSpans()
 	return v, nil
 }
 
+// addPart indexes the tokens that have from least to most bytes.
+func (v *Vocabulary) addPart(least, most int) part {
+	bits := v.NewBits()
+	var plain, other []int32
+	for id, piece := range v.pieces {
+		switch {
+		case len(piece) < least || len(piece) > most:
+		case lexeme.IsPlain(piece):
+			bits.set(int32(id))
+			plain = append(plain, int32(id))
+		default:
+			other = append(other, int32(id))
+		}
+	}
+	return part{v.addTrie(plain), v.addTrie(other), bits}
+}
+
 func (v *Vocabulary) indexSpans() {
-	v.upTo = make([]Bits, max(v.nodes[v.plainRoot].longest, v.nodes[v.otherRoot].longest)+1)
+	v.upTo = make([]Bits, 1+slices.Max(append([]uint16{0}, v.spans...)))
 	v.upTo[0] = v.NewBits()
 	for id, span := range v.spans {
 		if v.upTo[span] == nil {

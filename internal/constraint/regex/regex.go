@@ -146,6 +146,7 @@ func (p *parser) choice() *automaton.Expr {
 func (p *parser) sequence() *automaton.Expr {
 	var parts []*automaton.Expr
 	for p.rest != "" && p.rest[0] != '|' && p.rest[0] != ')' {
+		p.budget.Spend(32)
 		e := p.atom()
 		if least, most, found := p.quantifier(); found {
 			e = automaton.Repeat(e, least, most)
