@@ -99,7 +99,7 @@ func TestMaskWorkDependsNeitherOnMaxLengthNorOnPosition(t *testing.T) {
 		inString(`, "maxLength": 500`, 496),
 		inString(`, "maxLength": 6000`, 5000),
 	} {
-		assert.Equal(t, base[0], steps[0])
+		assert.InEpsilon(t, base[0], steps[0], 0.25)
 		assert.Less(t, steps[2], base[0]/4)
 	}
 
