@@ -7,6 +7,7 @@ import (
 	"runtime"
 
 	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/tensor"
 )
 
 // maxThreads bounds the scratch space that a mistyped thread count can ask for.
@@ -23,6 +24,8 @@ type Backend struct {
 	input     input
 	product   product
 	attention attention
+
+	embedding embedding
 }
 
 // New returns a back end that shares its work among so many threads; 0 means one for each processor that Go may use.
@@ -44,6 +47,7 @@ func newBackend(limits kernels.Limits, threads int, set *isa) *Backend {
 	be.input = input{isa: set, scratch: make([]normScratch, threads)}
 	be.product = product{in: &be.input, scratch: aligned[productScratch](threads)}
 	be.attention = newAttention(set, limits, threads)
+	be.embedding.moves = map[tensor.Type][]move{}
 	return be
 }
 

@@ -2,12 +2,79 @@
 
 package cpu
 
-import "github.com/lockstep/lockstep/internal/kernels"
+import (
+	"bytes"
+	"math/bits"
 
-// Embed implements [kernels.Operations]. It reads the file's rows, which are contiguous where a panel's are not.
-func (*Backend) Embed(b *kernels.Batch, x kernels.Buffer, table kernels.Matrix) {
-	t := &table.(*matrix).source
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/tensor"
+)
+
+// Embed implements [kernels.Operations]. It rebuilds each row's bytes from its panel, so that the file is never read
+// again: the system maps whole megabytes around a row, and a long prompt would bring all of the table back into memory.
+func (be *Backend) Embed(b *kernels.Batch, x kernels.Buffer, table kernels.Matrix) {
+	m, lanes := table.(*matrix), be.isa.lanes
+	stored, size := be.embedding.row[:m.panelBytes/lanes], m.typ.BlockBytes()
+	moves := be.embedding.moves[m.typ]
 	for i, r := range b.Rows {
-		t.Type.Decode(row(x, i), t.Row(int(r.Token)))
+		panel, lane := m.panels[int(r.Token)/lanes*m.panelBytes:], int(r.Token)%lanes
+		clear(stored)
+		for at := 0; at < len(stored); at += size {
+			block, from := stored[at:], panel[at*lanes:]
+			for _, mv := range moves {
+				block[mv.to] |= bits.RotateLeft8(from[mv.from+lane*mv.laneStep], mv.rotation) & mv.mask
+			}
+		}
+		m.typ.Decode(row(x, i), stored)
 	}
+}
+
+// embedding is what Embed needs for the matrices so far.
+type embedding struct {
+	row   []byte
+	moves map[tensor.Type][]move
+}
+
+func (e *embedding) reserve(t tensor.Tensor, lanes int) {
+	if n := t.Type.Bytes(t.Cols()); len(e.row) < n {
+		e.row = make([]byte, n)
+	}
+	if e.moves[t.Type] == nil {
+		e.moves[t.Type] = findMoves(t.Type, lanes)
+	}
+}
+
+// A move takes some bits from a byte of a panel back to their byte in the file's block.
+type move struct {
+	from, laneStep int // the byte for the first row, and the distance to the next row's
+	to, rotation   int
+	mask           byte
+}
+
+// findMoves inverts repacking, which only moves bits, by sending each bit of a block through it alone.
+func findMoves(t tensor.Type, lanes int) (moves []move) {
+	block, panel := make([]byte, t.BlockBytes()), make([]byte, 2*t.BlockBytes())
+	follow := func(lanes, lane int) (at, bit int) {
+		clear(panel)
+		(&rowWriter{panel: panel, lanes: lanes, lane: lane}).row(t, block)
+		rest := bytes.TrimLeft(panel, "\x00")
+		return len(panel) - len(rest), bits.TrailingZeros8(rest[0])
+	}
+	for to := range block {
+		for bit := range 8 {
+			block[to] = 1 << bit
+			// A byte's place is linear in the number of lanes, and in its row's lane.
+			alone, landed := follow(1, 0)
+			first, _ := follow(2, 0)
+			second, _ := follow(2, 1)
+			mv := move{alone + (lanes-1)*(first-alone), second - first, to, bit - landed, block[to]}
+			if n := len(moves) - 1; n >= 0 && moves[n].from == mv.from && moves[n].to == to && moves[n].rotation == mv.rotation {
+				moves[n].mask |= mv.mask
+			} else {
+				moves = append(moves, mv)
+			}
+		}
+		block[to] = 0
+	}
+	return moves
 }

@@ -52,6 +52,24 @@ func TestProductsPastAnItem(t *testing.T) {
 	t.Run("tokens", func(t *testing.T) { requireSameProducts(t, tensor.Q8_0, 65, 32, itemTokens, 8*itemTokens+1) })
 }
 
+func TestEmbedRebuildsEveryRow(t *testing.T) {
+	const rows, cols = 37, 512
+	b := batchOf(rows)
+	for i := range b.Rows {
+		b.Rows[i].Token = int32(i)
+	}
+	eachISA(t, func(t *testing.T, set *isa) {
+		s := newStage(t, newBackend(kernels.Limits{Rows: rows}, 1, set))
+		for _, typ := range tensor.Supported {
+			table, x := tensor.Random(typ, rows, cols, s.rng, 0.1), s.randomBuffer(rows, cols)
+			want, m := table.Floats(), s.matrix(table)
+			clear(table.Data) // the file's pages are gone
+			s.Embed(b, x, m)
+			requireSameBits(t, want, s.read(x, rows), typ.String())
+		}
+	})
+}
+
 // The AVX2 kernels sum in 16 bits. Each type's least and greatest weights, times activations of 127, go nearest the edge.
 func TestSumsDoNotSaturate(t *testing.T) {
 	const cols = 512

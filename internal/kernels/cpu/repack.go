@@ -16,7 +16,7 @@ import (
 // It takes the same bytes as the file does, but for rows of zeros that fill up the last pair of panels.
 type matrix struct {
 	kernels.Shape
-	source     tensor.Tensor // only Embed reads it
+	typ        tensor.Type
 	panels     []byte
 	panelBytes int
 	pairs      int // of panels
@@ -24,7 +24,7 @@ type matrix struct {
 	kernel     productKernel
 }
 
-// NewMatrix implements [kernels.Allocator].
+// NewMatrix implements [kernels.Allocator]. It keeps nothing of t.Data.
 func (be *Backend) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
 	kernel, ok := be.isa.products[t.Type]
 	if !ok {
@@ -32,7 +32,7 @@ func (be *Backend) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
 	}
 	lanes := be.isa.lanes
 	m := &matrix{
-		Shape: kernels.NewShape(t.Rows(), t.Cols()), source: t, form: formFor(t.Type), kernel: kernel,
+		Shape: kernels.NewShape(t.Rows(), t.Cols()), typ: t.Type, form: formFor(t.Type), kernel: kernel,
 		panelBytes: lanes * t.Type.Bytes(t.Cols()), pairs: ceilDiv(t.Rows(), 2*lanes),
 	}
 	var err error
@@ -41,13 +41,15 @@ func (be *Backend) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
 	}
 	// Threads that touch a fresh huge page together each clear one, so their shares are large.
 	items := min(m.pairs, max(be.pool.threads, len(m.panels)/(4*hugePageBytes)))
-	be.pool.run(&repacking{m, lanes, items}, items)
+	be.pool.run(&repacking{m, t, lanes, items}, items)
 	be.input.reserve(m.form, be.limits.Rows, t.Cols())
+	be.embedding.reserve(t, lanes)
 	return m, nil
 }
 
 type repacking struct {
 	*matrix
+	source       tensor.Tensor
 	lanes, items int
 }
 
