@@ -48,7 +48,7 @@ var _ kernels.Backend = (*Backend)(nil)
 
 // Open returns a back end on one of d's GPUs. Several may be open at once.
 func Open(d driver.Driver, limits kernels.Limits, options Options) (*Backend, error) {
-	if err := checkTuning(options.Tuning); err != nil {
+	if err := CheckTuning(options.Tuning); err != nil {
 		return nil, err
 	}
 	dev, err := openDevice(d, options.Ordinal)

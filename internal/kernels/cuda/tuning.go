@@ -26,7 +26,8 @@ func Tunables() []Tunable {
 	return slices.SortedFunc(slices.Values(tunables), func(a, b Tunable) int { return strings.Compare(a.Name, b.Name) })
 }
 
-func checkTuning(tuning map[string]int) error {
+// CheckTuning refuses a name that is not among [Tunables], and a value that is not among its candidates.
+func CheckTuning(tuning map[string]int) error {
 	var names []string
 	for _, t := range Tunables() {
 		if value, ok := tuning[t.Name]; ok && !slices.Contains(t.Candidates, value) {

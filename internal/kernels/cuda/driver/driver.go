@@ -6,18 +6,26 @@
 // call that waits for it.
 package driver
 
-// Handles of the driver's objects. Zero is never a valid handle.
-//
-//revive:disable-next-line:exported One comment serves them all.
-type (
-	Context   uintptr // CUcontext
-	Module    uintptr // CUmodule
-	Function  uintptr // CUfunction
-	Stream    uintptr // CUstream
-	Event     uintptr // CUevent
-	Graph     uintptr // CUgraph
-	GraphExec uintptr // CUgraphExec
-)
+// Context is a CUcontext. Like the handles below, it is never zero.
+type Context uintptr
+
+// Module is a CUmodule.
+type Module uintptr
+
+// Function is a CUfunction.
+type Function uintptr
+
+// Stream is a CUstream.
+type Stream uintptr
+
+// Event is a CUevent.
+type Event uintptr
+
+// Graph is a CUgraph.
+type Graph uintptr
+
+// GraphExec is a CUgraphExec.
+type GraphExec uintptr
 
 // Ptr is an address in device memory (CUdeviceptr).
 type Ptr uint64
