@@ -54,11 +54,17 @@ type repacking struct {
 }
 
 func (r *repacking) do(_, item int) {
-	t := r.source
+	t, rowBytes := r.source, r.panelBytes/r.lanes
 	first, end := share(r.pairs, r.items, item)
-	for i := first * 2 * r.lanes; i < min(end*2*r.lanes, t.Rows()); i++ {
-		w := rowWriter{panel: r.panels[i/r.lanes*r.panelBytes:][:r.panelBytes], lanes: r.lanes, lane: i % r.lanes}
-		w.row(t.Type, t.Row(i))
+	step := roundUp(256, t.Type.BlockBytes()) // so little of each row that the panel's part stays in the fastest cache
+	for panel := 2 * first; panel < 2*end; panel++ {
+		w := rowWriter{panel: r.panels[panel*r.panelBytes:][:r.panelBytes], lanes: r.lanes}
+		for at := 0; at < rowBytes; at += step {
+			for lane := range min(r.lanes, r.Rows()-panel*r.lanes) {
+				w.lane, w.at = lane, at*r.lanes
+				w.row(t.Type, t.Data[(panel*r.lanes+lane)*rowBytes:][at:min(at+step, rowBytes)])
+			}
+		}
 	}
 }
 
