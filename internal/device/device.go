@@ -21,12 +21,27 @@ import (
 // MaxThreads bounds [Options.Threads].
 const MaxThreads = 1024
 
+var errTuning = errors.New("only a GPU, or its emulator, has launch choices to tune")
+
 // Options are the settings that only some devices use.
 type Options struct {
-	Threads  int              // for the CPU; 0 uses every processor that the program may
-	NoGraphs bool             // for CUDA
-	Needs    kerneltest.Needs // what a GPU must get right before it is trusted
-	Warn     func(string)     // told when the device is not the one that was hoped for; may be nil
+	Threads int // for the CPU; 0 uses every processor that the program may
+
+	Invariant         bool // keeps a GPU from its float tensor cores
+	NoGraphs          bool
+	NoDependentLaunch bool
+	Tuning            map[string]int // see [cuda.Tunables]
+
+	Needs       kerneltest.Needs // what a GPU must get right before it is trusted
+	NoSelfCheck bool             // trusts it anyway, so that a faulty one can be examined
+
+	Warn func(string) // told when the device is not the one that was hoped for; may be nil
+}
+
+func (o Options) cuda() cuda.Options {
+	return cuda.Options{
+		NoGraphs: o.NoGraphs, NoDependentLaunch: o.NoDependentLaunch, FloatTensorCores: !o.Invariant, Tuning: o.Tuning,
+	}
 }
 
 func (o Options) warnf(format string, args ...any) {
@@ -78,9 +93,14 @@ func Open(name string, limits kernels.Limits, o Options) (kernels.Backend, error
 	}
 	switch kind {
 	case "ref":
+		if len(o.Tuning) > 0 {
+			return nil, errTuning
+		}
 		return ref.New(limits), nil
 	case "emu":
-		return orNil(cuda.Open(emu.New(emu.Options{}), limits, cuda.Options{Name: "emu", NoGraphs: o.NoGraphs}))
+		options := o.cuda()
+		options.Name = "emu"
+		return orNil(cuda.Open(emu.New(emu.Options{}), limits, options))
 	case "cpu":
 		return openCPU(limits, o)
 	}
@@ -95,8 +115,11 @@ func Open(name string, limits kernels.Limits, o Options) (kernels.Backend, error
 }
 
 func openCPU(limits kernels.Limits, o Options) (kernels.Backend, error) {
+	if len(o.Tuning) > 0 {
+		return nil, errTuning
+	}
 	if !cpu.Supported() {
-		o.warnf("the fast CPU kernels need AVX2, which this processor lacks; using ref, which is slow and has one thread")
+		o.warnf("this processor lacks the vector instructions of the fast kernels; using ref, which is slow and has one thread")
 		return ref.New(limits), nil
 	}
 	return orNil(cpu.New(limits, o.Threads))

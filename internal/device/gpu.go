@@ -13,20 +13,34 @@ import (
 // loadDriver is a variable so that tests can put a faulty GPU behind it.
 var loadDriver = driver.Load
 
-// openGPU returns a GPU that has just computed the same bits as ref, with graphs if it can and without them if it must.
+// openGPU returns a GPU that has just computed what ref does. If it fails to, the features that lean hardest on the driver
+// and the hardware are turned off, one after another, until it succeeds.
 func openGPU(ordinal int, limits kernels.Limits, o Options) (kernels.Backend, error) {
 	d, err := loadDriver()
 	if err != nil {
 		return nil, err
 	}
-	options := cuda.Options{Ordinal: ordinal, NoGraphs: o.NoGraphs}
-	be, err := openChecked(d, limits, options, o.Needs)
-	if errors.Is(err, errSelfCheck) && !options.NoGraphs {
-		o.warnf("%v; trying again without CUDA graphs", err)
-		options.NoGraphs = true
-		return openChecked(d, limits, options, o.Needs)
+	options := o.cuda()
+	if options.Ordinal = ordinal; o.NoSelfCheck {
+		return orNil(cuda.Open(d, limits, options))
 	}
-	return be, err
+	for {
+		be, err := openChecked(d, limits, options, o.Needs)
+		var without string
+		switch {
+		case !errors.Is(err, errSelfCheck):
+			return be, err
+		case !options.NoDependentLaunch:
+			options.NoDependentLaunch, without = true, "dependent launch"
+		case !options.NoGraphs:
+			options.NoGraphs, without = true, "CUDA graphs"
+		case options.FloatTensorCores:
+			options.FloatTensorCores, without = false, "float tensor cores"
+		default:
+			return nil, fmt.Errorf("%w; `generate selftest --device cuda` tells more", err)
+		}
+		o.warnf("%v; trying again without %s", err, without)
+	}
 }
 
 var errSelfCheck = errors.New("the GPU failed its self-check")
@@ -38,6 +52,7 @@ func openChecked(d driver.Driver, limits kernels.Limits, o cuda.Options, needs k
 	if err != nil {
 		return nil, err
 	}
+	needs.Approximate = o.FloatTensorCores
 	if err := kerneltest.Probe(open, needs); err != nil {
 		_ = be.Close() // after a fault, closing can only repeat it
 		return nil, fmt.Errorf("%w: %w", errSelfCheck, err)

@@ -25,10 +25,13 @@ const (
 
 // Options say where a model runs and how much it may be asked at once. Zero means the default.
 type Options struct {
-	Device   string
-	Threads  int
-	NoGraphs bool
-	Warn     func(string)
+	Device                      string
+	Threads                     int
+	Invariant                   bool
+	NoGraphs, NoDependentLaunch bool
+	Tuning                      map[string]int
+	Progress                    func(done, total int64) // told how many bytes of the weights are on the device; may be nil
+	Warn                        func(string)
 
 	Context  int // tokens in a sequence
 	Chunk    int // prompt rows in a step
@@ -85,14 +88,15 @@ func (m *Model) Load(o Options) (*Instance, error) {
 
 	var err error
 	in.Backend, err = device.Open(o.Device, in.Limits, device.Options{
-		Threads: o.Threads, NoGraphs: o.NoGraphs, Warn: o.Warn,
+		Threads: o.Threads, Invariant: o.Invariant, Warn: o.Warn,
+		NoGraphs: o.NoGraphs, NoDependentLaunch: o.NoDependentLaunch, Tuning: o.Tuning,
 		Needs: kerneltest.Needs{Types: w.Types(), Heads: w.Heads, Layout: w.KV},
 	})
 	if err != nil {
 		return nil, err
 	}
 	if in.Pages, err = m.countPages(in, o.KVTokens); err == nil {
-		in.Model, err = w.Load(in.Backend, in.Limits, in.Pages)
+		in.Model, err = w.Load(in.Backend, in.Limits, in.Pages, o.Progress)
 	}
 	if err != nil {
 		_ = in.Backend.Close() // a device that has failed can only repeat its error

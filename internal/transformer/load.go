@@ -6,9 +6,12 @@ import (
 )
 
 // Load puts the weights on a back end that was opened with these limits, with a KV cache of so many pages.
-// The file must stay open for as long as the model is used.
-func (w *Weights) Load(be kernels.Backend, limits kernels.Limits, pages int) (*Model, error) {
-	l := &loader{Weights: w, be: be}
+// The file must stay open for as long as the model is used. If progress is not nil, it is told of each matrix.
+func (w *Weights) Load(be kernels.Backend, limits kernels.Limits, pages int, progress func(done, total int64)) (*Model, error) {
+	if progress == nil {
+		progress = func(int64, int64) {}
+	}
+	l := &loader{Weights: w, be: be, progress: progress, total: int64(w.Bytes())}
 	dim := w.KV.HeadDim
 	m := &Model{
 		ops:       be,
@@ -46,6 +49,7 @@ func (w *Weights) Load(be kernels.Backend, limits kernels.Limits, pages int) (*M
 		return nil, l.err
 	}
 	m.program = be.Compile(m.forward)
+	l.progress(l.total, l.total)
 	return m, nil
 }
 
@@ -54,6 +58,9 @@ type loader struct {
 	*Weights
 	be  kernels.Backend
 	err error
+
+	progress    func(done, total int64)
+	done, total int64 // bytes
 }
 
 func (l *loader) matrix(name string) (m kernels.Matrix) {
@@ -61,6 +68,8 @@ func (l *loader) matrix(name string) (m kernels.Matrix) {
 		t, _ := l.file.Tensor(name)
 		m, l.err = l.be.NewMatrix(t)
 		l.file.Evict(t) // the back end's copy replaces the mapped one
+		l.done += int64(len(t.Data))
+		l.progress(l.done, l.total)
 	}
 	return m
 }

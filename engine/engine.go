@@ -1,0 +1,164 @@
+// Package engine generates text from a GGUF model, on a GPU if there is one and otherwise on the CPU.
+//
+// [Open] a model, turn text into a prompt with [Engine.Encode] or [Engine.EncodeChat], and call [Engine.Generate].
+// An Engine is safe for concurrent use: calls that overlap are batched into the same steps, and prompts that start alike
+// share their work.
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+
+	"github.com/lockstep/lockstep/internal/gguf"
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/tokenizer/chat"
+	"github.com/lockstep/lockstep/sampler"
+)
+
+// Demo, given to [Open] in place of a path, names a tiny model that is built into the program.
+const Demo = model.Demo
+
+const (
+	defaultBatch    = 8
+	chatTemplateKey = "tokenizer.chat_template"
+)
+
+// ErrClosed is the error of a request that [Engine.Close] ended, or that came after it.
+var ErrClosed = errors.New("the engine is closed")
+
+// Options say where and how a model runs. The zero value suits most uses.
+type Options struct {
+	// Device is "auto" (the default), "cuda", "cuda:N", "cpu", "ref" (the plain reference) or "emu" (the GPU emulator).
+	Device string
+	// Threads is how many the CPU device uses. By default it is GOMAXPROCS.
+	Threads int
+	// NoGraphs makes a GPU launch kernels one by one, rather than replay them as a CUDA graph.
+	NoGraphs bool
+	// NoDependentLaunch keeps a Hopper GPU from starting each kernel before the one ahead of it has ended.
+	NoDependentLaunch bool
+
+	// Context bounds a prompt and its completion together, in tokens. By default it is the model's, up to 8,192.
+	Context int
+	// Chunk is how many prompt tokens go into a step, 256 by default.
+	Chunk int
+	// Batch is how many requests run at once, 8 by default. Others wait their turn.
+	Batch int
+	// KVTokens is the size of the KV cache that they share. By default it is Batch contexts, or fewer if memory is short.
+	KVTokens int
+
+	// Invariant promises that a request's logits and tokens have the same bits whatever else is in the batch, and whatever
+	// the options above are. Without it, a GPU is free to use faster arithmetic that keeps no such promise.
+	Invariant bool
+
+	// Warn, if set, is told of anything that a user should know but that is no error, such as a fall back to the CPU.
+	Warn func(message string)
+	// Progress, if set, is told during Open how many bytes of the weights are on the device.
+	Progress func(done, total int64)
+}
+
+// Info describes an open engine.
+type Info struct {
+	Device     string // the one in use: never "auto"
+	Context    int
+	Vocab      int
+	Chat       bool // whether the model has a chat template
+	Invariant  bool
+	Arithmetic int // the version of the invariant arithmetic: equal versions give equal bits
+}
+
+// Engine is a model on a device.
+type Engine struct {
+	model      *model.Model
+	template   func() (*chat.Template, error) // parsed on first use, so that a broken one does not stop raw prompts
+	vocabulary func() (*constraintVocabulary, error)
+	defaults   sampler.Config
+	info       Info
+	warn       func(string)
+	scheduler  *scheduler
+	close      func() error
+}
+
+// Open loads the GGUF file at path. The file must not change until Close.
+func Open(path string, o Options) (*Engine, error) {
+	e, err := load(path, o)
+	if err != nil {
+		return nil, err
+	}
+	go e.scheduler.run()
+	return e, nil
+}
+
+// load is Open, short of starting the scheduler.
+func load(path string, o Options) (_ *Engine, err error) {
+	m, err := model.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer closeIfFailed(&err, m.File.Close)
+	e := &Engine{model: m, warn: o.Warn}
+	if e.warn == nil {
+		e.warn = func(string) {}
+	}
+	e.template = sync.OnceValues(func() (*chat.Template, error) { return chat.New(m.File.Metadata, m.Tokenizer) })
+	e.vocabulary = sync.OnceValues(func() (*constraintVocabulary, error) { return newConstraintVocabulary(m) })
+	e.defaults = e.readDefaults(m.File.Metadata)
+
+	in, err := m.Load(model.Options{
+		Device: o.Device, Threads: o.Threads, NoGraphs: o.NoGraphs, NoDependentLaunch: o.NoDependentLaunch,
+		Invariant: o.Invariant, Warn: o.Warn, Progress: o.Progress,
+		Context: o.Context, Chunk: o.Chunk, Batch: cmp.Or(o.Batch, defaultBatch), KVTokens: o.KVTokens,
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer closeIfFailed(&err, in.Backend.Close)
+	if e.scheduler, err = newScheduler(in, m.Tokenizer); err != nil {
+		return nil, err
+	}
+	e.info = Info{
+		Device: in.Backend.Name(), Context: in.Limits.Context, Vocab: m.Weights.Vocab,
+		Chat: m.File.Metadata.Has(chatTemplateKey), Invariant: o.Invariant, Arithmetic: kernels.Arithmetic,
+	}
+	e.close = sync.OnceValue(func() error {
+		e.scheduler.stop()
+		return errors.Join(in.Backend.Close(), m.File.Close())
+	})
+	return e, nil
+}
+
+func closeIfFailed(err *error, release func() error) {
+	if *err != nil {
+		_ = release() // the first error is the one that explains
+	}
+}
+
+// Close ends every request with [ErrClosed], and frees the model. Closing again is harmless.
+func (e *Engine) Close() error { return e.close() }
+
+// Info describes the engine.
+func (e *Engine) Info() Info { return e.info }
+
+// Defaults returns [sampler.Defaults], with any settings that the model's file recommends in place of its own.
+func (e *Engine) Defaults() sampler.Config { return e.defaults }
+
+func (e *Engine) readDefaults(md gguf.Metadata) sampler.Config {
+	c, f := sampler.Defaults(), md.Fields()
+	for key, setting := range map[string]*float64{
+		"temp": &c.Temperature, "top_p": &c.TopP, "min_p": &c.MinP, "penalty_repeat": &c.RepeatPenalty,
+	} {
+		// The file holds float32, and its 0.9 must mean what a user's 0.9 does.
+		shortest := strconv.FormatFloat(f.Float("general.sampling."+key, *setting), 'g', -1, 32)
+		*setting, _ = strconv.ParseFloat(shortest, 64) // it parses all that FormatFloat writes
+	}
+	c.TopK = max(0, f.Int("general.sampling.top_k", c.TopK))
+	c.RepeatLastN = f.Int("general.sampling.penalty_last_n", c.RepeatLastN)
+	if err := cmp.Or(f.Err(), c.Validate()); err != nil {
+		e.warn(fmt.Sprintf("ignoring the sampling settings that the model recommends: %v", err))
+		return sampler.Defaults()
+	}
+	return c
+}

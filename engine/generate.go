@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+	"unicode/utf8"
+
+	"github.com/lockstep/lockstep/grammar"
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/sampling"
+	"github.com/lockstep/lockstep/sampler"
+)
+
+// Request asks for one completion.
+type Request struct {
+	Prompt []int32
+	// Sampling is greedy if it is left zero. [Engine.Defaults] is the usual place to start.
+	Sampling sampler.Config
+	// Sample numbers completions that share a seed. Each number gives independent draws.
+	Sample uint32
+	// Grammar, if set, allows only text that it matches, and lets the text end only where it is whole. A reasoning model
+	// thinks freely first, and its thoughts are kept apart from the text.
+	Grammar *grammar.Grammar
+
+	// MaxTokens ends the completion after so many tokens. At 0, only the context limits it.
+	MaxTokens int
+	// Stop ends the completion just before the first place where one of these texts appears.
+	Stop []string
+	// IgnoreEOS bans every token that would end the text.
+	IgnoreEOS bool
+
+	// Top asks for so many of the likeliest candidates with each token, up to 64.
+	Top int
+	// Logits asks for the whole row of logits with each token.
+	Logits bool
+}
+
+// Token is one generated token.
+type Token struct {
+	ID int32
+	// Text is what may now be shown: always whole characters, and never part of a stop text. So it may be empty, or hold
+	// text that earlier tokens held back. The Texts joined are [Result.Text].
+	Text string
+	// Reasoning takes the place of Text while a model thinks ahead of an answer that has a Grammar.
+	Reasoning string
+	// Top lists the best candidates by the model's own logits, before any sampling setting.
+	Top []Candidate
+	// Logits is the model's row, before any sampling setting. It is valid only until the callback returns.
+	Logits []float32
+}
+
+// Candidate is a token that the model considered.
+type Candidate struct {
+	ID      int32
+	Text    string // the token's bytes, or the name of a control token
+	Logit   float32
+	LogProb float32 // at temperature 1
+}
+
+// Finish says why a completion ended.
+type Finish string
+
+// The reasons for which a completion ends.
+const (
+	FinishEOS    Finish = "eos"    // the model ended the text
+	FinishStop   Finish = "stop"   // a stop text appeared
+	FinishLength Finish = "length" // MaxTokens or the context ran out
+)
+
+// Result is a completion.
+type Result struct {
+	Text      string
+	Reasoning string
+	Tokens    []int32 // with the token that ended the text, if one did
+	Finish    Finish  // empty if there was an error
+	// Incomplete means that a limit or a stop text cut the text short of what its Grammar needs.
+	Incomplete bool
+
+	CachedTokens int           // of the prompt, whose work was shared with an earlier request
+	PromptTime   time.Duration // from leaving the queue to the first token
+	DecodeTime   time.Duration // from the first token to the last
+}
+
+// ErrTooLong is wrapped by the error for a prompt that leaves no room in the context.
+var ErrTooLong = errors.New("the prompt is too long")
+
+// Check reports why Generate would refuse a request, if it would.
+func (e *Engine) Check(r Request) error {
+	_, err := e.compile(r)
+	return err
+}
+
+// Generate runs a request to its end. If stream is not nil, it is called with each token, on the caller's goroutine; a slow
+// one delays no other request. If ctx ends or stream returns an error, Generate frees the request's pages and returns that
+// error. With any error, the result holds what was streamed until then.
+func (e *Engine) Generate(ctx context.Context, r Request, stream func(Token) error) (Result, error) {
+	seq, err := e.newSequence(r)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := e.scheduler.submit(seq); err != nil {
+		return Result{}, err
+	}
+	defer e.scheduler.cancel(seq) // does nothing if it has finished
+
+	var result Result
+	var text, reasoning []byte
+	err = seq.out.receive(ctx, func(t Token) error {
+		result.Tokens = append(result.Tokens, t.ID)
+		text, reasoning = append(text, t.Text...), append(reasoning, t.Reasoning...)
+		if stream == nil {
+			return nil
+		}
+		return stream(t)
+	})
+	result.Text, result.Reasoning = string(text), string(reasoning)
+	if err != nil {
+		return result, err
+	}
+	// The scheduler has let go of the sequence, so its fields may be read.
+	result.Finish, result.CachedTokens = seq.finish, seq.cached
+	result.PromptTime, result.DecodeTime = seq.firstToken.Sub(seq.admitted), seq.lastToken.Sub(seq.firstToken)
+	if r.Grammar != nil {
+		result.Incomplete, err = seq.constraint.incomplete(result)
+	}
+	return result, err
+}
+
+// compile checks a request, and returns its settings as the sampling kernel takes them.
+func (e *Engine) compile(r Request) (*kernels.Sampling, error) {
+	switch {
+	case len(r.Prompt) == 0:
+		return nil, errors.New(`the prompt has no tokens; Encode("") gives one that starts from nothing`)
+	case len(r.Prompt) >= e.info.Context:
+		return nil, fmt.Errorf("%w: it has %d tokens, and the context of %d must hold the answer too",
+			ErrTooLong, len(r.Prompt), e.info.Context)
+	case r.MaxTokens < 0:
+		return nil, fmt.Errorf("max-tokens is %d; it must be 1 or more, or 0 for no limit", r.MaxTokens)
+	case r.Top < 0 || r.Top > kernels.MaxTop:
+		return nil, fmt.Errorf("top is %d; it must be from 0 to %d", r.Top, kernels.MaxTop)
+	case slices.ContainsFunc(r.Stop, func(s string) bool { return s == "" || !utf8.ValidString(s) }):
+		return nil, errors.New("a stop text is empty or is not UTF-8")
+	case r.Grammar != nil && (r.IgnoreEOS || len(e.model.Tokenizer.Ends()) == 0):
+		return nil, errors.New("constrained text must be able to end: it needs an end-of-text token, and no ignore-eos")
+	}
+	if err := sampling.CheckTokens("the prompt", e.info.Vocab, r.Prompt...); err != nil {
+		return nil, err
+	}
+	config := r.Sampling
+	if r.IgnoreEOS {
+		config.LogitBias = map[int32]float64{}
+		maps.Copy(config.LogitBias, r.Sampling.LogitBias)
+		for _, end := range e.model.Tokenizer.Ends() {
+			config.LogitBias[end] = math.Inf(-1)
+		}
+	}
+	settings, err := sampling.Settings(config).Compile(e.info.Vocab, e.info.Context)
+	if err != nil {
+		return nil, err
+	}
+	settings.Sample, settings.Top = r.Sample, min(r.Top, e.info.Vocab)
+	return settings, nil
+}

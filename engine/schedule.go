@@ -1,0 +1,188 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kvcache"
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/tokenizer"
+)
+
+// The scheduler decides, between steps, which sequences run. One goroutine runs it, and only that one uses the device.
+//
+// Sequences are served in the order in which they came. When pages run out, the youngest gives its pages up and is
+// recomputed later, which changes no bit. The pool holds a whole context, so the oldest can always go on.
+type scheduler struct {
+	model     *model.Instance
+	tokenizer *tokenizer.Tokenizer
+	sampler   kernels.Sampler
+	pool      *kvcache.Pool
+
+	running []*sequence // oldest first; each has a slot, and pages for all of its tokens
+	waiting []*sequence // oldest first, and younger than any that runs
+	slots   []*sequence // nil where free
+
+	// One step's work, kept so that its storage is used again.
+	batch   kernels.Batch
+	draws   []kernels.Draw
+	results []kernels.Result
+	ahead   bool // the batch is the next step's, and is already on its way
+
+	wake chan struct{} // holds a signal when the fields below, or a sequence's cancelled, have changed
+	done chan struct{} // closed when run has returned
+
+	mu      sync.Mutex
+	arrived []*sequence
+	err     error // why no more work is taken
+}
+
+func newScheduler(in *model.Instance, t *tokenizer.Tokenizer) (*scheduler, error) {
+	sampler, err := in.Backend.NewSampler(in.Logits.Cols())
+	if err != nil {
+		return nil, err
+	}
+	slots := in.Limits.Sequences
+	return &scheduler{
+		model: in, tokenizer: t, sampler: sampler,
+		pool:    kvcache.New(in.Pages, kernels.PageLen, kernels.Pages(in.Limits.Context)),
+		slots:   make([]*sequence, slots),
+		batch:   kernels.Batch{Pages: make([][]int32, slots)},
+		results: make([]kernels.Result, slots),
+		wake:    make(chan struct{}, 1),
+		done:    make(chan struct{}),
+	}, nil
+}
+
+// submit, cancel and stop may be called from any goroutine.
+
+func (s *scheduler) submit(seq *sequence) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		s.arrived = append(s.arrived, seq)
+		signal(s.wake)
+	}
+	return s.err
+}
+
+func (s *scheduler) cancel(seq *sequence) {
+	seq.cancelled.Store(true)
+	signal(s.wake)
+}
+
+func (s *scheduler) stop() {
+	s.refuse(ErrClosed)
+	<-s.done
+}
+
+// refuse makes err the answer to all requests, present and future.
+func (s *scheduler) refuse(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.err = err
+	signal(s.wake)
+}
+
+func (s *scheduler) run() {
+	defer close(s.done)
+	for s.collect() {
+		if len(s.running)+len(s.waiting) == 0 {
+			<-s.wake
+		} else if err := s.advance(); err != nil {
+			s.refuse(fmt.Errorf("device %s failed: %w", s.model.Backend.Name(), err))
+		}
+	}
+}
+
+// collect takes in new sequences and drops cancelled ones. Once the engine has ended, it drops all and returns false.
+func (s *scheduler) collect() bool {
+	s.mu.Lock()
+	s.waiting, s.arrived = append(s.waiting, s.arrived...), nil
+	ended := s.err
+	s.mu.Unlock()
+
+	verdict := func(seq *sequence) error {
+		if ended == nil && seq.cancelled.Load() {
+			return context.Canceled
+		}
+		return ended
+	}
+	for _, seq := range s.slots {
+		if seq == nil {
+			continue
+		}
+		if err := verdict(seq); err != nil {
+			s.retire(seq, err)
+		}
+	}
+	s.waiting = slices.DeleteFunc(s.waiting, func(seq *sequence) bool {
+		err := verdict(seq)
+		if err != nil {
+			seq.out.close(err)
+		}
+		return err != nil
+	})
+	return ended == nil
+}
+
+// advance settles who runs, and takes one step. There is at least one sequence.
+func (s *scheduler) advance() error {
+	if s.ahead {
+		return s.step()
+	}
+	for i := 0; i < len(s.running); {
+		if seq := s.running[i]; s.pool.Grow(&seq.table, len(seq.tokens)) {
+			i++
+			continue
+		}
+		youngest := s.running[len(s.running)-1]
+		s.release(youngest)
+		s.waiting = slices.Insert(s.waiting, 0, youngest)
+	}
+	if err := s.admit(); err != nil {
+		return err
+	}
+	return s.step()
+}
+
+// admit starts waiting sequences, in order, for as long as there are slots and pages.
+func (s *scheduler) admit() error {
+	for len(s.waiting) > 0 && len(s.running) < len(s.slots) {
+		seq := s.waiting[0]
+		// Waiting for a page that another sequence is about to fill beats filling a copy. This is how samples fork.
+		if slices.ContainsFunc(s.running, func(older *sequence) bool { return older.willCompute(seq) }) {
+			return nil
+		}
+		cached, ok := s.pool.Acquire(&seq.table, seq.tokens)
+		if !ok {
+			return nil
+		}
+		if seq.admitted.IsZero() {
+			seq.admitted, seq.cached = time.Now(), cached
+		}
+		seq.computed, seq.slot = cached, slices.Index(s.slots, nil)
+		s.slots[seq.slot], s.running, s.waiting = seq, append(s.running, seq), slices.Delete(s.waiting, 0, 1)
+		if err := s.sampler.Start(seq.slot, seq.settings, seq.tokens[:seq.promptLen], seq.tokens[seq.promptLen:]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// release takes a running sequence's slot and pages away.
+func (s *scheduler) release(seq *sequence) {
+	s.pool.Release(&seq.table)
+	s.slots[seq.slot], s.batch.Pages[seq.slot] = nil, nil
+	s.running = slices.DeleteFunc(s.running, func(other *sequence) bool { return other == seq })
+}
+
+// retire ends a running sequence.
+func (s *scheduler) retire(seq *sequence, err error) {
+	s.release(seq)
+	seq.out.close(err)
+}

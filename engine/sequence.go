@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kvcache"
+	"github.com/lockstep/lockstep/internal/tokenizer"
+)
+
+// A sequence is a request in progress. From submit until its mailbox closes, only the scheduler touches its fields.
+type sequence struct {
+	settings   *kernels.Sampling
+	constraint *constraint // nil if there is none
+	wantLogits bool
+
+	tokens    []int32 // the prompt, then what has been generated
+	promptLen int
+	maxLen    int // of tokens
+	computed  int // tokens whose keys and values are in the cache, or will be after this step
+
+	slot  int // while it runs: its number in batches and in the sampler
+	table kvcache.Table
+
+	text      textStream
+	out       mailbox
+	cancelled atomic.Bool
+
+	finish                          Finish
+	cached                          int
+	admitted, firstToken, lastToken time.Time
+}
+
+// newSequence allocates all that decoding will need, so that a step need not.
+func (e *Engine) newSequence(r Request) (*sequence, error) {
+	settings, err := e.compile(r)
+	if err != nil {
+		return nil, err
+	}
+	room := e.info.Context - len(r.Prompt)
+	if r.MaxTokens > 0 {
+		room = min(room, r.MaxTokens)
+	}
+	s := &sequence{settings: settings, wantLogits: r.Logits, promptLen: len(r.Prompt), maxLen: len(r.Prompt) + room}
+	s.tokens = append(make([]int32, 0, s.maxLen), r.Prompt...)
+	s.table.Pages = make([]int32, 0, kernels.Pages(s.maxLen))
+	s.out.init()
+	if r.Grammar != nil {
+		if s.constraint, err = e.newConstraint(r); err != nil {
+			return nil, err
+		}
+	}
+
+	// SentencePiece puts a space before a text. If the prompt ends with a control token, a new text starts here.
+	// But a grammar has seen every byte, so under one every byte stays.
+	t := e.model.Tokenizer
+	trimSpace := t.AddsSpacePrefix() && len(t.Piece(r.Prompt[len(r.Prompt)-1])) == 0 && r.Grammar == nil
+	s.text.init(slices.Clone(r.Stop), room, trimSpace)
+	return s, nil
+}
+
+// emit adds a generated token, works out its text and whether it ends the sequence, and sends it to the caller.
+func (s *sequence) emit(token Token, t *tokenizer.Tokenizer) (err error) {
+	if s.lastToken = time.Now(); len(s.tokens) == s.promptLen {
+		s.firstToken = s.lastToken
+	}
+	s.tokens = append(s.tokens, token.ID)
+	piece := t.Piece(token.ID)
+	if t.IsEnd(token.ID) {
+		s.finish, piece = FinishEOS, nil
+	} else if len(s.tokens) == s.maxLen {
+		s.finish = FinishLength
+	}
+	if s.constraint != nil && s.finish != FinishEOS {
+		if piece, err = s.constraint.accept(&token, piece, s.finish != ""); err != nil {
+			return err
+		}
+	}
+	var stopped bool
+	if token.Text, stopped = s.text.add(piece, s.finish != ""); stopped {
+		s.finish = FinishStop
+	}
+	s.out.send(token)
+	return nil
+}
+
+// pending returns the tokens that have yet to go through the model: the rest of the prompt, or the last one generated.
+func (s *sequence) pending() []int32 { return s.tokens[s.computed:] }
+
+// decoding reports whether the only pending token is one that was generated.
+func (s *sequence) decoding() bool { return len(s.pending()) == 1 && s.computed >= s.promptLen }
+
+// willCompute reports whether s has still to fill a page that other could then share.
+func (s *sequence) willCompute(other *sequence) bool {
+	end := (s.computed/kernels.PageLen + 1) * kernels.PageLen
+	return end <= len(s.tokens) && end < len(other.tokens) && slices.Equal(s.tokens[:end], other.tokens[:end])
+}

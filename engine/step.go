@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"runtime"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/sampling"
+)
+
+// step moves the running sequences forward: one forward pass, and one draw for each sequence that reached its end.
+// An error is the device's, and ends the engine.
+func (s *scheduler) step() error {
+	if !s.ahead {
+		s.fillBatch()
+		s.model.Forward(&s.batch)
+	}
+	for _, seq := range s.running {
+		s.pool.Publish(&seq.table, seq.tokens[:seq.computed])
+	}
+	s.listDraws() // a GPU is still at work on the forward pass
+	results, err := s.sample()
+	if err != nil {
+		return err
+	}
+	for i, draw := range s.draws {
+		if err := s.accept(s.slots[draw.Slot], draw.Row, &results[i]); err != nil {
+			return err
+		}
+	}
+	runtime.Gosched() // the kernels may keep every processor busy, and callers have tokens to show
+	return nil
+}
+
+// fillBatch gives each decoding sequence its one row, and shares a chunk of rows among prompts, oldest first.
+func (s *scheduler) fillBatch() {
+	b := &s.batch
+	b.Rows, b.Outputs = b.Rows[:0], b.Outputs[:0]
+	chunk := s.model.Chunk
+	for _, seq := range s.running {
+		tokens := seq.pending()
+		if !seq.decoding() {
+			tokens = tokens[:min(len(tokens), chunk)]
+			chunk -= len(tokens)
+		}
+		for _, token := range tokens {
+			b.Rows = append(b.Rows, kernels.Row{Token: token, Pos: int32(seq.computed), Seq: int32(seq.slot)})
+			seq.computed++
+		}
+		b.Pages[seq.slot] = seq.table.Pages
+		if len(seq.pending()) == 0 {
+			b.Outputs = append(b.Outputs, int32(len(b.Rows)-1))
+		}
+	}
+}
+
+// listDraws asks for a token from each row of logits, among those that its sequence's grammar allows.
+func (s *scheduler) listDraws() {
+	s.draws = s.draws[:0]
+	for i, row := range s.batch.Outputs {
+		draw := kernels.Draw{Row: i, Slot: int(s.batch.Rows[row].Seq)}
+		seq := s.slots[draw.Slot]
+		if seq == nil {
+			continue // it ended after its row was queued ahead
+		}
+		if seq.constraint != nil {
+			var err error
+			if draw.Mask, err = seq.constraint.mask(); err != nil {
+				s.retire(seq, err)
+				continue
+			}
+		}
+		s.draws = append(s.draws, draw)
+	}
+}
+
+// accept adds the token that was drawn from a row of logits to its sequence, and sends it to the caller.
+func (s *scheduler) accept(seq *sequence, row int, drawn *kernels.Result) error {
+	if err := sampling.FaultError(drawn.Fault); err != nil {
+		s.retire(seq, err)
+		return nil
+	}
+	token := Token{ID: drawn.Token}
+	for _, c := range drawn.Top {
+		token.Top = append(token.Top, Candidate{c.Token, s.tokenizer.Text(c.Token), c.Logit, c.LogProb})
+	}
+	if seq.wantLogits {
+		token.Logits = seq.out.logitsRow(s.model.Logits.Cols())
+		if err := s.model.Backend.Read(token.Logits, s.model.Logits, row); err != nil {
+			return err
+		}
+	}
+
+	if err := seq.emit(token, s.tokenizer); err != nil || seq.finish != "" {
+		s.retire(seq, err)
+	}
+	return nil
+}

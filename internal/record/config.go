@@ -1,0 +1,153 @@
+package record
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/lockstep/lockstep/engine"
+	"github.com/lockstep/lockstep/sampler"
+)
+
+// Config holds every setting that affects a completion.
+type Config struct {
+	Settings
+	Sample    uint32 `json:"sample"`
+	Context   int    `json:"ctx"`
+	Invariant bool   `json:"invariant"`
+}
+
+// NoLimit is the MaxTokens that lets a completion run to the end of the context.
+const NoLimit = -1
+
+// Settings are the part of a [Config] that each prompt of a run may set for itself.
+type Settings struct {
+	Temperature      float64 `json:"temperature"`
+	TopK             int     `json:"top_k"`
+	TopP             float64 `json:"top_p"`
+	MinP             float64 `json:"min_p"`
+	TempLast         bool    `json:"temp_last"`
+	Seed             uint64  `json:"seed"`
+	RepeatPenalty    float64 `json:"repeat_penalty"`
+	RepeatLastN      int     `json:"repeat_last_n"`
+	FrequencyPenalty float64 `json:"frequency_penalty"`
+	PresencePenalty  float64 `json:"presence_penalty"`
+	LogitBias        Biases  `json:"logit_bias,omitempty"`
+
+	MaxTokens int   `json:"max_tokens"`
+	Stop      Stops `json:"stop,omitempty"`
+	IgnoreEOS bool  `json:"ignore_eos"`
+
+	Constraint
+
+	// These shape the prompt's tokens.
+	System string `json:"system,omitempty"`
+	Raw    bool   `json:"raw"`
+	Think  *bool  `json:"think,omitempty"`
+}
+
+// SetSampling replaces the sampler's settings.
+func (s *Settings) SetSampling(c sampler.Config) {
+	s.Temperature, s.TopK, s.TopP, s.MinP, s.TempLast, s.Seed = c.Temperature, c.TopK, c.TopP, c.MinP, c.TempLast, c.Seed
+	s.RepeatPenalty, s.RepeatLastN, s.LogitBias = c.RepeatPenalty, c.RepeatLastN, c.LogitBias
+	s.FrequencyPenalty, s.PresencePenalty = c.FrequencyPenalty, c.PresencePenalty
+}
+
+func (s *Settings) sampling() sampler.Config {
+	return sampler.Config{
+		Temperature: s.Temperature, TopK: s.TopK, TopP: s.TopP, MinP: s.MinP, TempLast: s.TempLast, Seed: s.Seed,
+		RepeatPenalty: s.RepeatPenalty, RepeatLastN: s.RepeatLastN, LogitBias: s.LogitBias,
+		FrequencyPenalty: s.FrequencyPenalty, PresencePenalty: s.PresencePenalty,
+	}
+}
+
+// Validate reports the first setting that is wrong whatever the model.
+func (s *Settings) Validate() error {
+	switch {
+	case s.MaxTokens < 1 && s.MaxTokens != NoLimit:
+		return fmt.Errorf("max-tokens is %d; it must be 1 or more, or -1 for no limit", s.MaxTokens)
+	case s.Raw && (s.System != "" || s.Think != nil):
+		return errors.New("--system and --think work through the chat template, which --raw turns off")
+	case s.IgnoreEOS && s.count() > 0:
+		return errors.New("constrained text must be able to end, so --ignore-eos cannot go with a constraint")
+	}
+	return s.sampling().Validate()
+}
+
+// Encode returns the prompt for the user's text, which follows the earlier turns. It uses the model's chat template if there
+// is one, unless the settings are raw or there is nothing to say.
+func (s *Settings) Encode(e *engine.Engine, earlier []engine.Message, text string) ([]int32, error) {
+	needsTemplate := s.System != "" || s.Think != nil
+	if needsTemplate && !e.Info().Chat {
+		return nil, errors.New("--system and --think need a chat template, and this model has none")
+	}
+	if !needsTemplate && (s.Raw || !e.Info().Chat || text == "") {
+		return e.Encode(text)
+	}
+	chat := engine.Chat{Think: s.Think}
+	if s.System != "" {
+		chat.Messages = append(chat.Messages, engine.Message{Role: "system", Content: s.System})
+	}
+	chat.Messages = append(append(chat.Messages, earlier...), engine.Message{Role: "user", Content: text})
+	return e.EncodeChat(chat)
+}
+
+// Request returns the engine's request for a prompt under this configuration.
+func (c *Config) Request(prompt []int32) engine.Request {
+	r := engine.Request{Prompt: prompt, Sampling: c.sampling(), Sample: c.Sample, Stop: c.Stop, IgnoreEOS: c.IgnoreEOS}
+	r.MaxTokens = max(c.MaxTokens, 0)
+	return r
+}
+
+// Biases maps token ids to what is added to their logits. JSON has no infinity, so a ban is written "-inf".
+type Biases map[int32]float64
+
+const ban = "-inf"
+
+// MarshalJSON implements [json.Marshaler].
+func (b Biases) MarshalJSON() ([]byte, error) {
+	values := map[int32]any{}
+	for token, bias := range b {
+		if values[token] = bias; math.IsInf(bias, -1) {
+			values[token] = ban
+		}
+	}
+	return json.Marshal(values)
+}
+
+// UnmarshalJSON implements [json.Unmarshaler]. It replaces the map, which may be shared, rather than add to it.
+func (b *Biases) UnmarshalJSON(data []byte) error {
+	wrong := errors.New(`logit_bias must map token ids to numbers or "-inf", as in {"15": 2.5, "16": "-inf"}`)
+	var values map[int32]any
+	if json.Unmarshal(data, &values) != nil {
+		return wrong
+	}
+	*b = Biases{}
+	for token, value := range values {
+		bias, isNumber := value.(float64)
+		if value == ban {
+			bias = math.Inf(-1)
+		} else if !isNumber {
+			return wrong
+		}
+		(*b)[token] = bias
+	}
+	return nil
+}
+
+// Stops is a list of stop texts.
+type Stops []string
+
+// UnmarshalJSON implements [json.Unmarshaler]. It takes a single text too, and replaces the list, which may be shared.
+func (s *Stops) UnmarshalJSON(data []byte) error {
+	var list []string
+	if json.Unmarshal(data, &list) != nil {
+		list = make([]string, 1)
+		if json.Unmarshal(data, &list[0]) != nil {
+			return errors.New("stop must be a string or a list of strings")
+		}
+	}
+	*s = list
+	return nil
+}

@@ -1,0 +1,47 @@
+package record
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/lockstep/lockstep/internal/textfile"
+)
+
+// ParsePrompts reads JSON Lines, each with a "prompt" and any of the [Settings], which replace those in base for that line.
+// An error from use is given the line's number.
+func ParsePrompts(text string, base Settings, use func(prompt string, s Settings) error) error {
+	if strings.TrimSpace(text) == "" {
+		return errors.New("there are no prompts in it")
+	}
+	return textfile.EachJSON(text, func(value []byte) error {
+		line := struct {
+			Prompt *string `json:"prompt"`
+			Settings
+		}{Settings: base}
+		line.Constraint = Constraint{} // a line's own replaces the common one, of whatever kind
+		if base.Think != nil {
+			line.Think = new(*base.Think) // decoding writes through the pointer
+		}
+		decoder := json.NewDecoder(bytes.NewReader(value))
+		decoder.DisallowUnknownFields()
+		err := decoder.Decode(&line)
+		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
+			field := mismatch.Field[strings.LastIndexByte(mismatch.Field, '.')+1:]
+			return fmt.Errorf("%q cannot be the %s that it is here: it takes a %s", field, mismatch.Value, mismatch.Type)
+		} else if ok || err == nil && line.Prompt == nil {
+			return errors.New(`each line must be an object with a "prompt", as in {"prompt": "Hello"}`)
+		} else if err != nil {
+			return errors.New(strings.TrimPrefix(err.Error(), "json: "))
+		}
+		if line.count() == 0 {
+			line.Constraint = base.Constraint
+		}
+		if err := line.Validate(); err != nil {
+			return err
+		}
+		return use(*line.Prompt, line.Settings)
+	})
+}
