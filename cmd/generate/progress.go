@@ -34,6 +34,19 @@ func newProgress(w io.Writer, headline string) *progress {
 	return &progress{w: w, terminal: isTerminal(w), headline: headline}
 }
 
+// loadingBar returns a function that shows the loading of weights on a terminal, if that takes long enough to notice.
+func loadingBar(w io.Writer) func(done, total int64) {
+	const noticeable = 400 * time.Millisecond
+	p, start := newProgress(w, ""), time.Now()
+	return func(done, total int64) {
+		if done >= total {
+			p.clear()
+		} else if time.Since(start) > noticeable {
+			p.report("loading", done, total)
+		}
+	}
+}
+
 // report takes the bytes done of a task. A total of 0 means that the task only waits.
 func (p *progress) report(task string, done, total int64) {
 	if p.headline != "" {

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"cmp"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/lockstep/lockstep/engine"
+	"github.com/lockstep/lockstep/internal/device"
+	"github.com/lockstep/lockstep/internal/model"
+)
+
+// modelFlags are the flags of every command that reads a model, and of those that run one.
+type modelFlags struct {
+	name    string
+	options model.Options
+}
+
+func (f *modelFlags) register(set *pflag.FlagSet) {
+	set.StringVarP(&f.name, "model", "m", "", "GGUF `FILE`, or hf:OWNER/REPO[:QUANT] (default: a tiny built-in model)")
+}
+
+// registerDevice adds the flags that say where the model runs. None of them changes an invariant result.
+func (f *modelFlags) registerDevice(set *pflag.FlagSet) {
+	o := &f.options
+	set.StringVar(&o.Device, "device", "auto", "`NAME`: auto, cuda[:N], cpu, ref (plain loops) or emu (the GPU emulator)")
+	set.IntVar(&o.Threads, "threads", 0, "use `N` CPU threads (default: one for each processor)")
+	set.IntVar(&o.Chunk, "chunk", model.DefaultChunk, "read `N` prompt tokens in each step")
+	set.BoolVar(&o.NoGraphs, "no-graphs", false, "launch GPU kernels one by one, not as a CUDA graph")
+	set.BoolVar(&o.NoDependentLaunch, "no-dependent-launch", false, "never start a GPU kernel before the previous one has ended")
+}
+
+// resolve checks the flags, and returns the model's path, which may take a download.
+func (f *modelFlags) resolve(cmd *cobra.Command) (string, error) {
+	if err := cmp.Or(device.Check(cmp.Or(f.options.Device, "auto")), f.options.Check()); err != nil {
+		return "", usageError{err}
+	}
+	f.options.Warn = func(message string) { notef(cmd, "warning: %s", message) }
+	if f.name == "" {
+		if cmd.Flags().Changed("model") {
+			return "", usagef("--model is empty; give a GGUF file or hf:OWNER/REPO")
+		}
+		notef(cmd, "Using the tiny built-in model. For a real one, add -m hf:HuggingFaceTB/SmolLM2-135M-Instruct or -m FILE.gguf")
+		f.name = model.Demo
+	}
+	path, err := resolveModel(cmd, f.name)
+	f.options.Progress = loadingBar(cmd.ErrOrStderr())
+	return path, err
+}
+
+// open returns the model, checked but not on a device. The caller closes its File.
+func (f *modelFlags) open(cmd *cobra.Command) (m *model.Model, path string, err error) {
+	if path, err = f.resolve(cmd); err == nil {
+		m, err = model.Open(path)
+	}
+	return m, path, err
+}
+
+// engineOptions is valid after resolve.
+func (f *modelFlags) engineOptions() engine.Options {
+	o := f.options
+	return engine.Options{
+		Device: o.Device, Threads: o.Threads, NoGraphs: o.NoGraphs, NoDependentLaunch: o.NoDependentLaunch,
+		Invariant: o.Invariant, Warn: o.Warn, Progress: o.Progress,
+		Context: o.Context, Chunk: o.Chunk, Batch: o.Batch, KVTokens: o.KVTokens,
+	}
+}

@@ -1,0 +1,237 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep/lockstep/engine"
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/record"
+	"github.com/lockstep/lockstep/sampler"
+)
+
+const (
+	defaultBatch = 8
+	maxSamples   = 1 << 20
+)
+
+var errIncomplete = errors.New("the output is incomplete: --max-tokens, --ctx or --stop ended it before its constraint was met")
+
+// generateCommand is the root command: its flags, and then what it learns as it runs.
+type generateCommand struct {
+	model      modelFlags
+	settings   settingsFlags
+	constraint constraintFlags
+
+	prompt, promptFile, promptsFile, logitsFile string
+	samples, top                                int
+	vote, json                                  bool
+
+	cmd        *cobra.Command
+	engine     *engine.Engine
+	grammars   record.Grammars
+	incomplete int // completions that fell short of their constraint
+	loadTime   time.Duration
+	hash       func() (string, error) // the model's SHA-256, computed on first use
+}
+
+func newGenerateCommand() *cobra.Command {
+	g := &generateCommand{grammars: record.Grammars{}}
+	g.cmd = &cobra.Command{
+		Use:   "generate [flags] [PROMPT]",
+		Short: "Run a GGUF language model on an NVIDIA GPU or on the CPU",
+		Long: "Run a GGUF language model on an NVIDIA GPU or on the CPU.\n\n" +
+			"The prompt is the argument, --prompt, --file or piped input. With none, a terminal gets a chat.",
+		Example: `  generate "Once upon a time"
+  generate -m hf:HuggingFaceTB/SmolLM2-135M-Instruct -t 0.7 -p 0.9 "What is the capital of France?"
+  generate -m model.gguf --invariant --json -s 42 "Hello" > run.json && generate replay run.json`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return fmt.Errorf("got %d arguments, starting with %q; put the prompt in quotes", len(args), args[0])
+			}
+			return nil
+		},
+		RunE: func(_ *cobra.Command, args []string) error { return g.run(args) },
+	}
+	set, o := g.cmd.Flags(), &g.model.options
+	g.model.register(set)
+	set.StringVar(&g.prompt, "prompt", "", "the prompt's `TEXT`")
+	set.StringVarP(&g.promptFile, "file", "f", "", "read the prompt from `FILE`")
+	g.settings.register(set, record.NoLimit)
+	g.constraint.register(set)
+
+	g.model.registerDevice(set)
+	set.IntVarP(&o.Context, "ctx", "c", 0, "hold `N` tokens of prompt and answer (default: the model's, up to 8192)")
+	set.BoolVar(&o.Invariant, "invariant", false, "give the same bits on every batch, thread count and device")
+
+	set.StringVar(&g.promptsFile, "prompts", "", "run each line of a JSON Lines `FILE`, such as {\"prompt\": \"Hi\", \"seed\": 1}")
+	set.IntVar(&g.samples, "samples", 1, "draw `N` completions of each prompt")
+	set.BoolVar(&g.vote, "vote", false, "print only the commonest of the samples")
+	set.IntVar(&o.Batch, "batch", defaultBatch, "run up to `N` completions at once")
+	set.IntVar(&o.KVTokens, "kv-tokens", 0, "share a KV cache of `N` tokens (default: batch times ctx, if that fits)")
+
+	set.IntVar(&g.top, "top", 0, "show the `N` likeliest candidates for each token")
+	set.StringVar(&g.logitsFile, "save-logits", "", "write each token's logits to `FILE`, as little-endian float32")
+	set.BoolVar(&g.json, "json", false, "print each completion as a line of JSON, which replay can check")
+	return g.cmd
+}
+
+func (g *generateCommand) run(args []string) error {
+	if err := g.checkFlags(args); err != nil {
+		return err
+	}
+	text, completions, err := g.readInput(args)
+	if err != nil {
+		return err
+	}
+	if err := g.open(completions); err != nil {
+		return err
+	}
+	defer g.engine.Close()
+	settings, err := g.settings.apply(g.engine.Defaults())
+	if err != nil {
+		return err
+	}
+	if g.wantsChat(args) {
+		return g.chat(settings)
+	}
+
+	// Every prompt is checked before any runs.
+	var jobs []record.Job
+	err = g.eachPrompt(text, settings, func(prompt string, s record.Settings) error {
+		job, err := g.newJob(nil, prompt, s)
+		for sample := range uint32(g.samples) {
+			job.Config.Sample = sample
+			jobs = append(jobs, job)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := g.complete(jobs); err != nil || g.incomplete == 0 {
+		return err
+	} else if len(jobs) > 1 {
+		return fmt.Errorf("in %d of %d completions, %w", g.incomplete, len(jobs), errIncomplete)
+	}
+	return errIncomplete
+}
+
+// checkFlags finds the mistakes that can be found before a model is fetched or loaded.
+func (g *generateCommand) checkFlags(args []string) error {
+	switch {
+	case g.promptSources(args) > 1:
+		return usagef("give the prompt in only one way: the argument, --prompt, --file or --prompts")
+	case g.samples < 1 || g.samples > maxSamples:
+		return usagef("samples is %d; it must be from 1 to %d", g.samples, maxSamples)
+	case g.top < 0 || g.top > kernels.MaxTop:
+		return usagef("top is %d; it must be from 0 to %d", g.top, kernels.MaxTop)
+	case g.vote && g.samples < 2:
+		return usagef("--vote needs --samples 2 or more")
+	case g.logitsFile == "" && g.cmd.Flags().Changed("save-logits"):
+		return usagef("--save-logits is empty; give the name of a file")
+	case g.wantsChat(args) && (g.samples > 1 || g.json || g.logitsFile != ""):
+		return usagef(`--samples, --json and --save-logits do not work in a chat; give a prompt, or "" for none`)
+	}
+	var err error
+	if g.settings.values.Constraint, err = g.constraint.read(g.cmd); err != nil {
+		return err
+	}
+	_, err = g.settings.apply(sampler.Defaults())
+	return err
+}
+
+func (g *generateCommand) promptSources(args []string) int {
+	n := len(args)
+	for _, flag := range []string{"prompt", "file", "prompts"} {
+		if g.cmd.Flags().Changed(flag) {
+			n++
+		}
+	}
+	return n
+}
+
+func (g *generateCommand) wantsChat(args []string) bool {
+	return g.promptSources(args) == 0 && isTerminal(g.cmd.InOrStdin())
+}
+
+// readInput returns the prompt or the text of --prompts, and how many completions that asks for.
+func (g *generateCommand) readInput(args []string) (text string, completions int, err error) {
+	switch set := g.cmd.Flags(); {
+	case len(args) > 0:
+		text = args[0]
+	case set.Changed("prompt") || g.wantsChat(args):
+		text = g.prompt
+	case set.Changed("prompts"):
+		text, err = readText(g.cmd, g.promptsFile)
+	case set.Changed("file"):
+		text, err = readPrompt(g.cmd, g.promptFile)
+	default:
+		text, err = readPrompt(g.cmd, standardInput)
+	}
+	if err == nil {
+		err = g.eachPrompt(text, g.settings.values, func(_ string, s record.Settings) error {
+			completions += g.samples
+			_, err := g.grammars.Compile(s.Constraint) // so that a refusal comes before the weights load
+			return err
+		})
+	}
+	return text, completions, err
+}
+
+func (g *generateCommand) eachPrompt(text string, s record.Settings, use func(string, record.Settings) error) error {
+	if g.cmd.Flags().Changed("prompts") {
+		return inFile(g.promptsFile, record.ParsePrompts(text, s, use))
+	}
+	return use(text, s)
+}
+
+// open loads the model, with no more room than so many completions can use.
+func (g *generateCommand) open(completions int) error {
+	path, err := g.model.resolve(g.cmd)
+	if err != nil {
+		return err
+	}
+	for _, input := range []string{path, g.promptFile, g.promptsFile} {
+		if sameFile(input, g.logitsFile) {
+			return usagef("--save-logits would overwrite %s", input)
+		}
+	}
+	g.model.options.Batch = min(cmp.Or(g.model.options.Batch, defaultBatch), completions)
+	start := time.Now()
+	if g.engine, err = engine.Open(path, g.model.engineOptions()); err != nil {
+		return err
+	}
+	g.loadTime = time.Since(start)
+	g.hash = sync.OnceValues(func() (string, error) { return record.HashModel(path) })
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// newJob returns the job that answers text, which follows the earlier turns of a chat, if the engine can run it.
+func (g *generateCommand) newJob(earlier []engine.Message, text string, s record.Settings) (record.Job, error) {
+	job := record.Job{Config: record.Config{Settings: s, Context: g.engine.Info().Context}, Top: g.top}
+	job.Hash = g.json && g.model.options.Invariant
+	var err error
+	if job.Grammar, err = g.grammars.Compile(s.Constraint); err != nil {
+		return job, err
+	}
+	if job.Prompt, err = s.Encode(g.engine, earlier, text); err != nil {
+		return job, err
+	}
+	if err = g.engine.Check(job.Request()); errors.Is(err, engine.ErrTooLong) {
+		err = fmt.Errorf("%w; raise --ctx or shorten it", err)
+	}
+	return job, err
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep/lockstep/engine"
+	"github.com/lockstep/lockstep/internal/record"
+)
+
+type replayCommand struct {
+	model    modelFlags
+	textOnly bool
+
+	done, differing int // records
+}
+
+func newReplayCommand() *cobra.Command {
+	r := &replayCommand{}
+	cmd := &cobra.Command{
+		Use:   "replay [flags] FILE",
+		Short: "Run the records that --json printed again, and report the first difference in each",
+		Args:  cobra.ExactArgs(1),
+		RunE:  r.run,
+	}
+	set := cmd.Flags()
+	set.StringVarP(&r.model.name, "model", "m", "", "GGUF `FILE`, or hf:OWNER/REPO[:QUANT] (default: the one in each record)")
+	set.BoolVar(&r.textOnly, "text", false, "only print the recorded text, which needs no model")
+	r.model.registerDevice(set)
+	set.IntVar(&r.model.options.Batch, "batch", defaultBatch, "run up to `N` records at once")
+	return cmd
+}
+
+func (r *replayCommand) run(cmd *cobra.Command, args []string) error {
+	text, err := readText(cmd, args[0])
+	if err != nil {
+		return err
+	}
+	records, err := record.Parse(text)
+	if err == nil && len(records) == 0 {
+		err = errors.New("there are no records in it")
+	}
+	if err != nil {
+		return inFile(args[0], err)
+	}
+	if r.textOnly {
+		for _, rec := range records {
+			if err := printf(cmd, "%s\n", rec.Text); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+
+	for r.done < len(records) {
+		group := records[r.done:]
+		for i, rec := range group {
+			if first := group[0]; rec.Model != first.Model || rec.Engine.Arithmetic != first.Engine.Arithmetic ||
+				rec.Config.Context != first.Config.Context || rec.Config.Invariant != first.Config.Invariant {
+				group = group[:i]
+				break
+			}
+		}
+		if err := r.replay(cmd, group); err != nil {
+			return fmt.Errorf("record %d: %w (--text prints the recorded text without running it)", r.done+1, err)
+		}
+	}
+	if r.differing > 0 {
+		return fmt.Errorf("%d of %d records differ", r.differing, len(records))
+	}
+	return nil
+}
+
+// replay runs records that one engine can serve.
+func (r *replayCommand) replay(cmd *cobra.Command, records []record.Record) error {
+	first, flags := records[0], r.model
+	if flags.name = cmp.Or(flags.name, first.Model.Path); flags.name == "" {
+		return errors.New("it names no model; give one with -m")
+	}
+	path, err := flags.resolve(cmd)
+	if err != nil {
+		return err
+	}
+	options := flags.engineOptions()
+	options.Context, options.Invariant = first.Config.Context, first.Config.Invariant
+	options.Batch = min(cmp.Or(options.Batch, defaultBatch), len(records))
+	e, err := engine.Open(path, options)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w; say where the model is with -m", err)
+	} else if err != nil {
+		return err
+	}
+	defer e.Close()
+
+	sum, err := record.HashModel(path)
+	if err != nil {
+		return err
+	}
+	if sum != first.Model.SHA256 {
+		notef(cmd, "warning: the model file differs: the record's SHA-256 is %.64q, and that of %s is %q", first.Model.SHA256, path, sum)
+	}
+	if now := e.Info().Arithmetic; now != first.Engine.Arithmetic {
+		notef(cmd, "warning: the arithmetic version differs: the record's is %d, and this program's is %d", first.Engine.Arithmetic, now)
+	}
+	if !first.Config.Invariant {
+		notef(cmd, "warning: the run did not use --invariant, so its logits are not checked and its tokens may differ")
+	}
+
+	return record.InOrder(cmd.Context(), len(records), options.Batch,
+		func(ctx context.Context, i int) (string, error) { return records[i].Replay(ctx, e) },
+		func(i int, difference string) error {
+			if r.done++; difference != "" {
+				r.differing++
+				return printf(cmd, "record %d differs: %s\n", r.done, difference)
+			}
+			checked := "tokens"
+			if records[i].LogitsSHA256 != "" {
+				checked = "tokens and logits"
+			}
+			return printf(cmd, "record %d matches: the same %d %s on %s\n", r.done, len(records[i].Tokens), checked, e.Info().Device)
+		})
+}
