@@ -12,9 +12,6 @@ import (
 // ErrNoDriver means that this machine has no NVIDIA driver.
 var ErrNoDriver = errors.New("no NVIDIA driver is installed")
 
-// Load returns the binding to NVIDIA's driver, which it finds at run time and calls without cgo.
-func Load() (Driver, error) { return load(libraryName) }
-
 func load(path string) (Driver, error) {
 	lookup, err := openLibrary(path)
 	if err != nil {
