@@ -8,7 +8,7 @@
 #include "exact.cuh"
 #include "kv.cuh"
 
-constexpr int SpanTiles = 4, SpanLen = SpanTiles * TileLen;
+constexpr int SpanTiles = 4, SpanLen = SpanTiles * TileLen, MaxHeadDim = 256;
 constexpr int AttendThreads = SpanLen, Queries = QUERIES;
 
 // Partial is eight dimensions of a softmax over some of the keys, not yet divided by its sum.
@@ -46,7 +46,7 @@ struct alignas(16) Softmax {
 // Span is a block's work on up to 256 keys. Its steps deal the work to threads differently, so barriers part them.
 struct Span {
     Softmax (*softmax)[Queries]; // shared [SpanTiles]
-    const float* queries;        // shared [Queries, head_dim]
+    const Eight* queries;        // shared [head_dim / 8, Queries]
     float* outs;                 // shared [SpanTiles, Queries, head_dim]
     const KV& kv;
     const int* pages; // one for each tile
@@ -70,7 +70,7 @@ struct Span {
                 for (int i = 0; i < InFlight; i++) k[i] = key[min(first + i, kv.head_dim / 8 - 1) * TileLen];
 #pragma unroll
                 for (int i = 0; i < InFlight; i++) {
-                    if (8 * (first + i) < kv.head_dim) score_eight(scores, k[i], 8 * (first + i));
+                    if (8 * (first + i) < kv.head_dim) score_eight(scores, k[i], queries + (first + i) * Queries);
                 }
             }
         }
@@ -78,11 +78,11 @@ struct Span {
         for (int q = 0; q < Queries; q++) softmax[tile][q].weights[slot] = visible ? scores[q] * scale : -INFINITY;
     }
 
-    DEVICE void score_eight(float (&scores)[Queries], uint4 k, int dim) const {
+    static DEVICE void score_eight(float (&scores)[Queries], uint4 k, const Eight* queries) {
         const uint32_t words[] = {k.x, k.y, k.z, k.w};
 #pragma unroll
         for (int q = 0; q < Queries; q++) {
-            const Eight query = *reinterpret_cast<const Eight*>(queries + q * kv.head_dim + dim);
+            const Eight query = queries[q];
 #pragma unroll
             for (int d = 0; d < 8; d++) scores[q] = __fmaf_rn(query.v[d], from_half(words[d / 2] >> d % 2 * 16), scores[q]);
         }
@@ -192,14 +192,15 @@ DEVICE Partial fold_spans(const Partial* spans, int count, int stride) {
 
 // take_row copies the block's queries, width values from first on, to shared memory, with zeros for any that it lacks.
 // With a.rope it does store.cu's work too: only the block that has the last span will read the new key and value.
-DEVICE void take_row(const Attend& a, const Row& row, float* queries, int first, int width, int kv_head, bool last_span) {
+DEVICE void take_row(const Attend& a, const Row& row, Eight* queries, int first, int width, int kv_head, bool last_span) {
     const unsigned pairs = a.kv.head_dim / 2;
     const float2* qkv = reinterpret_cast<const float2*>(a.qkv) + size_t(blockIdx.x) * (a.heads + 2 * a.kv.heads) * pairs;
     const float2* turns = a.rope + size_t(row.pos) * pairs;
 #pragma unroll 1
     for (unsigned i = threadIdx.x; i < Queries * pairs; i += AttendThreads) {
-        const float2 q = 2 * i < width ? qkv[first / 2 + i] : float2{};
-        reinterpret_cast<float2*>(queries)[i] = a.rope ? rotate(q, turns[i % pairs]) : q;
+        const unsigned pair = i / (4 * Queries) * 4 + i % 4, at = i / 4 % Queries * pairs + pair;
+        const float2 q = 2 * at < width ? qkv[first / 2 + at] : float2{};
+        reinterpret_cast<float2*>(queries)[i] = a.rope ? rotate(q, turns[pair]) : q;
     }
     if (const unsigned pair = threadIdx.x; a.rope && last_span && pair < pairs) {
         const float2* key = qkv + (a.heads + kv_head) * pairs + pair;
@@ -221,18 +222,19 @@ KERNEL(AttendThreads, 2) attend(const Attend a) {
     const unsigned first = (kv_head * group + skipped) * dim, width = min(Queries, group - skipped) * dim;
 
     __shared__ Softmax softmax[SpanTiles][Queries];
-    float* const queries = dynamic_shared<float>();
+    Eight* const queries = dynamic_shared<Eight>();
+    float* const outs = dynamic_shared<float>() + Queries * dim;
     take_row(a, row, queries, first, width, kv_head, blockIdx.z == (spans - 1) % splits);
 
     const unsigned own = 8 * threadIdx.x; // the first of the eight dimensions that this thread finishes
     const int stride = a.heads * dim / 8;
     Partial* const found = a.spans + size_t(blockIdx.x) * a.max_spans * stride + (first + own) / 8;
-    Partial total;
+    __shared__ Partial totals[Queries * MaxHeadDim / 8]; // each thread's own, kept here to leave registers for scoring
 #pragma unroll 1
     for (int s = blockIdx.z; s < spans; s += splits) {
         const int* pages = a.batch.pages + row.table + s * SpanTiles;
         const int keys = min(row.pos + 1 - s * SpanLen, SpanLen);
-        const Span span{softmax, queries, queries + Queries * dim, a.kv, pages, int(kv_head), keys};
+        const Span span{softmax, queries, outs, a.kv, pages, int(kv_head), keys};
         __syncthreads(); // the queries and the new key are in place, and the last span has been folded
         span.score(a.scale);
         __syncthreads(); // a warp reads the scores of two
@@ -246,15 +248,15 @@ KERNEL(AttendThreads, 2) attend(const Attend a) {
         if (splits > 1) {
             found[size_t(s) * stride] = p;
         } else if (s == 0) {
-            total = p;
+            totals[threadIdx.x] = p;
         } else {
-            total.fold(p);
+            totals[threadIdx.x].fold(p);
         }
     }
 
     if (splits > 1 && !is_last(a.finished + blockIdx.x * gridDim.y + blockIdx.y, splits)) return;
     if (own >= width) return;
-    if (splits > 1) total = fold_spans(found, spans, stride);
+    const Partial total = splits > 1 ? fold_spans(found, spans, stride) : Partial(totals[threadIdx.x]);
     Eight mix;
 #pragma unroll
     for (int d = 0; d < 8; d++) mix.v[d] = total.out.v[d] / total.sum;
