@@ -59,6 +59,10 @@ func (be *Backend) Attend(_ *kernels.Batch, mix, qkv kernels.Buffer, kv kernels.
 			splits = min(maxSpans, wave/(rows*sets))
 		}
 	}
+	if be.useChunks(c, a) {
+		be.attendChunks(mix, qkv, c, a)
+		return
+	}
 	sharedBytes := 4 * (1 + kernels.SpanTiles) * queries * dim // the queries, and each tile's output
 	add(be, call{fmt.Sprint("attend_", queries), "attend", grid(rows, sets, splits), attendThreads, sharedBytes}, &args)
 }

@@ -26,4 +26,6 @@ __device__ __forceinline__ float exp(float x) {
     return x < Min ? 0 : x > Max ? __uint_as_float(0x7f800000) : p;
 }
 
+__device__ __forceinline__ float silu(float x) { return x / (1 + exp(-x)); }
+
 } // namespace exact

@@ -13,11 +13,9 @@ struct Gate {
     int y_cols, outputs;
 };
 
-DEVICE float silu(float x) { return x / (1 + exact::exp(-x)); }
-
 template <bool OneRow> DEVICE void gate(const Gate& a) {
     const int paired = a.up != nullptr;
-    const Tile tile = multiply<WEIGHTS, OneRow>(a.product, [&](int panel) {
+    const Tile tile = multiply<WEIGHTS, OneRow>(a.product, blockIdx.x, [&](int panel) {
         return (panel & paired ? a.up : a.gate) + size_t(panel >> paired) * a.product.geometry.panel_lines;
     });
     tile.each(1 + paired, [&](int row, int panel, int lane) {
@@ -27,7 +25,7 @@ template <bool OneRow> DEVICE void gate(const Gate& a) {
         // Half of the warp adds up its factors in the other order, which spreads the reads over all the banks.
         const int swap = threadIdx.x / (WarpSize / 2) & paired;
         const float first = tile.sum(row, panel + swap, lane), second = paired ? tile.sum(row, panel + 1 - swap, lane) : y;
-        y = silu(swap ? second : first) * (swap ? first : second);
+        y = exact::silu(swap ? second : first) * (swap ? first : second);
     });
 }
 

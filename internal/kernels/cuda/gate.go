@@ -22,6 +22,10 @@ func (be *Backend) Gate(_ *kernels.Batch, y, x kernels.Buffer, norm kernels.Norm
 	} else {
 		be.project(y, overwrite, in, up)
 	}
+	if be.useTiles(in, g) {
+		be.gateTiles(y, in, g, u)
+		return
+	}
 	var c call
 	c, args.product = be.product("gate", in, g, matrices*g.panels(), matrices)
 	add(be, c, &args)

@@ -145,7 +145,11 @@ template <int Bits> struct OffsetSuperblock : WholeRun {
         int products = 0;
 #pragma unroll
         for (int g = 0; g < RunLen / 32; g++) products += one(w, Scales, g) * Integers::dot(w, start(g), a.quads + 8 * g);
+        return finish(w, a, products);
+    }
 
+    // finish turns the sum of the scaled products into the run's partial sum.
+    template <class Words> static DEVICE float finish(const Words& w, const SuperblockRun& a, int products) {
         const int4 sums = *reinterpret_cast<const int4*>(a.sums);
         const int low = four(w, Minimums, 0), high = four(w, Minimums, 1);
         int offsets = __dp2a_lo(sums.x, low, __dp2a_hi(sums.y, low, 0));
@@ -181,6 +185,10 @@ template <int Bits> struct CentredSuperblock : WholeRun {
             products += scale(w, 2 * pair) * Integers::template dot<0, 4>(w, start(pair), a.quads + 8 * pair);
             products += scale(w, 2 * pair + 1) * Integers::template dot<4, 8>(w, start(pair), a.quads + 8 * pair);
         }
+        return finish(w, a, products);
+    }
+
+    template <class Words> static DEVICE float finish(const Words& w, const SuperblockRun& a, int products) {
         return a.scale * (from_half(w.tail()) * float(products >> Integers::Shift));
     }
 };

@@ -46,22 +46,22 @@ struct Tile {
 };
 
 // Blocks that share weights are neighbours in the grid, so that all but the first find them in the L2 cache.
-template <bool OneRow> DEVICE Tile find_tile(const Product& p, float* partials) {
-    const int first_panel = (OneRow ? blockIdx.x : blockIdx.x / p.tiles) * p.block_panels;
-    const int first_row = OneRow ? 0 : blockIdx.x % p.tiles * p.tile_rows;
+template <bool OneRow> DEVICE Tile find_tile(const Product& p, unsigned block, float* partials) {
+    const int first_panel = (OneRow ? block : block / p.tiles) * p.block_panels;
+    const int first_row = OneRow ? 0 : block % p.tiles * p.tile_rows;
     const int rows = OneRow ? 1 : max(0, min(p.tile_rows, *p.input.count - first_row));
     return {first_row, rows, first_panel, min(p.block_panels, p.panels - first_panel), p.geometry.runs, partials};
 }
 
-// multiply computes the block's partial sums. panel_at gives the address of each panel of the product.
+// multiply computes one block's partial sums. panel_at gives the address of each panel of the product.
 //
 // For OneRow, every block normalizes and quantizes the row for itself while its first weights arrive, to save a launch.
 // It asks for those weights even before the kernel that computes the row has ended.
-template <class W, bool OneRow, class PanelAt> DEVICE Tile multiply(const Product& p, PanelAt panel_at) {
+template <class W, bool OneRow, class PanelAt> DEVICE Tile multiply(const Product& p, unsigned block, PanelAt panel_at) {
     using Run = typename W::Activations;
     if (!OneRow) await_inputs();
     Run* const own = dynamic_shared<Run>();
-    const Tile tile = find_tile<OneRow>(p, reinterpret_cast<float*>(own + (OneRow ? p.geometry.runs : 0)));
+    const Tile tile = find_tile<OneRow>(p, block, reinterpret_cast<float*>(own + (OneRow ? p.geometry.runs : 0)));
     if (tile.rows == 0) return tile;
     const Run* const staged = static_cast<const Run*>(p.activations) + size_t(tile.first_row) * tile.runs;
     const Run* const activations = OneRow ? own : staged;

@@ -1,48 +1,7 @@
 // y = W * norm(x), or y += W * x, where W is a stack of matrices of one type. product.cuh splits the work.
 //
 // nvcc:each WEIGHTS F32 F16 Q8_0 Q4_0 Q5_0 Q4_K Q6_K
-#include "product.cuh"
+#include "project.cuh"
 
-constexpr int MaxParts = 3;
-
-// Part is one matrix of the stack.
-struct Part {
-    const Line* lines;
-    int first_panel; // in the stack; past its end if the part is unused
-    int first_output, rows;
-};
-
-struct Project {
-    Product product;
-    Part parts[MaxParts];
-    float* y; // [rows, y_cols]
-    int y_cols;
-    int add;
-};
-
-DEVICE Part part_with(const Project& a, int panel) {
-    Part part = a.parts[0];
-#pragma unroll
-    for (int i = 1; i < MaxParts; i++) {
-        if (panel >= a.parts[i].first_panel) part = a.parts[i];
-    }
-    return part;
-}
-
-template <bool OneRow> DEVICE void project(const Project& a) {
-    const Tile tile = multiply<WEIGHTS, OneRow>(a.product, [&](int panel) {
-        const Part part = part_with(a, panel);
-        return part.lines + size_t(panel - part.first_panel) * a.product.geometry.panel_lines;
-    });
-    tile.each(1, [&](int row, int panel, int lane) {
-        const Part part = part_with(a, panel);
-        const int output = (panel - part.first_panel) * PanelRows + lane;
-        if (output >= part.rows) return;
-        float& y = a.y[size_t(row) * a.y_cols + part.first_output + output];
-        const float sum = tile.sum(row, panel, lane);
-        y = a.add ? y + sum : sum;
-    });
-}
-
-KERNEL(ProductThreads, ProductBlocksPerSM) project_row(const Project a) { project<true>(a); }
-KERNEL(ProductThreads, ProductBlocksPerSM) project_tile(const Project a) { project<false>(a); }
+KERNEL(ProductThreads, ProductBlocksPerSM) project_row(const Project a) { project<WEIGHTS, true>(a, blockIdx.x); }
+KERNEL(ProductThreads, ProductBlocksPerSM) project_tile(const Project a) { project<WEIGHTS, false>(a, blockIdx.x); }

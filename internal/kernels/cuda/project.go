@@ -7,7 +7,7 @@ import (
 	"github.com/lockstep/lockstep/internal/kernels/cuda/driver"
 )
 
-// projectArgs mirrors Project in project.cu.
+// projectArgs mirrors Project in project.cuh.
 type projectArgs struct {
 	product    productArgs
 	parts      [3]partArgs
@@ -41,22 +41,43 @@ func (be *Backend) Logits(_ *kernels.Batch, logits, x kernels.Buffer, norm kerne
 	be.project(logits, overwrite, be.outputRows(x).normalized(norm), w)
 }
 
-// project multiplies by a stack of matrices. Neighbours of one type share a launch.
-func (be *Backend) project(y kernels.Buffer, mode int32, in *input, stack ...kernels.Matrix) {
+// A group is neighbouring matrices of one type, which share a launch.
+type group struct {
+	projectArgs
+	first  *matrix
+	panels int
+}
+
+func groupsOf(y kernels.Buffer, mode int32, stack []kernels.Matrix) (groups []group) {
 	for outputs := 0; len(stack) > 0; {
-		args := projectArgs{y: address(y), yCols: int32(y.Cols()), add: mode}
-		first, panels := stack[0].(*matrix), 0
-		for i := range args.parts {
-			if len(stack) == 0 || stack[0].(*matrix).typ != first.typ {
-				args.parts[i].firstPanel = math.MaxInt32
+		g := group{projectArgs: projectArgs{y: address(y), yCols: int32(y.Cols()), add: mode}, first: stack[0].(*matrix)}
+		for i := range g.parts {
+			if len(stack) == 0 || stack[0].(*matrix).typ != g.first.typ {
+				g.parts[i].firstPanel = math.MaxInt32
 				continue
 			}
 			m := stack[0].(*matrix)
-			args.parts[i] = partArgs{m.lines, int32(panels), int32(outputs), int32(m.Rows())}
-			stack, panels, outputs = stack[1:], panels+m.panels(), outputs+m.Rows()
+			g.parts[i] = partArgs{m.lines, int32(g.panels), int32(outputs), int32(m.Rows())}
+			stack, g.panels, outputs = stack[1:], g.panels+m.panels(), outputs+m.Rows()
+		}
+		groups = append(groups, g)
+	}
+	return groups
+}
+
+// project multiplies by a stack of matrices.
+func (be *Backend) project(y kernels.Buffer, mode int32, in *input, stack ...kernels.Matrix) {
+	groups := groupsOf(y, mode, stack)
+	if be.projectMixed(in, groups) {
+		return
+	}
+	for _, g := range groups {
+		if be.useTiles(in, g.first) {
+			be.projectTiles(in, g)
+			continue
 		}
 		var c call
-		c, args.product = be.product("project", in, first, panels, 1)
-		add(be, c, &args)
+		c, g.product = be.product("project", in, g.first, g.panels, 1)
+		add(be, c, &g.projectArgs)
 	}
 }

@@ -82,3 +82,16 @@ template <class Run> DEVICE void quantize_row(Run* runs, const Input& in, int in
         fill_run(runs[r], row, r * RunLen, threadIdx.x % WarpSize);
     }
 }
+
+struct Quantize {
+    Input input;
+    void* activations; // [rows, runs]
+};
+
+// quantize is the body of a kernel in which a block takes one row.
+template <class Run> DEVICE void quantize(const Quantize& a) {
+    await_inputs();
+    const int row = blockIdx.x;
+    if (row >= *a.input.count) return;
+    quantize_row(static_cast<Run*>(a.activations) + size_t(row) * ceil_div(a.input.cols, RunLen), a.input, row);
+}

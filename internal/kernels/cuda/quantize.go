@@ -7,17 +7,17 @@ import (
 
 // activations is one of the forms in quantize.cuh.
 type activations struct {
-	kernel   string
-	runBytes int
+	module, kernel string
+	runBytes       int
 }
 
 var (
-	floats      = activations{"quantize_floats", 4*kernels.RunLen + 16}
-	blocks      = activations{"quantize_blocks", kernels.RunLen + 32}
-	superblocks = activations{"quantize_superblocks", kernels.RunLen + 32}
+	floats      = activations{"quantize", "quantize_floats", 4*kernels.RunLen + 16}
+	blocks      = activations{"quantize", "quantize_blocks", kernels.RunLen + 32}
+	superblocks = activations{"quantize", "quantize_superblocks", kernels.RunLen + 32}
 )
 
-// quantizeArgs mirrors Quantize in quantize.cu.
+// quantizeArgs mirrors Quantize in quantize.cuh.
 type quantizeArgs struct {
 	input       inputArgs
 	activations driver.Ptr
@@ -28,7 +28,7 @@ func (be *Backend) quantize(in *input, form activations) driver.Ptr {
 	if in.stagedAs != form {
 		runs := ceilDiv(int(in.cols), kernels.RunLen)
 		in.staged, in.stagedAs = be.reserve(&be.activations, in.rows*runs*form.runBytes), form
-		add(be, call{"quantize", form.kernel, grid(in.rows, 1, 1), kernels.NormLanes, 0},
+		add(be, call{form.module, form.kernel, grid(in.rows, 1, 1), kernels.NormLanes, 0},
 			&quantizeArgs{in.inputArgs, in.staged})
 	}
 	return in.staged

@@ -1,0 +1,6 @@
+// Project, ProjectAdd, Gate and Logits for many rows, on integer tensor cores. tiled.cuh splits the work.
+//
+// nvcc:each WEIGHTS Q8_0 Q4_0 Q5_0 Q4_K Q6_K
+#include "tiled.cuh"
+
+TILED_KERNELS(WEIGHTS)
