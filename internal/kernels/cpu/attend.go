@@ -42,6 +42,7 @@ type attention struct {
 
 	spanCount int // the most that any row sees
 	width     int // the most queries in any item
+	shares    int // that all the spans are split into
 }
 
 type attendScratch struct {
@@ -69,7 +70,8 @@ func (be *Backend) Attend(b *kernels.Batch, mix, qkv kernels.Buffer, kv kernels.
 
 	few := threads > 1 && items < 8*threads
 	if few && a.spanCount > 1 && a.width <= blockQueries && items*a.spanCount*a.width <= len(a.spans) {
-		be.pool.run((*spanning)(a), items*a.spanCount)
+		a.shares = min(items*a.spanCount, 4*threads)
+		be.pool.run((*spanning)(a), a.shares)
 		be.pool.run((*merging)(a), items)
 	} else {
 		be.pool.run(a, items)
@@ -125,14 +127,18 @@ func (a *attention) do(thread, item int) {
 	}
 }
 
-// spanning is the job that attends one span of one of attention's items at a time.
+// spanning is the job that attends the spans of all of attention's items. A share is consecutive spans, so that the
+// tile which a thread prefetches is the one that it reads next.
 type spanning attention
 
 func (s *spanning) do(thread, item int) {
-	t := (*attention)(s).task(thread, item/s.spanCount, 0)
-	if span := item % s.spanCount; span < t.spanCount {
-		t.loadQueries()
-		t.attendSpan(s.spans[item*s.width:], span)
+	first, end := share(len(s.blocks)*s.cache.layout.Heads*s.spanCount, s.shares, item)
+	for i := first; i < end; i++ {
+		t := (*attention)(s).task(thread, i/s.spanCount, 0)
+		if span := i % s.spanCount; span < t.spanCount {
+			t.loadQueries()
+			t.attendSpan(s.spans[i*s.width:], span)
+		}
 	}
 }
 

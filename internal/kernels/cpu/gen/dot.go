@@ -29,10 +29,10 @@ func (k *kernel) dot(g group, unpack func(p, i int) reg.VecVirtual) grid {
 		k.prefetch(4)
 		w := perPanel(func(p int) reg.VecVirtual { return unpack(p, i) })
 		for t := range sums {
-			a := k.broadcast(k.record(t, g.first+i))
+			a := k.shared(k.record(t, g.first+i))
 			for p, sum := range sums[t] {
 				if k.isa == avx512 {
-					VPDPBUSD(a, w[p], sum)
+					VPDPBUSD_BCST(a, w[p], sum)
 					continue
 				}
 				pairs := k.vector()

@@ -10,7 +10,7 @@ import (
 
 // This is the template of every matrix product. A panel is as many rows of weights as a vector has lanes, interleaved so
 // that a lane owns one output and nothing is ever summed across lanes. A kernel multiplies two panels by a tile of tokens:
-// each weight is unpacked once for the tile, and each activation is broadcast once for both panels.
+// each weight is unpacked once for the tile, and the two panels give memory two streams to fetch.
 // With one token, memory bandwidth sets the speed; with a full tile, the multipliers do.
 
 func init() {
@@ -227,12 +227,24 @@ func (v isa) zeroGrid(tokens int) grid {
 	return g
 }
 
+// shared readies 32 bits that every lane of both panels will use. On AVX-512 it is faster for each instruction to
+// broadcast them from memory by itself.
+func (v isa) shared(src Mem) Op {
+	if v == avx512 {
+		return src
+	}
+	return v.broadcast(src)
+}
+
 // addProducts adds to each token's sums the weights w times its float. The tokens' floats are a float record apart.
 func (v isa) addProducts(sums grid, w [panels]reg.VecVirtual, x Mem) {
 	for t := range sums {
-		a := v.broadcast(x.Offset(t * floatRecordBytes))
+		a, fma := v.shared(x.Offset(t*floatRecordBytes)), VFMADD231PS
+		if v == avx512 {
+			fma = VFMADD231PS_BCST
+		}
 		for p := range panels {
-			VFMADD231PS(w[p], a, sums[t][p])
+			fma(a, w[p], sums[t][p])
 		}
 	}
 }
