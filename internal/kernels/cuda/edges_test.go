@@ -18,7 +18,8 @@ type edge struct {
 }
 
 func (e edge) check(t *testing.T, d driver.Driver) {
-	matchRef(t, claim{d, driver.MultiprocessorCount, e.multiprocessors}, e.shape, e.steps)
+	options := Options{Tuning: map[string]int{minTiledRows.Name: 17}} // so that dp4a gets its full tile
+	matchRef(t, claim{d, driver.MultiprocessorCount, e.multiprocessors}, options, e.shape, e.steps)
 }
 
 var fillSharedPages = []chunk{{0, 0, 128}}
@@ -27,6 +28,9 @@ var edges = []edge{
 	{"blocks that take several passes and straddle matrices", 1,
 		shape{tensor.Q4_0, tensor.Q4_0, 800, 96, 333, 4, 1, 24, 2, 1, 8},
 		[][]chunk{{{0, 0, 1}}, {{0, 1, 2}}}},
+	{"two types in one launch, each with a short last block", 3,
+		shape{tensor.Q4_K, tensor.Q6_K, 768, 256, 9, 4, 2, 64, 1, 1, 8},
+		[][]chunk{{{0, 0, 1}}, {{0, 1, 1}}}},
 	{"passes over pieces of floats", 1,
 		shape{tensor.F16, tensor.F32, 515, 67, 200, 1, 1, 8, 2, 1, 8},
 		[][]chunk{{{0, 0, 1}}, {{0, 1, 2}}}},
@@ -50,10 +54,10 @@ var edges = []edge{
 		[][]chunk{fillSharedPages, {{1, 1792, 1}}, {{1, 1793, 1}, {2, 256, 1}}, {{2, 257, 1}}}},
 	{"splits over several key heads", 132,
 		shape{tensor.F32, tensor.F32, 8, 8, 50, 4, 2, 40, 128, 2, 1024},
-		[][]chunk{fillSharedPages, {{1, 512, 3}}}},
+		[][]chunk{fillSharedPages, {{1, 512, 3}}, {{1, 515, 1}}}},
 	{"the largest heads and group", 132,
 		shape{tensor.Q4_0, tensor.Q4_0, 32, 32, 50, 8, 1, 256, 2, 2, 1024},
-		[][]chunk{{{0, 0, 2}}}},
+		[][]chunk{{{0, 0, 2}}, {{0, 2, 1}}}},
 	{"a context of 128k", 132,
 		shape{tensor.F32, tensor.F32, 8, 8, 50, 1, 1, 8, 128, 2, 1 << 17},
 		[][]chunk{fillSharedPages, {{1, 1<<17 - 64, 1}}}},

@@ -34,7 +34,9 @@ type layer struct {
 	kernels.Program
 	be      kernels.Backend
 	buffers []kernels.Buffer // x, mix and ff, which hold the results; then qkv and the logits
-	bytes   int              // that a file would need for the weights that a step multiplies by
+	kv      kernels.KV
+	weights []kernels.Matrix // all but the embeddings
+	bytes   int              // that a file would need for them
 }
 
 func newLayer(t testing.TB, be kernels.Backend, s shape) *layer {
@@ -42,9 +44,9 @@ func newLayer(t testing.TB, be kernels.Backend, s shape) *layer {
 	l, rng := &layer{be: be}, rand.New(rand.NewPCG(5, 6))
 	matrix := func(typ tensor.Type, rows, cols int) kernels.Matrix {
 		weights := tensor.Random(typ, rows, cols, rng, float32(2/math.Sqrt(float64(cols))))
-		l.bytes += weights.Bytes()
 		m, err := be.NewMatrix(weights)
 		require.NoError(t, err)
+		l.weights, l.bytes = append(l.weights, m), l.bytes+weights.Bytes()
 		return m
 	}
 	buffer := func(rows, cols int) kernels.Buffer {
@@ -55,9 +57,11 @@ func newLayer(t testing.TB, be kernels.Backend, s shape) *layer {
 	}
 
 	queries, keys := s.heads*s.dim, s.kvHeads*s.dim
-	table, out := matrix(s.other, s.vocab, s.width), matrix(s.main, s.width, queries)
-	stack := []kernels.Matrix{matrix(s.main, queries, s.width), matrix(s.main, keys, s.width), matrix(s.other, keys, s.width)}
-	gate, up, down := matrix(s.main, s.hidden, s.width), matrix(s.main, s.hidden, s.width), matrix(s.other, s.width, s.hidden)
+	table := matrix(s.other, s.vocab, s.width)
+	l.weights, l.bytes = nil, 0
+	q, k, v := matrix(s.main, queries, s.width), matrix(s.main, keys, s.width), matrix(s.other, keys, s.width)
+	gate, up := matrix(s.main, s.hidden, s.width), matrix(s.main, s.hidden, s.width)
+	out, down := matrix(s.main, s.width, queries), matrix(s.other, s.width, s.hidden)
 	norm := kernels.Norm{Weight: buffer(1, s.width), Epsilon: 1e-5}
 	attention := &kernels.Attention{Heads: s.heads, Scale: 0.1, Rope: buffer(s.depth, s.dim)}
 	x, mix, ff := buffer(s.rows, s.width), buffer(s.rows, queries), buffer(s.rows, s.hidden)
@@ -65,10 +69,10 @@ func newLayer(t testing.TB, be kernels.Backend, s shape) *layer {
 	kv, err := be.NewKV(kernels.KVLayout{Heads: s.kvHeads, HeadDim: s.dim}, sharedPages+s.sequences)
 	require.NoError(t, err)
 
-	l.buffers = []kernels.Buffer{x, mix, ff, qkv, logits}
+	l.buffers, l.kv = []kernels.Buffer{x, mix, ff, qkv, logits}, kv
 	l.Program = be.Compile(func(b *kernels.Batch) {
 		be.Embed(b, x, table)
-		be.Project(b, qkv, x, norm, stack)
+		be.Project(b, qkv, x, norm, []kernels.Matrix{q, k, v})
 		be.Attend(b, mix, qkv, kv, attention)
 		be.ProjectAdd(b, x, mix, out)
 		be.Gate(b, ff, x, norm, gate, up)
@@ -91,7 +95,8 @@ func (s shape) batch(chunks ...chunk) *kernels.Batch {
 			if len(b.Rows)%2 == 0 {
 				b.Outputs = append(b.Outputs, int32(len(b.Rows)))
 			}
-			b.Rows = append(b.Rows, kernels.Row{Token: int32((7919*pos + c.seq) % s.vocab), Pos: int32(pos), Seq: int32(c.seq)})
+			token := (7919*pos + c.seq) % s.vocab
+			b.Rows = append(b.Rows, kernels.Row{Token: int32(token), Pos: int32(pos), Seq: int32(c.seq)})
 		}
 		table := make([]int32, kernels.Pages(c.pos+c.rows))
 		for i := range table {
@@ -137,15 +142,15 @@ func openLayer(t testing.TB, d driver.Driver, s shape, options Options) *layer {
 }
 
 // matchRef runs the steps on a driver and on ref, and compares their bits.
-func matchRef(t *testing.T, d driver.Driver, s shape, steps [][]chunk) {
-	want, got := newLayer(t, ref.New(s.limits()), s), openLayer(t, d, s, Options{})
+func matchRef(t *testing.T, d driver.Driver, options Options, s shape, steps [][]chunk) {
+	want, got := newLayer(t, ref.New(s.limits()), s), openLayer(t, d, s, options)
 	for i, chunks := range steps {
 		b := s.batch(chunks...)
 		expected := want.step(t, b)
 		for buffer, bits := range got.step(t, b) {
-			for j := range bits {
-				if bits[j] != expected[buffer][j] {
-					t.Fatalf("step %d, buffer %d, value %d: %#08x, but ref has %#08x", i, buffer, j, bits[j], expected[buffer][j])
+			for j, want := range expected[buffer] {
+				if bits[j] != want {
+					t.Fatalf("step %d, buffer %d, value %d: %#08x, but ref has %#08x", i, buffer, j, bits[j], want)
 				}
 			}
 		}

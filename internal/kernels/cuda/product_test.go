@@ -1,7 +1,6 @@
 package cuda
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"testing"
 
@@ -55,18 +54,5 @@ func TestDecodingReadsEachWeightOnceInWholeSectors(t *testing.T) {
 			assert.GreaterOrEqual(t, float64(bytes)/float64(32*sectors), 0.98)
 			assert.Zero(t, more.BankConflicts)
 		})
-	}
-}
-
-func TestProductsOfAnEightBillionLayerFillAnH100(t *testing.T) {
-	be, err := Open(emu.New(emu.Options{}), kernels.Limits{}, Options{})
-	require.NoError(t, err)
-	defer func() { require.NoError(t, be.Close()) }()
-	for _, size := range [][2]int{{6144, 4096}, {4096, 4096}, {2 * 14336, 4096}, {4096, 14336}, {128256, 4096}} {
-		m := &matrix{Shape: kernels.NewShape(size[0], size[1]), typ: tensor.Q4_K, geometry: geometryOf(tensor.Q4_K, size[1])}
-		c, args := be.product("project", &input{rows: 1}, m, m.panels(), 1)
-		name := fmt.Sprint(size)
-		assert.GreaterOrEqual(t, int(c.blocks.X), 132, name)
-		assert.GreaterOrEqual(t, int(args.blockPanels*m.geometry.runs), teams, "%s leaves teams idle", name)
 	}
 }

@@ -31,8 +31,9 @@ func measure(t *testing.T, d *emu.Driver, l *layer, b *kernels.Batch) map[string
 func TestADecodeStepIsOneCopyAndOneGraph(t *testing.T) {
 	d := emu.New(emu.Options{})
 	launches := measure(t, d, openLayer(t, d, small, Options{}), small.batch(chunk{0, 0, 1}))
-	// The layer takes six, one of them because V has a type of its own. Embed and Logits take one each.
-	assert.Equal(t, map[string]uint64{"embed": 1, "project_row": 5, "attend": 1, "gate_row": 1}, launches)
+	// The layer takes five. Embed and Logits take one each.
+	assert.Equal(t, map[string]uint64{"embed": 1, "project_mixed_row": 1, "attend": 1, "project_row": 3, "gate_row": 1},
+		launches)
 	assert.Equal(t, emu.Calls{GraphLaunches: 1, Uploads: 1, UploadBytes: 28, Downloads: 1, DownloadBytes: 1024}, d.Calls())
 }
 

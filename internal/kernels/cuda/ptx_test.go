@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -11,6 +12,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/tensor"
 )
 
 func eachModule(t *testing.T, test func(t *testing.T, path, ptx string)) {
@@ -38,7 +42,8 @@ func inexact(line string) bool {
 
 func TestInexactKnowsBadInstructions(t *testing.T) {
 	for _, op := range []string{
-		"ex2.approx.f32", "max.ftz.f32", "div.full.f32", "mul.f32", "add.f32", "sub.f64", "fma.rz.f32", "atom.global.add.f32",
+		"ex2.approx.f32", "max.ftz.f32", "div.full.f32", "mul.f32", "add.f32", "sub.f64", "fma.rz.f32",
+		"atom.global.add.f32",
 	} {
 		assert.True(t, inexact("\t"+op+" %f1, %f2, %f3;"), op)
 	}
@@ -65,22 +70,74 @@ func TestPTXIsExactAndBounded(t *testing.T) {
 	})
 }
 
-func TestPTXAssemblesWithoutSpillsOrStack(t *testing.T) {
-	toolkit := os.Getenv("LOCKSTEP_CUDA")
-	if toolkit == "" {
-		t.Skip("needs ptxas: set LOCKSTEP_CUDA to the folder of a CUDA 12.4 toolkit")
+// ptxas moves ld.global.nc above the wait, where it would read what the kernel before has not yet written.
+func TestKernelsThatLaunchEarlyHaveNoReadOnlyLoads(t *testing.T) {
+	eachModule(t, func(t *testing.T, _, ptx string) {
+		for _, entry := range strings.Split(ptx, ".entry ")[1:] {
+			assert.False(t, strings.Contains(entry, "griddepcontrol") && strings.Contains(entry, ".nc"), entry[:20])
+		}
+		assert.NotContains(t, ptx, "\tgriddepcontrol", "older GPUs refuse it, so it must stay in a comment")
+	})
+}
+
+// toolkit runs one of NVIDIA's programs, or skips the test.
+func toolkit(t *testing.T, program string, args ...string) string {
+	root := os.Getenv("LOCKSTEP_CUDA")
+	if root == "" {
+		t.Skipf("needs %s: set LOCKSTEP_CUDA to the folder of a CUDA 12.4 toolkit", program)
 	}
+	out, err := exec.Command(filepath.Join(root, "bin", program), args...).CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	return string(out)
+}
+
+// assemble returns the path of the machine code for one architecture, and ptxas's report.
+func assemble(t *testing.T, ptx, arch string) (cubin, report string) {
+	source, cubin := filepath.Join(t.TempDir(), "in.ptx"), filepath.Join(t.TempDir(), "out.cubin")
+	require.NoError(t, os.WriteFile(source, []byte(ptx), 0o644))
+	return cubin, toolkit(t, "ptxas", "-v", "-Werror", "-arch", arch, "-o", cubin, source)
+}
+
+func TestPTXAssemblesWithoutSpillsOrStack(t *testing.T) {
 	const clean = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
-	eachModule(t, func(t *testing.T, path, ptx string) {
+	toolkit(t, "ptxas", "--version")
+	eachModule(t, func(t *testing.T, _, ptx string) {
 		t.Parallel()
-		for _, arch := range []string{"sm_80", "sm_86", "sm_89", "sm_90"} {
-			cubin := filepath.Join(t.TempDir(), "out.cubin")
-			out, err := exec.Command(filepath.Join(toolkit, "bin", "ptxas"), "-v", "-Werror", "-arch", arch, "-o", cubin, path).
-				CombinedOutput()
-			require.NoError(t, err, "%s", out)
-			report := string(out)
+		for arch, text := range map[string]string{"sm_80": ptx, "sm_86": ptx, "sm_89": ptx, "sm_90": forHopper.Replace(ptx)} {
+			_, report := assemble(t, text, arch)
 			assert.GreaterOrEqual(t, strings.Count(report, clean), strings.Count(ptx, ".entry "), report)
 			assert.Equal(t, strings.Count(report, "stack frame"), strings.Count(report, clean), report)
 		}
 	})
+}
+
+// In Hopper's machine code, a decoding kernel asks for a whole piece of weights (W), waits for the kernel before it (A),
+// and only then reads anything else (L). Each later piece is also asked for in one go, between dot products (D).
+func TestAThreadLoadsItsWholePieceAtOnce(t *testing.T) {
+	letters := map[string]string{"LDG.E.EF.128": "W", "LDG.E.EF.U16": "", "ACQBULK": "A", "IDP.4A": "D", "BAR": "B"}
+	instruction := regexp.MustCompile(`LDG[.\w]*|ACQBULK|IDP.4A|BAR`)
+	for _, typ := range tensor.Supported {
+		for _, operation := range []string{"project", "gate"} {
+			m := matrix{typ: typ}
+			t.Run(m.module(operation), func(t *testing.T) {
+				t.Parallel()
+				ptx, err := ptxFiles.ReadFile("ptx/" + m.module(operation) + ".ptx")
+				require.NoError(t, err)
+				cubin, _ := assemble(t, forHopper.Replace(string(ptx)), "sm_90")
+				var order strings.Builder
+				for _, name := range instruction.FindAllString(toolkit(t, "nvdisasm", "-c", cubin), -1) {
+					letter, known := letters[name]
+					if !known {
+						letter = "L"
+					}
+					order.WriteString(letter)
+				}
+				lines := 8 // of floats
+				if typ.Quantized() {
+					lines = int(geometryOf(typ, kernels.RunLen).rowLines)
+				}
+				assert.Regexp(t, fmt.Sprintf(`(^|[^W])W{%d}A[LBD]+W{%[1]d}B`, lines), order.String())
+			})
+		}
+	}
 }
