@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"testing"
 
 	"github.com/lockstep/lockstep/internal/gguf"
 	"github.com/lockstep/lockstep/internal/kernels/exact"
@@ -118,8 +117,15 @@ func (c *Contents) Save(path string) error {
 	return os.WriteFile(path, b.Bytes(), 0o644)
 }
 
+// T is the part of testing.TB that File needs. The selftest command links this package, and has no use for that one.
+type T interface {
+	Helper()
+	TempDir() string
+	Fatal(...any)
+}
+
 // File saves the model in a folder that goes when the test ends, and returns its path.
-func (c *Contents) File(t testing.TB) string {
+func (c *Contents) File(t T) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "model.gguf")
 	if err := c.Save(path); err != nil {

@@ -51,8 +51,8 @@ func RealCases() (cases []Case) {
 }
 
 // RealCasesAgainst returns cases of the sizes of real models, in batches and at depths that would take ref many minutes.
-// A fast back end that has itself been held to ref gives the expected results.
-func RealCasesAgainst(name string, open Open) (cases []Case) {
+// A fast back end that has itself been held to ref gives the expected results. The second list is like [ApproximateCases].
+func RealCasesAgainst(name string, open Open) (cases, approximate []Case) {
 	const chunk = 256
 	o, ones := oracle{name, open}, slices.Repeat([]int{1}, 16)
 	for _, l := range realLayers {
@@ -60,7 +60,14 @@ func RealCasesAgainst(name string, open Open) (cases []Case) {
 		l.steps = [][]int{{chunk}, ones[:1], ones[:2], ones[:3], ones[:8], ones, {1, 1, 37}, ones[:1]}
 		cases = append(cases, l.asCase(o))
 	}
-	return append(cases, deepAttention(o, llama8B, chunk, 9), deepAttention(o, llama7B, chunk, 3), deepAttention(o, llama1B, chunk, 5))
+	cases = append(cases, deepAttention(o, llama8B, chunk, 9), deepAttention(o, llama7B, chunk, 3), deepAttention(o, llama1B, chunk, 5))
+
+	integers := integerProducts{llama1B.hidden, llama1B.width, []int{chunk, 8}}
+	limits := kernels.Limits{Rows: chunk, Outputs: chunk, Sequences: 1, Context: chunk}
+	return cases, []Case{
+		o.compare("1B products F16 on small integers", limits, integers.play),
+		attention{llama8B.heads, llama8B.layout, 1, [][]int{{130}, {40, 1}}}.asBoundedCase(),
+	}
 }
 
 // deepAttention reads a prompt of so many chunks, and then decodes, alone and beside a short sequence.
