@@ -1,0 +1,162 @@
+package kernelbench
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/kerneltest"
+)
+
+// noise returns n values of about the size of activations, the same ones every time.
+func noise(n int) []float32 {
+	rng, values := rand.New(rand.NewPCG(1, 2)), make([]float32, n)
+	for i := range values {
+		values[i] = 2*rng.Float32() - 1
+	}
+	return values
+}
+
+// A setup allocates on a back end until the first error, and then does nothing.
+type setup struct {
+	be  kernels.Backend
+	err error
+}
+
+func (u *setup) buffer(cols int, values []float32) (b kernels.Buffer) {
+	if u.err == nil {
+		b, u.err = u.be.NewBuffer(len(values)/cols, cols)
+	}
+	if u.err == nil {
+		u.err = u.be.Write(b, values)
+	}
+	return b
+}
+
+func (u *setup) matrices(k *kernel) []kernels.Matrix {
+	w := make([]kernels.Matrix, len(k.weights))
+	for i := 0; i < len(w) && u.err == nil; i++ {
+		w[i], u.err = u.be.NewMatrix(k.weights[i])
+	}
+	return w
+}
+
+// prepare puts a kernel's copies on a back end, and returns a function that runs so many passes and waits for them.
+func prepare(ctx context.Context, be kernels.Backend, k *kernel, s step, r rotation) (run func(passes int) error, err error) {
+	if k.operation == sample {
+		return prepareSampler(be, k, s)
+	}
+	u, limits := &setup{be: be}, s.limits()
+	x, y := u.buffer(k.in, noise(limits.Rows*k.in)), u.buffer(k.out, make([]float32, limits.Rows*k.out))
+	next := u.operation(k, s, y, x)
+	calls := make([]func(*kernels.Batch), r.passes*r.calls)
+	for i := range calls {
+		if calls[i] = next(); u.err != nil {
+			return nil, u.err
+		} else if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+	}
+	var programs []kernels.Program
+	for pass := range slices.Chunk(calls, r.calls) {
+		programs = append(programs, be.Compile(func(b *kernels.Batch) {
+			if k.operation == logits && len(b.Outputs) == 0 {
+				return
+			}
+			for _, call := range pass {
+				call(b)
+			}
+		}))
+	}
+	batch := s.batch(k)
+	if k.operation == attend {
+		fillCaches(programs, batch)
+	}
+	turn, row := 0, make([]float32, k.out)
+	return func(passes int) error {
+		for range passes {
+			programs[turn%len(programs)].Run(batch)
+			turn++
+		}
+		return be.Read(row, y, 0)
+	}, nil
+}
+
+// operation returns a function that allocates another copy of the kernel's weights or cache, and returns a call on it.
+func (u *setup) operation(k *kernel, s step, y, x kernels.Buffer) func() func(*kernels.Batch) {
+	be := u.be
+	switch k.operation {
+	case attend:
+		dim := k.layout.HeadDim
+		rope := kernels.RopeTable(s.limits().Context, slices.Repeat([]float64{0.1}, dim/2))
+		a := &kernels.Attention{Heads: k.heads, Scale: float32(1 / math.Sqrt(float64(dim))), Rope: u.buffer(dim, rope)}
+		return func() func(*kernels.Batch) {
+			var kv kernels.KV
+			if u.err == nil {
+				kv, u.err = be.NewKV(k.layout, s.sequences*kernels.Pages(s.keys))
+			}
+			return func(b *kernels.Batch) { be.Attend(b, y, x, kv, a) }
+		}
+	case embed:
+		table := u.matrices(k)[0]
+		return func() func(*kernels.Batch) { return func(b *kernels.Batch) { be.Embed(b, y, table) } }
+	}
+	norm := kernels.Norm{Weight: u.buffer(k.in, slices.Repeat([]float32{1}, k.in)), Epsilon: 1e-5}
+	return func() func(*kernels.Batch) {
+		w := u.matrices(k)
+		return map[string]func(*kernels.Batch){
+			project:    func(b *kernels.Batch) { be.Project(b, y, x, norm, w) },
+			projectAdd: func(b *kernels.Batch) { be.ProjectAdd(b, y, x, w[0]) },
+			gate:       func(b *kernels.Batch) { be.Gate(b, y, x, norm, w[0], w[1]) },
+			logits:     func(b *kernels.Batch) { be.Logits(b, y, x, norm, w[0]) },
+		}[k.operation]
+	}
+}
+
+func (s step) batch(k *kernel) *kernels.Batch {
+	b, pages := &kernels.Batch{Pages: make([][]int32, s.sequences)}, kernels.Pages(s.keys)
+	for seq := range s.sequences {
+		for pos := s.keys - s.each; pos < s.keys; pos++ {
+			row := kernels.Row{Pos: int32(pos), Seq: int32(seq)}
+			if k.operation == embed {
+				row.Token = int32(len(b.Rows) * 7919 % k.weights[0].Rows())
+			}
+			b.Rows = append(b.Rows, row)
+		}
+		b.Outputs = append(b.Outputs, int32(len(b.Rows)-1))
+		for page := range pages {
+			b.Pages[seq] = append(b.Pages[seq], int32(seq*pages+page))
+		}
+	}
+	return b
+}
+
+// fillCaches stores keys and values in all of a batch's pages. Each is filled as if it began a sequence, which takes
+// time in proportion to the depth and not to its square.
+func fillCaches(programs []kernels.Program, b *kernels.Batch) {
+	fill := &kernels.Batch{Rows: make([]kernels.Row, kernels.PageLen)}
+	for i := range fill.Rows {
+		fill.Rows[i].Pos = int32(i)
+	}
+	for _, page := range slices.Concat(b.Pages...) {
+		fill.Pages = [][]int32{{page}}
+		for _, p := range programs {
+			p.Run(fill)
+		}
+	}
+}
+
+// prepareSampler draws from a row with a few likely tokens, at the default settings. Every draw waits for its result.
+func prepareSampler(be kernels.Backend, k *kernel, s step) (run func(passes int) error, err error) {
+	row := kerneltest.SampleBenches()[0]
+	row.Vocab = k.in
+	draw, err := row.Start(be, s.sequences, nil)
+	return func(passes int) (err error) {
+		for i := 0; i < passes && err == nil; i++ {
+			err = draw()
+		}
+		return err
+	}, err
+}
