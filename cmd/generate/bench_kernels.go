@@ -1,0 +1,67 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep/lockstep/internal/kernelbench"
+	"github.com/lockstep/lockstep/internal/model"
+)
+
+func (b *benchCommand) runKernels(cmd *cobra.Command, m *model.Model) error {
+	report, err := kernelbench.Run(cmd.Context(), m, kernelbench.Config{
+		Options: b.model.options, Work: b.work, Repeats: b.repeats, WorkingSet: b.workingSet, GGML: b.ggml,
+	})
+	if err != nil {
+		return err
+	}
+	warnIfEmulated(cmd, report.Device)
+	if b.json {
+		return printJSON(cmd, report)
+	}
+	return printf(cmd, "%s", kernelTable(report))
+}
+
+func kernelTable(r *kernelbench.Report) string {
+	var text strings.Builder
+	text.WriteString(r.Device)
+	if r.Ceiling > 0 {
+		fmt.Fprintf(&text, "; the ceiling, a plain read of %d MiB, is %.4g GB/s", r.WorkingSet, r.Ceiling)
+	}
+	header := "test\tkernel\ttype\tshape\trows\tcalls\t      µs\t   GB/s\tceiling"
+	if r.GGML != "" {
+		fmt.Fprintf(&text, "; ggml %s", r.GGML)
+		header += "\t ggml µs\tratio"
+	}
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "\n%s\n", header)
+	cached := false
+	for _, k := range r.Kernels {
+		if k.Keys > 0 {
+			k.Shape += fmt.Sprintf(", %d keys", k.Keys)
+		}
+		share := "-"
+		if k.Share > 0 {
+			share = fmt.Sprintf("%.0f%% ", 100*k.Share)
+		}
+		if k.Share > 0 && k.Copies*k.Bytes < r.WorkingSet<<20 {
+			share, cached = strings.TrimSpace(share)+"*", true
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%4d\t%5d\t%8.1f\t%7.1f\t%7s",
+			k.Test, k.Operation, k.Types, k.Shape, k.Rows, k.Calls, k.Micros, k.Speed, share)
+		if k.GGML > 0 {
+			fmt.Fprintf(table, "\t%8.1f\t%5.2f", k.GGML, k.GGML/k.Micros)
+		} else if r.GGML != "" {
+			fmt.Fprintf(table, "\t%8s\t%5s", "-", "-")
+		}
+		fmt.Fprintln(table)
+	}
+	_ = table.Flush() // a strings.Builder takes everything
+	if cached {
+		text.WriteString("* It reads too little to leave the caches.\n")
+	}
+	return text.String()
+}
