@@ -26,8 +26,9 @@ func (s *stage) attentionLayer(limits kernels.Limits, heads int, layout kernels.
 	dim, each := layout.HeadDim, kernels.Pages(limits.Context)
 	kv, err := s.NewKV(layout, limits.Sequences*each)
 	require.NoError(s.t, err)
+	scale := 1 / exact.Sqrt(float32(dim))
 	l := &attentionLayer{
-		Attention: &kernels.Attention{Heads: heads, Scale: 1 / exact.Sqrt(float32(dim)), Rope: s.randomBuffer(limits.Context, dim)},
+		Attention: &kernels.Attention{Heads: heads, Scale: scale, Rope: s.randomBuffer(limits.Context, dim)},
 		mix:       s.randomBuffer(limits.Rows, heads*dim),
 		qkv:       s.randomBuffer(limits.Rows, (heads+2*layout.Heads)*dim),
 		kv:        kv,

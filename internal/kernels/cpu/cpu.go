@@ -31,7 +31,8 @@ type Backend struct {
 // New returns a back end that shares its work among so many threads; 0 means one for each processor that Go may use.
 func New(limits kernels.Limits, threads int) (*Backend, error) {
 	if !Supported() {
-		return nil, fmt.Errorf("the cpu device needs %s, which this processor lacks; use the ref device", isas[len(isas)-1].name)
+		least := isas[len(isas)-1]
+		return nil, fmt.Errorf("the cpu device needs %s, which this processor lacks; use the ref device", least.name)
 	}
 	if threads < 0 || threads > maxThreads {
 		return nil, fmt.Errorf("the thread count is %d; use 1 to %d, or 0 for one on each processor", threads, maxThreads)

@@ -120,7 +120,9 @@ func TestSuite(t *testing.T) {
 	eachISA(t, func(t *testing.T, set *isa) {
 		for _, threads := range []int{1, 3} {
 			for _, c := range kerneltest.Cases() {
-				t.Run(fmt.Sprintf("%d threads/%s", threads, c.Name), func(t *testing.T) { require.NoError(t, c.Check(opener(threads, set))) })
+				t.Run(fmt.Sprintf("%d threads/%s", threads, c.Name), func(t *testing.T) {
+					require.NoError(t, c.Check(opener(threads, set)))
+				})
 			}
 		}
 	})

@@ -68,7 +68,8 @@ func findMoves(t tensor.Type, lanes int) (moves []move) {
 			first, _ := follow(2, 0)
 			second, _ := follow(2, 1)
 			mv := move{alone + (lanes-1)*(first-alone), second - first, to, bit - landed, block[to]}
-			if n := len(moves) - 1; n >= 0 && moves[n].from == mv.from && moves[n].to == to && moves[n].rotation == mv.rotation {
+			n := len(moves) - 1
+			if n >= 0 && moves[n].from == mv.from && moves[n].to == to && moves[n].rotation == mv.rotation {
 				moves[n].mask |= mv.mask
 			} else {
 				moves = append(moves, mv)

@@ -8,7 +8,7 @@ import "math/bits"
 func init() {
 	neonGenerators["product"] = func(a *neon) {
 		runs := map[string]func(*neonKernel){
-			"F32": func(k *neonKernel) { k.floatRun(func(p int) vreg { return k.load(neonBytes, k.field(p, 0)) }) },
+			"F32": func(k *neonKernel) { k.floatRun(func(p int) vreg { return k.fourBytes(p, 0) }) },
 			"F16": func(k *neonKernel) { k.floatRun(func(p int) vreg { return k.halves(p, 0) }) },
 			"Q80": func(k *neonKernel) { k.blockRun(0, k.unpackQ80) },
 			"Q40": func(k *neonKernel) { k.blockRun(8, k.unpackQ40) },
