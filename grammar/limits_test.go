@@ -38,11 +38,13 @@ func TestLimitsOnCompiling(t *testing.T) {
 		{"schema nesting", schema, nested(`{"not":`, "{}", "}"), "more than 500 deep"},
 		{"exponential pattern", schema, `{"pattern": "a.{40}$"}`, `"pattern" at "/pattern": it takes too much work`},
 		{"unrolled pattern", schema, `{"pattern": "((a{999}){999}){999}"}`, `"pattern" at "/pattern": it takes too much work`},
-		{"alternatives", schema, `{"allOf": [` + numbered(40, `{"anyOf": [{"required": ["a%d"]}, {"required": ["b%d"]}]}`, ",") + `]}`,
+		{"alternatives", schema,
+			`{"allOf": [` + numbered(40, `{"anyOf": [{"required": ["a%d"]}, {"required": ["b%d"]}]}`, ",") + `]}`,
 			"more than 2048 alternatives"},
 		{"doubling rules", grammar.GBNF, "root ::= r0\n" + numbered(60, "r%[1]d ::= r%[2]d r%[2]d\n", "") + `r60 ::= "a"`, ""},
 		{"doubling references", schema, `{"$ref": "#/$defs/0", "$defs": {` +
-			numbered(60, `"%[1]d": {"allOf": [{"$ref": "#/$defs/%[2]d"}, {"$ref": "#/$defs/%[2]d"}]},`, "") + `"60": {"type": "null"}}}`, ""},
+			numbered(60, `"%[1]d": {"allOf": [{"$ref": "#/$defs/%[2]d"}, {"$ref": "#/$defs/%[2]d"}]},`, "") +
+			`"60": {}}}`, ""},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if _, err := c.compile(c.source); c.want == "" {

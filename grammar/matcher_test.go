@@ -63,7 +63,8 @@ func TestNoTextFollowsAnEndToken(t *testing.T) {
 }
 
 func TestAModelThatLovesWhiteSpaceStillCloses(t *testing.T) {
-	m := mustSchema(t, `{"type": "object", "properties": {"a": {"type": "null"}}, "required": ["a"]}`).NewMatcher(awkward.Vocabulary)
+	g := mustSchema(t, `{"type": "object", "properties": {"a": {"type": "null"}}, "required": ["a"]}`)
+	m := g.NewMatcher(awkward.Vocabulary)
 	written := 0
 	for _, b := range []byte(`{"a":null}`) {
 		for b != 'a' && written < 1000 && allows(mustMask(t, m), '\n') {

@@ -50,7 +50,10 @@ var awkward = func() vocabulary {
 		`\`, `\"`, `\n`, `\\`, `\u`, `\u00`, `\u0061`, `\ud83d`, `\ude42`, `\uD83D\uDE42`, "\xed\xa0\x80",
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	words := append([]string{`"a","a"`, `a","a"`, `"a":1,"a"`, `":1,"a":`, `","",""`, strings.Repeat("a", 20), strings.Repeat("a", 17) + `",`, strings.Repeat("ab", 8)}, fragments...)
+	words := append([]string{
+		`"a","a"`, `a","a"`, `"a":1,"a"`, `":1,"a":`, `","",""`,
+		strings.Repeat("a", 20), strings.Repeat("a", 17) + `",`, strings.Repeat("ab", 8),
+	}, fragments...)
 	for range 700 {
 		var word strings.Builder
 		for range 2 + random.IntN(3) {

@@ -21,6 +21,7 @@ import llguidance
 import numpy as np
 import tokenizers
 import zstandard
+from numpy.typing import NDArray
 
 LLAMA3_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
@@ -87,7 +88,7 @@ class Lockstep:
 class LLGuidance:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.tokenizer = llguidance.LLTokenizer(vocabulary.tokenizer.to_str(), eos_token=vocabulary.end)
-        self.mask = np.zeros((len(vocabulary.pieces) + 31) // 32, dtype=np.uint32)
+        self.mask: NDArray[np.uint32] = np.zeros((len(vocabulary.pieces) + 31) // 32, dtype=np.uint32)
 
     def measure(self, schema: str, instances: list[list[int]]) -> Result:
         start = time.perf_counter_ns()

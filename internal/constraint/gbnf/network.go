@@ -54,7 +54,8 @@ const nothingMatches = "no text matches it"
 // Network returns the network of an expression without anchors. Each part that is regular, and not too large, becomes
 // one lexeme, whose masks can be cached wherever it appears. The parser gets the rest.
 func Network(budget *refusal.Budget, root *automaton.Expr) *earley.Node {
-	b := &builder{budget: budget, spare: budget.Left / 2, facts: analyze(budget, root), edges: map[*automaton.Expr]earley.Edge{}}
+	b := &builder{budget: budget, spare: budget.Left / 2, edges: map[*automaton.Expr]earley.Edge{}}
+	b.facts = analyze(budget, root)
 	if !b.facts[root].productive {
 		refusal.Raise(nothingMatches)
 	}

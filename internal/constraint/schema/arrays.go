@@ -41,9 +41,10 @@ func (c *compiler) itemsAt(from int, items []*formula) *formula {
 }
 
 func (c *compiler) everyItem(from int, f *formula) *formula {
-	if f == c.always {
+	switch f {
+	case c.always:
 		return f
-	} else if f == c.never {
+	case c.never:
 		return c.atMost(kindArray, from)
 	}
 	return c.constraint(kindArray, func(s *shape) {

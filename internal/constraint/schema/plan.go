@@ -26,8 +26,8 @@ func punctuation(pattern string) *lexeme.Lexeme { return lexeme.Text(regex.Must(
 // A container has the punctuation of an array or object, with the space around it.
 type container struct{ open, close, closeEmpty *lexeme.Lexeme }
 
-func newContainer(open, close string) container {
-	return container{punctuation(open + space), punctuation(space + close), punctuation(close)}
+func newContainer(opener, closer string) container {
+	return container{punctuation(opener + space), punctuation(space + closer), punctuation(closer)}
 }
 
 var (

@@ -206,7 +206,9 @@ func (p *objectPlan) node(s objectState, seen []string) *earley.Node {
 }
 
 // addEntry adds the edge for member i with a value, if the object can be finished afterwards.
-func (p *objectPlan) addEntry(edges []earley.Edge, s objectState, seen []string, i int, value *formula, serves uint64) []earley.Edge {
+func (p *objectPlan) addEntry(
+	edges []earley.Edge, s objectState, seen []string, i int, value *formula, serves uint64,
+) []earley.Edge {
 	limited := p.least > 0 || p.most != automaton.Unbounded || len(p.wants) > 0
 	if !value.possible || limited && !p.live(p.after(s, i, serves)) {
 		return edges
