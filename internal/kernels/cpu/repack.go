@@ -68,6 +68,8 @@ func (r *repacking) do(_, item int) {
 	}
 }
 
+var le = binary.LittleEndian
+
 // A rowWriter writes one row's fields into its panel.
 type rowWriter struct {
 	panel       []byte
@@ -88,12 +90,12 @@ func (w *rowWriter) row(t tensor.Type, src []byte) {
 	for size := t.BlockBytes(); len(src) > 0; src = src[size:] {
 		switch block := src[:size]; t {
 		case tensor.Q8_0, tensor.Q4_0:
-			put[uint32](w, block[2:])
-			put[uint16](w, block[:2])
+			putFours[uint32](w, block[2:])
+			putValue(w, le.Uint16(block))
 		case tensor.Q5_0:
-			put[uint32](w, block[6:])
-			putValue(w, transposeBits(binary.LittleEndian.Uint32(block[2:])))
-			put[uint16](w, block[:2])
+			putFours[uint32](w, block[6:])
+			putValue(w, transposeBits(le.Uint32(block[2:])))
+			putValue(w, le.Uint16(block))
 		case tensor.Q4_K:
 			w.blockQ4K(block)
 		case tensor.Q6_K:
@@ -104,42 +106,47 @@ func (w *rowWriter) row(t tensor.Type, src []byte) {
 
 // blockQ4K deals the 96 bits of scales and minimums out again, so that the kernel can treat every chunk alike.
 func (w *rowWriter) blockQ4K(block []byte) {
-	le := binary.LittleEndian
 	a, b, shared := uint64(le.Uint32(block[4:])), uint64(le.Uint32(block[8:])), uint64(le.Uint32(block[12:]))
 	scales := a&0x3f3f3f3f | (shared&0x0f0f0f0f|a>>2&0x30303030)<<32 // a byte each
 	mins := b&0x3f3f3f3f | (shared>>4&0x0f0f0f0f|b>>2&0x30303030)<<32
 	headers, nibbles := scales|mins&0x3030303030303030<<2, uint64(0)
 	for chunk := range 4 {
-		put[uint32](w, block[16+32*chunk:][:32])
+		putFours[uint32](w, block[16+32*chunk:][:32])
 		putValue(w, uint16(headers))
 		nibbles |= (mins&0x0f | mins&0x0f00<<8) << (4 * chunk)
 		headers, mins = headers>>16, mins>>16
 	}
-	put[uint16](w, block[:4])
+	putValue(w, le.Uint16(block))
+	putValue(w, le.Uint16(block[2:]))
 	putValue(w, uint32(nibbles))
 }
 
 // blockQ6K puts the six bits of each weight together, so that most weights are one instruction away.
 func (w *rowWriter) blockQ6K(block []byte) {
-	le := binary.LittleEndian
-	var fields [48]byte
-	for chunk := range 4 {
-		half, nibble := chunk/2, uint(chunk%2*4)
-		low, top := (*[64]byte)(block[64*half:]), (*[32]byte)(block[128+32*half:])
-		eight := func(i int) uint64 { // weights i to i+7 of the chunk
-			pair := nibble + uint(i/32*2)
-			return le.Uint64(low[i:])>>nibble&0x0f0f0f0f0f0f0f0f | le.Uint64(top[i%32:])>>pair&0x0303030303030303<<4
-		}
-		for g := range 4 {
-			first, second := eight(16*g), eight(16*g+8)
-			last := second >> 32
-			le.PutUint64(fields[12*g:], first|last&0x03030303<<6|last&0x0c0c0c0c<<36)
-			le.PutUint32(fields[12*g+8:], uint32(second|last&0x30303030<<2))
-		}
-		put[uint32](w, fields[:])
-		put[uint8](w, block[192+4*chunk:][:4])
+	var fields [96]byte
+	group := func(at int, low0, low1, top0, top1 uint64) { // of 16 weights, whose bits are lowest in these bytes
+		const nibbles, pairs = 0x0f0f0f0f0f0f0f0f, 0x0303030303030303
+		first, second := low0&nibbles|top0&pairs<<4, low1&nibbles|top1&pairs<<4
+		last := second >> 32
+		le.PutUint64(fields[at:], first|last&0x03030303<<6|last&0x0c0c0c0c<<36)
+		le.PutUint32(fields[at+8:], uint32(second|last&0x30303030<<2))
 	}
-	put[uint16](w, block[208:])
+	for half := range 2 {
+		for g := range 2 {
+			low, top := (*[48]byte)(block[64*half+16*g:]), (*[16]byte)(block[128+32*half+16*g:])
+			a0, a1, b0, b1 := le.Uint64(low[:]), le.Uint64(low[8:]), le.Uint64(low[32:]), le.Uint64(low[40:])
+			t0, t1 := le.Uint64(top[:]), le.Uint64(top[8:])
+			group(12*g, a0, a1, t0, t1)
+			group(12*g+24, b0, b1, t0>>2, t1>>2)
+			group(12*g+48, a0>>4, a1>>4, t0>>4, t1>>4)
+			group(12*g+72, b0>>4, b1>>4, t0>>6, t1>>6)
+		}
+		for chunk := range 2 {
+			putFours[uint32](w, fields[48*chunk:][:48])
+			putFours[uint8](w, block[192+8*half+4*chunk:][:4])
+		}
+	}
+	putValue(w, le.Uint16(block[208:]))
 }
 
 // transposeBits moves bit i to bit i/4 of byte i%4.
@@ -155,14 +162,29 @@ func transposeBits(x uint32) (transposed uint32) {
 
 type field interface{ uint8 | uint16 | uint32 }
 
-// put writes src as fields of type T. This is the loop that loading spends its time in, so it checks its bounds once.
+// put writes src as fields of type T.
 func put[T field](w *rowWriter, src []byte) {
 	size := int(unsafe.Sizeof(T(0)))
-	dst, from := unsafe.Pointer(&w.panel[w.at:][:len(src)*w.lanes][w.lane*size]), unsafe.Pointer(&src[0])
-	for i, lanes := 0, w.lanes; i < len(src); i += size {
-		*(*T)(unsafe.Add(dst, i*lanes)) = *(*T)(unsafe.Add(from, i))
+	fours := len(src) &^ (4*size - 1)
+	if fours > 0 {
+		putFours[T](w, src[:fours])
 	}
+	for i := fours; i < len(src); i += size {
+		putValue(w, *(*T)(unsafe.Pointer(&src[i])))
+	}
+}
+
+// putFours is put for a multiple of four fields. Loading spends its time here, so the bounds are checked only once.
+func putFours[T field](w *rowWriter, src []byte) {
+	size := int(unsafe.Sizeof(T(0)))
+	step := size * w.lanes
+	dst := unsafe.Pointer(&w.panel[w.at:][:len(src)*w.lanes][w.lane*size])
 	w.at += len(src) * w.lanes
+	for i, at := 0, 0; i < len(src); i, at = i+4*size, at+4*step {
+		four, to := (*[4]T)(unsafe.Pointer(&src[i])), unsafe.Add(dst, at)
+		*(*T)(to), *(*T)(unsafe.Add(to, step)) = four[0], four[1]
+		*(*T)(unsafe.Add(to, 2*step)), *(*T)(unsafe.Add(to, 3*step)) = four[2], four[3]
+	}
 }
 
 func putValue[T field](w *rowWriter, value T) {
