@@ -1,5 +1,5 @@
-// mix = softmax(q * K * scale) * V for many rows, on float tensor cores. Queries and softmax weights are rounded to F16,
-// so the results are close to ref's and not equal.
+// mix = softmax(q * K * scale) * V for many rows, on float tensor cores. Queries and softmax weights are rounded to
+// F16, so the results are close to ref's and not equal.
 //
 // A block takes one key head and a chunk: neighbouring rows of one sequence, with up to 64 queries among them. A warp
 // keeps 16 queries and their outputs in registers, and meets one page of keys at a time. The page's values arrive while
@@ -55,10 +55,10 @@ struct Page {
     uint4 values[TileLen * ValueStride];
 
     DEVICE void copy_keys(const uint4* from, int seen, unsigned vectors) {
-        const bool exists = threadIdx.x % TileLen < seen;
+        const unsigned i = threadIdx.x;
+        const bool exists = i % TileLen < seen;
 #pragma unroll
         for (int first = 0; first < DimVectors * TileLen; first += ChunkThreads) {
-            const unsigned i = threadIdx.x;
             copy_async(Vectors::at(keys) + i + first, from + i + first, exists && i + first < vectors * TileLen);
         }
         commit_copies();
@@ -94,8 +94,8 @@ struct Attention {
     float max[2] = {-INFINITY, -INFINITY}, sum[2] = {}; // the sum is only of this lane's keys
 
     DEVICE void load_query(int h, const float* query, int dims) {
-        const auto fragment = [&](int vector) {
-            const float2 q = 8 * vector < dims ? reinterpret_cast<const float2*>(query + 8 * vector)[lane_t()] : float2{};
+        const auto fragment = [&](int d) {
+            const float2 q = 8 * d < dims ? reinterpret_cast<const float2*>(query + 8 * d)[lane_t()] : float2{};
             return two_halves(q.x, q.y);
         };
 #pragma unroll
@@ -145,7 +145,8 @@ struct Attention {
 
     // A lane's results for eight keys are also its word of a fragment, so the weights never leave their registers.
     DEVICE void mix_values(const Page& page) {
-        const Vectors named = Vectors::at(page.values) + ((8 * named_side() + named_row()) * ValueStride + named_result());
+        const unsigned key = 8 * named_side() + named_row();
+        const Vectors named = Vectors::at(page.values) + (key * ValueStride + named_result());
         const auto fragment = [&](int h, int o) { return two_halves(scores[o].v[h][0], scores[o].v[h][1]); };
 #pragma unroll
         for (int o = 0; o < KeyOctets; o += 2) {
@@ -186,10 +187,11 @@ KERNEL(ChunkThreads, 2) attend_chunks(const AttendChunks a) {
     // Queries are counted row by row. One past the chunk's end gets no dimensions.
     const unsigned first_query = threadIdx.x / WarpSize * WarpQueries;
     const bool busy = first_query < chunk.rows * group;
-    const auto row = [&](int h) { return (first_query + 8 * h + lane_g()) / group; };
+    const auto query = [&](int h) { return first_query + 8 * h + lane_g(); };
+    const auto row = [&](int h) { return query(h) / group; };
     const auto dims = [&](int h) { return row(h) < chunk.rows ? dim : 0; };
     const auto offset = [&](int h, int row_heads) {
-        return (size_t(chunk.first_row + row(h)) * row_heads + kv_head * group + (first_query + 8 * h + lane_g()) % group) * dim;
+        return (size_t(chunk.first_row + row(h)) * row_heads + kv_head * group + query(h) % group) * dim;
     };
     Attention attention;
 #pragma unroll

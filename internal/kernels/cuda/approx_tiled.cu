@@ -39,8 +39,10 @@ KERNEL(NormLanes) quantize_halves(const Quantize a) { quantize<HalfRun[2]>(a); }
 
 template <class P> DEVICE void multiply_run(Halves, const P& patch, typename P::Results<float>& partials) {
     Four<float> sums[P::Panels / 2][P::Octets] = {};
-    patch.sweep([](Staged<Halves> w, int step) { return Strip{w.fragment(8 * step), w.fragment(8 * step + 4)}; },
-                [&](int, int p, int o, Strip top, Strip bottom, Strip b) { mma_halves(top, bottom, b, sums[p / 2][o]); });
+    const auto fetch = [](Staged<Halves> w, int step) { return Strip{w.fragment(8 * step), w.fragment(8 * step + 4)}; };
+    patch.sweep(fetch, [&](int, int p, int o, Strip top, Strip bottom, Strip b) {
+        mma_halves(top, bottom, b, sums[p / 2][o]);
+    });
     P::each([&](int p, int o, int i) {
         partials[p][o][i] = sums[p / 2][o].v[p % 2][i] * patch.template row<HalfRun>(o, i).scale;
     });

@@ -1,8 +1,8 @@
 // The instructions behind the tensor-core kernels.
 //
 // Operands are built from fragments. A fragment is eight rows of 16 bytes, spread over a warp with one word to a lane:
-// lane 4g+t holds word t of row g. A product takes 16 rows of A and 8 rows of B, and gives the dot product of each pair.
-// Lane 4g+t gets those of A's rows g and g+8 with B's rows 2t and 2t+1.
+// lane 4g+t holds word t of row g. A product takes 16 rows of A and 8 rows of B, and gives the dot product of each
+// pair. Lane 4g+t gets those of A's rows g and g+8 with B's rows 2t and 2t+1.
 #pragma once
 
 #include "common.cuh"
@@ -20,7 +20,7 @@ template <class T> struct Four {
     T v[2][2];
 };
 
-#define MMA_STRIPS(kind, reg)                                                                                  \
+#define MMA_STRIPS(kind, reg)                                                                                \
     asm volatile("mma.sync.aligned." kind " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"           \
                  : reg(c.v[0][0]), reg(c.v[0][1]), reg(c.v[1][0]), reg(c.v[1][1])                            \
                  : "r"(top.left), "r"(bottom.left), "r"(top.right), "r"(bottom.right), "r"(b.left), "r"(b.right))
@@ -36,7 +36,9 @@ template <bool Signed> DEVICE Four<int> mma_bytes(Strip top, Strip bottom, Strip
 }
 
 // mma_halves does the same for rows of 16 halves. NVIDIA does not say in what order it adds, nor how it rounds.
-DEVICE void mma_halves(Strip top, Strip bottom, Strip b, Four<float>& c) { MMA_STRIPS("m16n8k16.row.col.f32.f16.f16.f32", "+f"); }
+DEVICE void mma_halves(Strip top, Strip bottom, Strip b, Four<float>& c) {
+    MMA_STRIPS("m16n8k16.row.col.f32.f16.f16.f32", "+f");
+}
 
 #undef MMA_STRIPS
 
@@ -89,7 +91,9 @@ DEVICE void copy_async(Vectors to, const void* from, bool exists = true) {
 DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // await_copies waits for all of the thread's groups but the newest few. Other threads need a barrier after it.
-template <int Newest = 0> DEVICE void await_copies() { asm volatile("cp.async.wait_group %0;" ::"n"(Newest) : "memory"); }
+template <int Newest = 0> DEVICE void await_copies() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(Newest) : "memory");
+}
 
 // two_halves rounds two floats into one word.
 DEVICE uint32_t two_halves(float low, float high) {

@@ -1,8 +1,8 @@
 // The matrix product on tensor cores, for batches and prompts.
 //
-// A block takes a tile of panels by rows, and each of its warps a patch of that. The block steps through the runs, copying
-// later ones to shared memory while it multiplies. If a matrix has too few tiles to fill the GPU, tiles shrink and a step
-// takes several runs, each with warps of its own, whose partial sums are then added in order.
+// A block takes a tile of panels by rows, and each of its warps a patch of that. The block steps through the runs,
+// copying later ones to shared memory while it multiplies. If a matrix has too few tiles to fill the GPU, tiles shrink
+// and a step takes several runs, each with warps of its own, whose partial sums are then added in order.
 //
 // Bandwidth sets the speed of a narrow tile. That of a wide one is set by the scales, which cost several ordinary
 // instructions for each that a tensor core runs.
@@ -23,7 +23,8 @@ enum class Finish {
     GatePairs,  // y = silu(s) * t, where the panels of s and t come from the first two matrices in turn
 };
 
-// The grid is tiles of rows by tiles of panels. So blocks that share weights run together, and find them in the L2 cache.
+// The grid is tiles of rows by tiles of panels. So blocks that share weights run together, and find them in the L2
+// cache.
 struct Tiled {
     const uint4* activations; // [rows, runs, RunVectors]
     const int* count;         // of rows
@@ -52,7 +53,7 @@ struct Tiled {
     }
 };
 
-// A narrow tile is one patch of 16 rows high, and may split its steps among runs. A wide tile is two patches of 32 rows.
+// A narrow tile is one patch high, and may take several runs in a step. A wide tile is two patches high.
 struct Narrow {
     static constexpr int Panels = 2, Rows = 16, RowWarps = 1;
     static constexpr bool Splits = true;
@@ -114,7 +115,8 @@ template <class W, class Shape> struct TileWork {
         const int own = threadIdx.x % RowTeam;
 #pragma unroll 1
         for (int row = member / RowTeam; row < rows; row += crew / RowTeam) {
-            const uint4* from = a.activations + unsigned(((first_row + row) * a.geometry.runs + run) * RunVectors + own);
+            const int index = (first_row + row) * a.geometry.runs + run;
+            const uint4* from = a.activations + unsigned(index * RunVectors + own);
             const Vectors to = Vectors::at(activations(stage, own_run)) + (row * RowStride + own);
 #pragma unroll
             for (int i = 0; i < RunVectors; i += RowTeam) {
@@ -192,7 +194,8 @@ template <class W, class Shape> struct TileWork {
         const int output = panel * PanelRows + threadIdx.x % PanelRows;
         if (output >= part.rows) return;
         store_column(a.y + size_t(first_row) * a.y_cols + part.first_output + output,
-                     tile + tile_panel * PanelRows + threadIdx.x % PanelRows, stride, threadIdx.x / width, blockDim.x / width);
+                     tile + tile_panel * PanelRows + threadIdx.x % PanelRows, stride,
+                     threadIdx.x / width, blockDim.x / width);
     }
 
     // store_column finishes every step-th row from first on. It starts several loads of y before it needs one.

@@ -14,16 +14,21 @@ static_assert(sizeof(BlockRun) == 16 * RunVectors && sizeof(SuperblockRun) == 16
 // A run of a panel is its lines, and then one vector with its rows' trailers.
 template <class W> constexpr int PanelStride = W::Lines * PanelRows + W::HasTrailer;
 
+DEVICE uint32_t rotate_right(uint32_t x, unsigned bits) { return __funnelshift_r(x, x, bits); }
+
 // Staged is a run of a panel in shared memory, as a lane sees it: the words of its row g.
 template <class W> struct Staged {
     const uint4* panel;
 
-    DEVICE uint32_t word(unsigned i) const { return reinterpret_cast<const uint32_t*>(row() + i / 4 * PanelRows)[i % 4]; }
+    DEVICE uint32_t word(unsigned i) const {
+        return reinterpret_cast<const uint32_t*>(panel + lane_g() + i / 4 * PanelRows)[i % 4];
+    }
     DEVICE uint32_t tail() const { return reinterpret_cast<const uint16_t*>(panel + W::Lines * PanelRows)[lane_g()]; }
-    DEVICE const uint4* row() const { return panel + lane_g(); }
 
     // fragment returns the four words from first on. Even if they straddle two lines, they meet each bank once.
-    DEVICE uint32_t fragment(unsigned first) const { return Staged{panel + first / 4 * PanelRows}.word(first % 4 + lane_t()); }
+    DEVICE uint32_t fragment(unsigned first) const {
+        return Staged{panel + first / 4 * PanelRows}.word(first % 4 + lane_t());
+    }
 
     // integers unpacks the 32 that start at a word: quads t and t+4, as Packed::quad gives them.
     DEVICE Strip integers(unsigned first) const {
@@ -33,8 +38,8 @@ template <class W> struct Staged {
         } else {
             const auto low_bits = [&](int side) -> uint32_t {
                 if (Low == 0) return 0;
-                const uint32_t low = word(first + 4 + side * Low / 2), at = side * Low % 2 * 4 + Low * lane_t();
-                return __funnelshift_r(low, low, at - Shift) & ((1 << Low) - 1 << Shift) * 0x01010101;
+                const uint32_t own = rotate_right(word(first + 4 + side * Low / 2), Low * lane_t() - Shift);
+                return rotate_right(own, side * Low % 2 * 4) & ((1 << Low) - 1 << Shift) * 0x01010101;
             };
             const uint32_t nibbles = fragment(first);
             return {(nibbles & 0xf0f0f0f0) | low_bits(0), (nibbles << 4 & 0xf0f0f0f0) | low_bits(1)};
@@ -97,10 +102,11 @@ template <class W, int PanelCount, int RowCount> struct Patch {
 // each_of_four calls f(half, i) for each place in a Four.
 template <class F> DEVICE void each_of_four(F f) { f(0, 0), f(0, 1), f(1, 0), f(1, 1); }
 
-// Each block of 32 needs its sum as a float, and a conversion runs at as little as an eighth of the rate of an addition.
-// So the sum starts from the bits of a float whose last place is worth 2^-Shift. Subtracting that float leaves the
-// exact sum, already shifted. At most 2^20 is added, which cannot reach the exponent.
-template <int Bits, class P> DEVICE void multiply_run(Blocks<Bits>, const P& patch, typename P::Results<float>& partials) {
+// Each block of 32 needs its sum as a float, and a conversion runs at as little as an eighth of the rate of an
+// addition. So the sum starts from the bits of a float whose last place is worth 2^-Shift. Subtracting that float
+// leaves the exact sum, already shifted. Its size is below 2^20, so it never reaches the exponent.
+template <int Bits, class P>
+DEVICE void multiply_run(Blocks<Bits>, const P& patch, typename P::Results<float>& partials) {
     using W = Blocks<Bits>;
     constexpr int Origin = (127 + 23 - W::Integers::Shift) << 23 | 1 << 22;
 
@@ -121,7 +127,9 @@ DEVICE void multiply_run(OffsetSuperblock<Bits>, const P& patch, typename P::Res
     typename P::Results<int> products = {};
     patch.sweep_integers([&](int group, int p, int o, Strip top, Strip bottom, Strip b) {
         const Four<int> sums = mma_bytes<false>(top, bottom, b);
-        each_of_four([&](int h, int i) { products[p + h][o][i] += W::one(patch.panel(p + h), W::Scales, group) * sums.v[h][i]; });
+        each_of_four([&](int h, int i) {
+            products[p + h][o][i] += W::one(patch.panel(p + h), W::Scales, group) * sums.v[h][i];
+        });
     });
     P::each([&](int p, int o, int i) {
         partials[p][o][i] = W::finish(patch.panel(p), patch.template row<SuperblockRun>(o, i), products[p][o][i]);

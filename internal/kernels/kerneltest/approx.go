@@ -9,8 +9,8 @@ import (
 	"github.com/lockstep/lockstep/internal/tensor"
 )
 
-// ApproximateCases returns the suite for a back end that may round F16 products' activations and attention's queries and
-// weights to F16, and add in any order. An exact back end passes it too.
+// ApproximateCases returns the suite for a back end that may round F16 products' activations and attention's queries
+// and weights to F16, and add in any order. An exact back end passes it too.
 func ApproximateCases() []Case {
 	kv := func(heads, dim int) kernels.KVLayout { return kernels.KVLayout{Heads: heads, HeadDim: dim} }
 	return []Case{

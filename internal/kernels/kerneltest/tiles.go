@@ -2,8 +2,8 @@ package kerneltest
 
 import "github.com/lockstep/lockstep/internal/tensor"
 
-// TileCases returns quantized products that end one past a GPU's tiles, which are up to 128 outputs by 16 or 64 rows, and
-// that have more runs than its pipelines have stages.
+// TileCases returns quantized products that end one past a GPU's tiles, which are up to 128 outputs by 16 or 64 rows,
+// and that have more runs than its pipelines have stages.
 func TileCases() (cases []Case) {
 	for _, t := range tensor.Supported {
 		if !t.Quantized() {
