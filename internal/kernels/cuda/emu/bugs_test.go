@@ -117,9 +117,8 @@ func TestFaultNamesTheThreadAndSticks(t *testing.T) {
 	assert.ErrorIs(t, err, driver.ErrIllegalAddress)
 
 	require.NoError(t, g.ReleaseContext(0))
-	require.NoError(t, g.SetContext(must(g.RetainContext(0))))
-	_, err = g.Alloc(4)
-	assert.NoError(t, err, "a new context starts afresh")
+	_, err = g.RetainContext(0)
+	assert.ErrorIs(t, err, driver.ErrIllegalAddress, "only a new process starts afresh")
 }
 
 func TestKernelCannotUseFreedMemory(t *testing.T) {

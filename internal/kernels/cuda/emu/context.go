@@ -1,6 +1,7 @@
 package emu
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/lockstep/lockstep/internal/kernels/cuda/driver"
@@ -17,9 +18,13 @@ type context struct {
 	fault   error // once work has failed, every call fails
 }
 
-// RetainContext implements [driver.Driver].
+// RetainContext implements [driver.Driver]. A kernel's fault outlives its context: cuda.h says that only a new process
+// is free of it, and a Driver stands for a process.
 func (d *Driver) RetainContext(device driver.Device) (handle driver.Context, err error) {
 	err = d.onDevice(device, func() error {
+		if d.fault != nil {
+			return fmt.Errorf("RetainContext: %w", d.fault)
+		}
 		if d.retained++; d.context == nil {
 			d.lastHandle++
 			d.context = &context{
@@ -39,6 +44,9 @@ func (d *Driver) ReleaseContext(device driver.Device) error {
 			return failf(driver.ErrInvalidContext, "the context is released more often than retained")
 		}
 		if d.retained--; d.retained == 0 {
+			if _, ofKernel := errors.AsType[*sim.Fault](d.context.fault); ofKernel {
+				d.fault = d.context.fault
+			}
 			d.context = nil
 		}
 		return nil

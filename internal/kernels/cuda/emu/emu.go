@@ -68,6 +68,7 @@ type Driver struct {
 	initialized bool
 	retained    int
 	context     *context                  // nil unless retained
+	fault       error                     // of a kernel, in a context that has been released
 	current     map[uint64]driver.Context // by OS thread
 	lastHandle  uintptr
 	launches    uint64
