@@ -98,13 +98,35 @@ func assemble(t *testing.T, ptx, arch string) (cubin, report string) {
 	return cubin, toolkit(t, "ptxas", "-v", "-Werror", "-arch", arch, "-o", cubin, source)
 }
 
+// globalAccess matches the machine instructions that reach global memory.
+var globalAccess = regexp.MustCompile(`\b(LDG|LDGSTS|STG|ATOMG|REDG?)\.[.\w]*`)
+
+// checkWaitsComeFirst checks what the emulator cannot: that ptxas has moved nothing above a kernel's wait (ACQBULK) but
+// loads of weights, which are marked EF, and has sent no load through the read-only cache.
+func checkWaitsComeFirst(t *testing.T, machineCode string) {
+	functions := strings.Split(machineCode, "\n.text.")[1:]
+	assert.NotEmpty(t, functions)
+	for _, function := range functions {
+		name, _, _ := strings.Cut(function, ":")
+		early, _, waits := strings.Cut(function, "ACQBULK")
+		assert.True(t, waits, name)
+		for _, access := range globalAccess.FindAllString(early, -1) {
+			assert.True(t, strings.HasPrefix(access, "LDG.E.EF"), "%s has %s before its wait", name, access)
+		}
+		assert.False(t, strings.Contains(function, ".CONSTANT"), "%s has a read-only load", name)
+	}
+}
+
 func TestPTXAssemblesWithoutSpillsOrStack(t *testing.T) {
 	const clean = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
 	toolkit(t, "ptxas", "--version")
 	eachModule(t, func(t *testing.T, _, ptx string) {
 		t.Parallel()
 		for arch, text := range map[string]string{"sm_80": ptx, "sm_86": ptx, "sm_89": ptx, "sm_90": forHopper.Replace(ptx)} {
-			_, report := assemble(t, text, arch)
+			cubin, report := assemble(t, text, arch)
+			if arch == "sm_90" && strings.Contains(text, "griddepcontrol") {
+				checkWaitsComeFirst(t, toolkit(t, "nvdisasm", "-c", cubin))
+			}
 			assert.GreaterOrEqual(t, strings.Count(report, clean), strings.Count(ptx, ".entry "), report)
 			assert.Equal(t, strings.Count(report, "stack frame"), strings.Count(report, clean), report)
 		}
