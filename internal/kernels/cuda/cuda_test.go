@@ -47,10 +47,14 @@ func TestSuiteOnARealGPU(t *testing.T) {
 	for _, e := range edges {
 		t.Run(e.name, func(t *testing.T) { e.check(t, d) })
 	}
-	for _, c := range slices.Concat(kerneltest.Cases(), kerneltest.SampleCases()) {
+	for _, c := range slices.Concat(kerneltest.Cases(), kerneltest.TileCases(), kerneltest.SampleCases()) {
 		t.Run(c.Name, func(t *testing.T) {
-			require.NoError(t, c.Check(opener(d, Options{})))
-			require.NoError(t, c.Check(opener(d, Options{NoGraphs: true})))
+			for _, options := range []Options{{}, {NoGraphs: true}, {NoDependentLaunch: true}} {
+				require.NoError(t, c.Check(opener(d, options)), "%+v", options)
+			}
 		})
+	}
+	for _, c := range kerneltest.ApproximateCases() {
+		t.Run(c.Name, func(t *testing.T) { require.NoError(t, c.Check(opener(d, Options{FloatTensorCores: true}))) })
 	}
 }
