@@ -17,7 +17,7 @@ var layers = []string{
 	"internal/version", "internal/mmap", "internal/atomicfile", "internal/textfile",
 	"internal/tensor", "internal/gguf", "internal/safetensors", "internal/demo",
 	"internal/kvcache",
-	"internal/constraint", "grammar",
+	"internal/constraint", "grammar", "internal/masktimes",
 	"internal/tokenizer",
 	"internal/kernels", "internal/device",
 	"internal/transformer",

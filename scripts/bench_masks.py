@@ -68,7 +68,7 @@ class Vocabulary:
 class Lockstep:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.process = subprocess.Popen(
-            ["go", "run", "./internal/constraint/masktimes"],
+            ["go", "run", "./internal/masktimes"],
             cwd=Path(__file__).parent.parent,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
