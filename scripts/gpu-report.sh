@@ -61,7 +61,7 @@ step() {
 	# It runs in the background so that a signal is acted on at once. timeout ends the command's children with it.
 	timeout --kill-after "$grace" "$limit" "$@" </dev/null >"$work/output" 2>&1 &
 	running=$!
-	wait "$running"
+	wait "$running" 2>/dev/null
 	status=$? running=''
 	tee -a "$report" <"$work/output"
 	case $status in
@@ -124,7 +124,12 @@ if [[ -n $peer ]]; then
 fi
 
 section "Kernels"
-for model in "${ready[@]}"; do bench 45 "$model" --kernels ${ggml:+--ggml "$ggml"}; done
+for model in "${ready[@]}"; do
+	if ! bench 45 "$model" --kernels ${ggml:+--ggml "$ggml"} && [[ -n $ggml ]]; then
+		ggml='' # it may be the cause
+		bench 30 "$model" --kernels
+	fi
+done
 for model in "${ready[@]:0:1}"; do bench 30 "$model" --kernels --batch 8 --depth "$depth" --pp 0 ${ggml:+--ggml "$ggml"}; done
 
 section "compute-sanitizer"
@@ -153,6 +158,7 @@ workload() {
 section "Launch choices"
 [[ $device == cpu || $device == ref ]] && say "They apply only to a GPU." && ready=()
 for model in "${ready[@]:0:1}"; do
+	pp=$(((pp + 1) / 2)) tg=$(((tg + 1) / 2)) # there are many to try
 	declare -A timed=()
 	rounds=() # the first holds every tunable's first other value, and so on
 	while read -r name _ default _ others; do

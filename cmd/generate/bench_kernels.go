@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -15,14 +16,14 @@ func (b *benchCommand) runKernels(cmd *cobra.Command, m *model.Model) error {
 	report, err := kernelbench.Run(cmd.Context(), m, kernelbench.Config{
 		Options: b.model.options, Work: b.work, Repeats: b.repeats, WorkingSet: b.workingSet, GGML: b.ggml,
 	})
-	if err != nil {
+	if report == nil {
 		return err
 	}
 	warnIfEmulated(cmd, report.Device)
 	if b.json {
-		return printJSON(cmd, report)
+		return cmp.Or(err, printJSON(cmd, report))
 	}
-	return printf(cmd, "%s", kernelTable(report))
+	return cmp.Or(err, printf(cmd, "%s", kernelTable(report)))
 }
 
 func kernelTable(r *kernelbench.Report) string {

@@ -33,7 +33,7 @@ func newSelftestCommand() *cobra.Command {
 	registerTuning(set, &c.Tuning)
 	set.StringVar(&c.Only, "run", "", "run only the cases whose names match `REGEX`")
 	set.BoolVar(&s.real, "real", false, "check the sizes of real models too (default: true, except on emu)")
-	set.DurationVar(&c.Timeout, "timeout", 2*time.Minute, "count a case as hung after `TIME`; 0 is no limit, which emu needs for --real")
+	set.DurationVar(&c.Timeout, "timeout", 2*time.Minute, "count a case as hung after `TIME`; 0 is no limit")
 	set.BoolVarP(&c.Verbose, "verbose", "v", false, "end with each GPU kernel's registers, local bytes and compile log")
 	set.BoolVar(&s.worker, "worker", false, "be the process that runs the checks")
 	set.Lookup("worker").Hidden = true

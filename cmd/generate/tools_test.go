@@ -51,7 +51,9 @@ func TestBenchGivesARowForEachKernelInEachTest(t *testing.T) {
 			assert.Equal(t, 70, k.Keys)
 		}
 	}
-	assert.Equal(t, map[string]int{"Embed": 1, "Project": 2, "Attend": 2, "ProjectAdd": 4, "Gate": 2, "Logits": 1, "Sample": 1}, calls)
+	assert.Equal(t, map[string]int{
+		"Embed": 1, "Project": 2, "Attend": 2, "ProjectAdd": 4, "Gate": 2, "Logits": 1, "Sample": 1,
+	}, calls)
 }
 
 func TestKernelTable(t *testing.T) {
@@ -63,7 +65,8 @@ pp    Embed   Q4_0  8x32            256      1       2.0      1.0      2%*      
 `, kernelTable(&kernelbench.Report{Device: "cpu", WorkingSet: 1, Ceiling: 50, GGML: "1 on Z80", Kernels: []kernelbench.Row{
 		{Test: "tg", Operation: "Attend", Types: "F16", Shape: "4/2x8", Rows: 1, Keys: 9, Calls: 32, Bytes: 1 << 18, Copies: 4,
 			Micros: 10, Speed: 25, Share: 0.5, GGML: 15},
-		{Test: "pp", Operation: "Embed", Types: "Q4_0", Shape: "8x32", Rows: 256, Calls: 1, Bytes: 9, Copies: 4, Micros: 2, Speed: 1, Share: 0.02},
+		{Test: "pp", Operation: "Embed", Types: "Q4_0", Shape: "8x32", Rows: 256, Calls: 1, Bytes: 9, Copies: 4,
+			Micros: 2, Speed: 1, Share: 0.02},
 	}}))
 }
 
@@ -119,7 +122,8 @@ esac`)
 	report := script("--llama-bench", "peer", "--ggml", "libraries")
 	for _, want := range []string{
 		"broken\nPROBLEM: exit code 1: selftest", "exit code 1: convert 7b:q4_0", "--invariant", "--depth 4096", "--batch 8",
-		"--llama-bench peer", "--kernels --ggml libraries", "--chunk 8 --tg 0 --tune tiled-min-rows=9", "--chunk 4 --tg 0 --tune tiled-min-rows=3",
+		"--llama-bench peer", "--kernels --ggml libraries",
+		"--chunk 8 --tg 0 --tune tiled-min-rows=9", "--chunk 4 --tg 0 --tune tiled-min-rows=3",
 	} {
 		assert.Contains(t, report, want)
 	}

@@ -30,7 +30,7 @@ type Config struct {
 
 // Defaults and bounds.
 const (
-	// DefaultWorkingSet is several times the largest caches. The emulator has none, and gets 1.
+	// DefaultWorkingSet is several times the largest caches. The emulator has none, and gets one copy of each kernel.
 	DefaultWorkingSet = 512
 	MaxWorkingSet     = 64 << 10
 
@@ -71,7 +71,7 @@ type bench struct {
 	ggml    *ggml.Device
 }
 
-// Run times the kernels of a model.
+// Run times the kernels of a model. If one fails, it returns the report so far with the error.
 func Run(ctx context.Context, m *model.Model, c Config) (*Report, error) {
 	all, err := kernelsOf(m.Weights)
 	if err != nil {
@@ -104,7 +104,7 @@ func Run(ctx context.Context, m *model.Model, c Config) (*Report, error) {
 				continue
 			}
 			if err := b.measure(ctx, k, s); err != nil {
-				return nil, fmt.Errorf("timing %s %s %s on %d rows: %w", k.operation, k.types, k.shape, s.rows(), err)
+				return &b.report, fmt.Errorf("timing %s %s %s on %d rows: %w", k.operation, k.types, k.shape, s.rows(), err)
 			}
 		}
 	}
@@ -213,7 +213,7 @@ func (b *bench) rotationFor(k *kernel, s step) rotation {
 	const manyRows = 8 // from here on, arithmetic sets a CPU's speed
 	copies := min(maxCopies, (b.WorkingSet<<20-1)/k.bytes(s)+1)
 	switch {
-	case k.operation == sample:
+	case k.operation == sample, b.Device == "emu":
 		return rotation{1, 1}
 	case k.operation == embed:
 		return rotation{1, min(copies, 64)} // they share the table

@@ -72,7 +72,7 @@ func prepare(ctx context.Context, be kernels.Backend, k *kernel, s step, r rotat
 	}
 	batch := s.batch(k)
 	if k.operation == attend {
-		fillCaches(programs, batch)
+		fillCaches(ctx, programs, batch)
 	}
 	turn, row := 0, make([]float32, k.out)
 	return func(passes int) error {
@@ -81,7 +81,7 @@ func prepare(ctx context.Context, be kernels.Backend, k *kernel, s step, r rotat
 			turn++
 		}
 		return be.Read(row, y, 0)
-	}, nil
+	}, ctx.Err()
 }
 
 // operation returns a function that allocates another copy of the kernel's weights or cache, and returns a call on it.
@@ -135,7 +135,7 @@ func (s step) batch(k *kernel) *kernels.Batch {
 
 // fillCaches stores keys and values in all of a batch's pages. Each is filled as if it began a sequence, which takes
 // time in proportion to the depth and not to its square.
-func fillCaches(programs []kernels.Program, b *kernels.Batch) {
+func fillCaches(ctx context.Context, programs []kernels.Program, b *kernels.Batch) {
 	fill := &kernels.Batch{Rows: make([]kernels.Row, kernels.PageLen)}
 	for i := range fill.Rows {
 		fill.Rows[i].Pos = int32(i)
@@ -143,6 +143,9 @@ func fillCaches(programs []kernels.Program, b *kernels.Batch) {
 	for _, page := range slices.Concat(b.Pages...) {
 		fill.Pages = [][]int32{{page}}
 		for _, p := range programs {
+			if ctx.Err() != nil {
+				return
+			}
 			p.Run(fill)
 		}
 	}

@@ -40,7 +40,8 @@ func (g golden) engines(open kerneltest.Open, invariant bool, test func(got, wan
 	device.Register(underTest, func(limits kernels.Limits, _ device.Options) (kernels.Backend, error) { return open(limits) })
 	var engines [2]*engine.Engine
 	for i, name := range []string{underTest, "ref"} {
-		if engines[i], err = engine.Open(path, engine.Options{Device: name, Invariant: invariant, Batch: together, Chunk: 48}); err != nil {
+		options := engine.Options{Device: name, Invariant: invariant, Batch: together, Chunk: 48}
+		if engines[i], err = engine.Open(path, options); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, engines[i].Close()) }()
@@ -63,7 +64,8 @@ func (g golden) replay(ctx context.Context, open kerneltest.Open) error {
 		if difference, err := r.Replay(ctx, got); err != nil {
 			return err
 		} else if difference != "" {
-			return fmt.Errorf("%s; %w", difference, firstWrongLogit(ctx, record.Job{Prompt: r.PromptTokens, Config: r.Config}, got, want))
+			job := record.Job{Prompt: r.PromptTokens, Config: r.Config}
+			return fmt.Errorf("%s; %w", difference, firstWrongLogit(ctx, job, got, want))
 		}
 		r.LogitsSHA256 = ""
 		var group sync.WaitGroup

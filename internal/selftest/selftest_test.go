@@ -213,5 +213,6 @@ func (fullDisk) Write([]byte) (int, error) { return 0, errFull }
 func TestALogThatCannotBeWrittenEndsTheRun(t *testing.T) {
 	self, err := os.Executable()
 	require.NoError(t, err)
-	assert.ErrorIs(t, selftest.Run(t.Context(), []string{self, "worker", "none"}, selftest.Config{Device: "faulty"}, fullDisk{}), errFull)
+	err = selftest.Run(t.Context(), []string{self, "worker", "none"}, selftest.Config{Device: "faulty"}, fullDisk{})
+	assert.ErrorIs(t, err, errFull)
 }

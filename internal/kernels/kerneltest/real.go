@@ -60,7 +60,8 @@ func RealCasesAgainst(name string, open Open) (cases, approximate []Case) {
 		l.steps = [][]int{{chunk}, ones[:1], ones[:2], ones[:3], ones[:8], ones, {1, 1, 37}, ones[:1]}
 		cases = append(cases, l.asCase(o))
 	}
-	cases = append(cases, deepAttention(o, llama8B, chunk, 9), deepAttention(o, llama7B, chunk, 3), deepAttention(o, llama1B, chunk, 5))
+	cases = append(cases,
+		deepAttention(o, llama8B, chunk, 9), deepAttention(o, llama7B, chunk, 3), deepAttention(o, llama1B, chunk, 5))
 
 	integers := integerProducts{llama1B.hidden, llama1B.width, []int{chunk, 8}}
 	limits := kernels.Limits{Rows: chunk, Outputs: chunk, Sequences: 1, Context: chunk}

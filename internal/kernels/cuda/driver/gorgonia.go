@@ -113,7 +113,8 @@ func (g *gorgonia) LoadModule(ptx string) (Module, error) {
 		log, _, _ = bytes.Cut(log, []byte{0})
 		return string(log)
 	}
-	loaded, err := cu.LoadDataEx(ptx, &cu.JITInfoLogBuffer{Buffer: info}, &cu.JITErrorLogBuffer{Buffer: errs}, &cu.JITLogVerbose{Enabled: true})
+	loaded, err := cu.LoadDataEx(ptx,
+		&cu.JITInfoLogBuffer{Buffer: info}, &cu.JITErrorLogBuffer{Buffer: errs}, &cu.JITLogVerbose{Enabled: true})
 	m := recast[Module](loaded)
 	if err = named("cuModuleLoadDataEx", err); err == nil {
 		g.logs.Store(m, text(info))

@@ -58,7 +58,8 @@ func (*gorgonia) AllocHost(bytes int) ([]byte, error) {
 }
 
 func (*gorgonia) SetFunctionAttribute(f Function, a FunctionAttribute, value int) error {
-	return failure("cuFuncSetAttribute", Result(C.cuFuncSetAttribute(recast[C.CUfunction](f), C.CUfunction_attribute(a), C.int(value))))
+	result := C.cuFuncSetAttribute(recast[C.CUfunction](f), C.CUfunction_attribute(a), C.int(value))
+	return failure("cuFuncSetAttribute", Result(result))
 }
 
 func (*gorgonia) LaunchKernel(k *Launch, s Stream) error {
@@ -77,11 +78,13 @@ func (*gorgonia) LaunchKernel(k *Launch, s Stream) error {
 	if k.Dependent {
 		dependent = 1
 	}
-	return failure("cuLaunchKernelEx", Result(C.launch(config, recast[C.CUfunction](k.Function), unsafe.Pointer(&params), size, dependent)))
+	result := C.launch(config, recast[C.CUfunction](k.Function), unsafe.Pointer(&params), size, dependent)
+	return failure("cuLaunchKernelEx", Result(result))
 }
 
 func (*gorgonia) BeginCapture(s Stream) error {
-	return failure("cuStreamBeginCapture", Result(C.cuStreamBeginCapture(recast[C.CUstream](s), C.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)))
+	result := C.cuStreamBeginCapture(recast[C.CUstream](s), C.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)
+	return failure("cuStreamBeginCapture", Result(result))
 }
 
 func (*gorgonia) EndCapture(s Stream) (Graph, error) {

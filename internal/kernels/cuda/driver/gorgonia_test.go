@@ -28,7 +28,8 @@ func overStandIn(t *testing.T) {
 			functions[symbol], err = lookup(symbol)
 			require.NoError(t, err)
 		}
-		purego.SyscallN(forward, purego.NewCallback(func(name *byte) uintptr { return functions[driver.CString(unsafe.Pointer(name))] }))
+		find := func(name *byte) uintptr { return functions[driver.CString(unsafe.Pointer(name))] }
+		purego.SyscallN(forward, purego.NewCallback(find))
 		return driver.Load()
 	}
 }

@@ -1,0 +1,28 @@
+package kerneltest_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/kerneltest"
+	"github.com/lockstep/lockstep/internal/kernels/ref"
+)
+
+// swappedGate is ref, but it takes the gate for the up projection.
+type swappedGate struct{ *ref.Backend }
+
+func (s swappedGate) Gate(b *kernels.Batch, y, x kernels.Buffer, norm kernels.Norm, gate, up kernels.Matrix) {
+	s.Backend.Gate(b, y, x, norm, up, gate)
+}
+
+func TestALayerNamesTheOperationAtFault(t *testing.T) {
+	cases := kerneltest.RealCases()
+	layer := cases[slices.IndexFunc(cases, func(c kerneltest.Case) bool { return strings.HasPrefix(c.Name, "135M layer [F32]") })]
+	err := layer.Check(func(l kernels.Limits) (kernels.Backend, error) { return swappedGate{ref.New(l)}, nil })
+	assert.ErrorContains(t, err, "step 0 (19 rows, the first at position 0), Gate F32 1536x576 F32 1536x576: row 0, column 0 is")
+	assert.ErrorContains(t, err, "29184 of 29184 values differ", "none may be NaN or zero, which would hide a fault")
+}
