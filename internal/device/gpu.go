@@ -24,10 +24,15 @@ func openGPU(ordinal int, limits kernels.Limits, o Options) (kernels.Backend, er
 	if options.Ordinal = ordinal; o.NoSelfCheck {
 		return orNil(cuda.Open(d, limits, options))
 	}
+	var failed error // the last self-check
 	for {
 		be, err := openChecked(d, limits, options, o.Needs)
 		var without string
 		switch {
+		case failed != nil && err != nil && !errors.Is(err, errSelfCheck):
+			// After a kernel's fault, only a new process can use the GPU.
+			return nil, fmt.Errorf("%w; start again with --no-dependent-launch --no-graphs --invariant, "+
+				"or run `generate selftest --device cuda`", failed)
 		case !errors.Is(err, errSelfCheck):
 			return be, err
 		case !options.NoDependentLaunch:
@@ -39,6 +44,7 @@ func openGPU(ordinal int, limits kernels.Limits, o Options) (kernels.Backend, er
 		default:
 			return nil, fmt.Errorf("%w; `generate selftest --device cuda` tells more", err)
 		}
+		failed = err
 		o.warnf("%v; trying again without %s", err, without)
 	}
 }

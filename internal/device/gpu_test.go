@@ -36,7 +36,7 @@ func openOn(t *testing.T, d driver.Driver, name string) (opened, warnings string
 		return d, nil
 	}
 	be, err := Open(name, kernels.Limits{Rows: 1, Outputs: 1, Sequences: 1, Context: 1}, Options{
-		Needs: kerneltest.Needs{Types: []tensor.Type{tensor.Q4_0}, Heads: 2, Layout: kernels.KVLayout{Heads: 1, HeadDim: 8}},
+		Needs: kerneltest.Needs{Types: []tensor.Type{tensor.Q4_K, tensor.Q6_K}, Heads: 2, Layout: kernels.KVLayout{Heads: 1, HeadDim: 8}},
 		Warn:  func(message string) { warnings += message + "\n" },
 	})
 	if err != nil {
@@ -81,4 +81,17 @@ func TestWithNoDriverOnlyAutoGoesOn(t *testing.T) {
 
 	_, _, err = openOn(t, nil, "cuda")
 	assert.ErrorIs(t, err, driver.ErrNoDriver)
+}
+
+// badOverlap is a GPU on which a kernel faults if it lets the next one start early.
+type badOverlap struct{ driver.Driver }
+
+func (d badOverlap) LoadModule(ptx string) (driver.Module, error) {
+	return d.Driver.LoadModule(strings.ReplaceAll(ptx, "griddepcontrol.launch_dependents", "trap"))
+}
+
+func TestAFaultInTheSelfCheckSaysHowToStartAgain(t *testing.T) {
+	_, _, err := openOn(t, badOverlap{emu.New(emu.Options{})}, "cuda")
+	assert.ErrorIs(t, err, errSelfCheck)
+	assert.ErrorContains(t, err, "--no-dependent-launch")
 }

@@ -1,6 +1,8 @@
 package kerneltest
 
 import (
+	"slices"
+
 	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/tensor"
 )
@@ -28,13 +30,21 @@ func Probe(open Open, needs Needs) error {
 			cases = append(cases, products{[]tensor.Type{t}, 17, 512, batches, nil}.asCase())
 		}
 	}
+	if mix := []tensor.Type{tensor.Q4_K, tensor.Q6_K}; slices.Contains(needs.Types, mix[0]) && slices.Contains(needs.Types, mix[1]) {
+		cases = append(cases, products{mix, 9, 256, []int{1}, nil}.asCase()) // these two share a launch
+	}
 	if needs.Heads > 0 {
 		// One group of query heads shows as much as all of them.
 		group, layout := needs.Heads/needs.Layout.Heads, kernels.KVLayout{Heads: 1, HeadDim: needs.Layout.HeadDim}
 		a := attention{group, layout, 1, [][]int{{kernels.TileLen + 1}, {1}, {1}}}
+		// Past the first span, blocks split a row's keys and meet again. The smallest head keeps that quick.
+		layout.HeadDim = kernels.HeadDimStep
+		split := attention{1, layout, 1, [][]int{{kernels.SpanTiles * kernels.TileLen}, {1}, {1}}}
 		if needs.Approximate {
-			cases = append(cases, a.asBoundedCase())
+			cases = append(cases, a.asBoundedCase(), split.asBoundedCase())
 			a.steps = [][]int{{8}, {1}} // so few rows are exact in every mode
+		} else {
+			cases = append(cases, split.asCase())
 		}
 		cases = append(cases, a.asCase())
 	}
