@@ -64,7 +64,7 @@ func newPlan(c Config, be kernels.Backend) (p *plan, err error) {
 	if be.Name() == "ref" {
 		p.notef("ref defines the kernels, so only whole models are checked, against their recorded hashes.")
 	} else {
-		p.add(all, kernelCases(kerneltest.Cases(), false)...)
+		p.add(all, kernelCases(slices.Concat(kerneltest.Cases(), kerneltest.TileCases()), false)...)
 		p.add(ends, kernelCases(kerneltest.SampleCases(), false)...)
 		if isGPU {
 			p.add(ends, kernelCases(kerneltest.ApproximateCases(), true)...)
