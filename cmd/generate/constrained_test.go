@@ -30,6 +30,7 @@ func TestARefusedConstraintExitsWith2BeforeTheModelIsOpened(t *testing.T) {
 	for want, args := range map[string][]string{
 		"/properties/a":       {"-j", `{"properties": {"a": {"$ref": "https://example.com/a.json"}}}`, "hi"},
 		"missing":             {"--grammar-file", saveFile(t, "g", "root ::= missing"), "hi"},
+		"root":                {"--prompts", saveFile(t, "p", `{"prompt": "a", "grammar": ""}`)},
 		"line 2":              {"--prompts", saveFile(t, "p", `{"prompt": "a"}`+"\n"+`{"prompt": "b", "regex": "("}`)},
 		"must be able to end": {"--regex", "a", "--ignore-eos", "hi"},
 	} {

@@ -28,7 +28,7 @@ func (f *constraintFlags) register(set *pflag.FlagSet) {
 }
 
 // read returns the constraint, which is empty if none is given, and checks that it compiles.
-func (f *constraintFlags) read(cmd *cobra.Command) (c record.Constraint, err error) {
+func (f *constraintFlags) read(cmd *cobra.Command, known record.Grammars) (c record.Constraint, err error) {
 	var given []string
 	for _, name := range []string{"grammar-file", "json-schema", "json-schema-file", "regex"} {
 		if cmd.Flags().Changed(name) {
@@ -44,21 +44,16 @@ func (f *constraintFlags) read(cmd *cobra.Command) (c record.Constraint, err err
 		return c, err
 	}
 	start := time.Now()
-	f.compiled, err = c.Compile()
+	f.compiled, err = known.Compile(c)
 	f.compileTime = time.Since(start)
-	if err != nil {
-		return c, usageError{err}
-	} else if f.compiled == nil { // which would mean no constraint at all
-		return c, usagef("%s is empty; a grammar needs a rule named root", f.grammarFile)
-	}
-	return c, nil
+	return c, err
 }
 
 func (f *constraintFlags) source(cmd *cobra.Command, flag string) (record.Constraint, error) {
 	switch flag {
 	case "--grammar-file":
 		text, err := readText(cmd, f.grammarFile)
-		return record.Constraint{Grammar: text}, err
+		return record.Constraint{Grammar: &text}, err
 	case "--json-schema-file":
 		text, err := readText(cmd, f.schemaFile)
 		return record.Constraint{JSONSchema: []byte(text)}, err

@@ -140,7 +140,7 @@ func (g *generateCommand) checkFlags(args []string) error {
 		return usagef(`--samples, --json and --save-logits do not work in a chat; give a prompt, or "" for none`)
 	}
 	var err error
-	if g.settings.values.Constraint, err = g.constraint.read(g.cmd); err != nil {
+	if g.settings.values.Constraint, err = g.constraint.read(g.cmd, g.grammars); err != nil {
 		return err
 	}
 	_, err = g.settings.apply(sampler.Defaults())

@@ -149,7 +149,7 @@ func TestTopAndAFullContextAreReportedOnStandardError(t *testing.T) {
 }
 
 func TestChatRemembersUntilCleared(t *testing.T) {
-	defer func(real func(any) bool) { isTerminal = real }(isTerminal)
+	defer func(usual func(any) bool) { isTerminal = usual }(isTerminal)
 	isTerminal = func(stream any) bool { _, typed := stream.(*strings.Reader); return typed }
 	out := succeed(t, "hi\n\nhi\n"+strings.Repeat("x", 200)+"\n/clear\nhi\n", "-m", chatFile(t), "-c", "128", "-n", "2")
 	var sizes []int

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep/lockstep/grammar"
 	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/record"
 	"github.com/lockstep/lockstep/internal/textfile"
 	"github.com/lockstep/lockstep/internal/tokenizer"
 )
@@ -53,7 +54,7 @@ func (m *matchCommand) run(cmd *cobra.Command, _ []string) error {
 	if m.file == standardInput && (m.constraint.grammarFile == standardInput || m.constraint.schemaFile == standardInput) {
 		return usagef("the constraint and the texts cannot both come from standard input; give the texts with --file")
 	}
-	if _, err := m.constraint.read(cmd); err != nil {
+	if _, err := m.constraint.read(cmd, record.Grammars{}); err != nil {
 		return err
 	} else if m.constraint.compiled == nil {
 		return usagef("match needs a constraint: --json-schema, --json-schema-file, --grammar-file or --regex")

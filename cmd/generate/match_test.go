@@ -52,7 +52,7 @@ func TestMatchRefusesBadInput(t *testing.T) {
 		{exitUsage, "not --json-schema and --regex", []string{"-j", "{}", "--regex", "a"}},
 		{exitUsage, `"maxContains" at "/maxContains"`, []string{"-j", `{"contains": {}, "maxContains": 2}`}},
 		{exitUsage, "not JSON", []string{"-j", ""}},
-		{exitUsage, "is empty", []string{"--grammar-file", saveFile(t, "empty.gbnf", "")}},
+		{exitUsage, "no rule named root", []string{"--grammar-file", saveFile(t, "empty.gbnf", "")}},
 		{exitUsage, "rule x is not defined", []string{"--grammar-file", saveFile(t, "bad.gbnf", "root ::= x")}},
 		{exitUsage, "both come from standard input", []string{"--grammar-file", "-"}},
 		{exitFailed, "missing.gbnf", []string{"--grammar-file", filepath.Join(t.TempDir(), "missing.gbnf")}},

@@ -4,13 +4,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/lockstep/lockstep/grammar"
 )
 
 // Constraint is the source of what a completion is held to. At most one field is set.
 type Constraint struct {
-	Grammar    string          `json:"grammar,omitempty"` // GBNF
+	Grammar    *string         `json:"grammar,omitempty"` // GBNF
 	JSONSchema json.RawMessage `json:"json_schema,omitempty"`
 	Regex      *string         `json:"regex,omitempty"`
 }
@@ -20,7 +21,7 @@ var ErrRefused = errors.New("the constraint is refused")
 
 // count returns how many of the fields are set.
 func (c Constraint) count() (n int) {
-	for _, set := range []bool{c.Grammar != "", c.JSONSchema != nil, c.Regex != nil} {
+	for _, set := range []bool{c.Grammar != nil, c.JSONSchema != nil, c.Regex != nil} {
 		if set {
 			n++
 		}
@@ -33,8 +34,8 @@ func (c Constraint) Compile() (g *grammar.Grammar, err error) {
 	switch {
 	case c.count() > 1:
 		err = errors.New("give only one of a grammar, a JSON schema and a regex")
-	case c.Grammar != "":
-		g, err = grammar.GBNF(c.Grammar)
+	case c.Grammar != nil:
+		g, err = grammar.GBNF(*c.Grammar)
 	case c.JSONSchema != nil:
 		g, err = grammar.JSONSchema(c.JSONSchema)
 	case c.Regex != nil:
@@ -51,9 +52,11 @@ type Grammars map[string]*grammar.Grammar
 
 // Compile is [Constraint.Compile].
 func (known Grammars) Compile(c Constraint) (g *grammar.Grammar, err error) {
-	key := fmt.Sprintf("%q %q", c.Grammar, c.JSONSchema)
-	if c.Regex != nil {
-		key += " " + *c.Regex
+	key := fmt.Sprintf("%q", c.JSONSchema)
+	for _, source := range []*string{c.Grammar, c.Regex} {
+		if key += ","; source != nil {
+			key += strconv.Quote(*source)
+		}
 	}
 	if g = known[key]; g == nil {
 		g, err = c.Compile()
