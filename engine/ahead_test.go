@@ -77,5 +77,5 @@ func TestATokenTakesOneGraphOneSampleAndOneCopyEachWay(t *testing.T) {
 	assert.EqualValues(t, steps, calls.KernelLaunches)
 	assert.EqualValues(t, steps, calls.Uploads)
 	assert.EqualValues(t, steps, calls.Downloads)
-	assert.Less(t, int(calls.UploadBytes+calls.DownloadBytes), steps*128)
+	assert.Less(t, calls.UploadBytes+calls.DownloadBytes, steps*128)
 }

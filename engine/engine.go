@@ -19,7 +19,7 @@ import (
 	"github.com/lockstep/lockstep/sampler"
 )
 
-// Demo, given to [Open] in place of a path, names a tiny model that is built into the program.
+// Demo names a tiny model that is built into the program. Give it to [Open] in place of a path.
 const Demo = model.Demo
 
 const (

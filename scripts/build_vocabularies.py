@@ -70,13 +70,8 @@ def read_tokens(wheels: Path, source: Source) -> list[str]:
     with zipfile.ZipFile(wheel) as archive:
         data = archive.read(source.member)
     if hashlib.sha256(data).hexdigest() != source.sha256:
-        raise SystemExit(
-            f"{source.member} in {wheel} is not the pinned file; see --help"
-        )
-    return [
-        base64.b64decode(line.split()[0]).decode("latin-1").translate(ALPHABET)
-        for line in data.splitlines()
-    ]
+        raise SystemExit(f"{source.member} in {wheel} is not the pinned file; see --help")
+    return [base64.b64decode(line.split()[0]).decode("latin-1").translate(ALPHABET) for line in data.splitlines()]
 
 
 def find_merges(tokens: list[str]) -> list[str]:
@@ -85,11 +80,7 @@ def find_merges(tokens: list[str]) -> list[str]:
     merges = []
     for token in tokens:
         halves = ((token[:i], token[i:]) for i in range(1, len(token)))
-        pairs = sorted(
-            (ids[left], ids[right])
-            for left, right in halves
-            if left in ids and right in ids
-        )
+        pairs = sorted((ids[left], ids[right]) for left, right in halves if left in ids and right in ids)
         merges += [f"{tokens[left]} {tokens[right]}" for left, right in pairs]
     return merges
 
@@ -102,10 +93,7 @@ def write(path: Path, source: Source, tokens: list[str]) -> None:
     writer.add_token_list(tokens + [source.control.get(i, f"[PAD{i}]") for i in rest])
     writer.add_token_types(
         [gguf.TokenType.NORMAL] * len(tokens)
-        + [
-            gguf.TokenType.CONTROL if i in source.control else gguf.TokenType.UNUSED
-            for i in rest
-        ]
+        + [gguf.TokenType.CONTROL if i in source.control else gguf.TokenType.UNUSED for i in rest]
     )
     writer.add_token_merges(find_merges(tokens))
     writer.add_bos_token_id(source.bos)
@@ -116,9 +104,7 @@ def write(path: Path, source: Source, tokens: list[str]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("wheels", type=Path)
     parser.add_argument("out", type=Path)
     args = parser.parse_args()

@@ -110,9 +110,7 @@ def gpt4_split(digits: str) -> Any:
         + digits
         + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
     )
-    return pre_tokenizers.Sequence(
-        [pre_tokenizers.Split(Regex(words), "isolated"), byte_level(use_regex=False)]
-    )
+    return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(words), "isolated"), byte_level(use_regex=False)])
 
 
 def byte_level(use_regex: bool = True) -> Any:
@@ -124,18 +122,12 @@ def train_byte_level() -> dict[str, Any]:
     base = Tokenizer(models.BPE())
     base.pre_tokenizer = byte_level(use_regex=False)
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    base.train_from_iterator(
-        TRAINING, trainers.BpeTrainer(vocab_size=520, initial_alphabet=alphabet)
-    )
+    base.train_from_iterator(TRAINING, trainers.BpeTrainer(vocab_size=520, initial_alphabet=alphabet))
     spec = json.loads(base.to_str())
-    spec["model"]["vocab"]["Ġdaughter"] = (
-        base.get_vocab_size()
-    )  # only ignore_merges reaches it
+    spec["model"]["vocab"]["Ġdaughter"] = base.get_vocab_size()  # only ignore_merges reaches it
     splitters = {
         "gpt-2": byte_level(),
-        "smollm": pre_tokenizers.Sequence(
-            [pre_tokenizers.Digits(individual_digits=True), byte_level()]
-        ),
+        "smollm": pre_tokenizers.Sequence([pre_tokenizers.Digits(individual_digits=True), byte_level()]),
         "llama-bpe": gpt4_split(r"\p{N}{1,3}"),
         "qwen2": gpt4_split(r"\p{N}"),
     }
@@ -169,57 +161,36 @@ def byte_fallback_variants(model: bytes) -> dict[str, Any]:
     """Express a SentencePiece model as tokenizer.json, in each of the ways that models treat the first space."""
     processor = sentencepiece.SentencePieceProcessor(model_proto=model)
     ids = {processor.id_to_piece(i): i for i in range(processor.vocab_size())}
-    merges = [
-        (p[:i], p[i:])
-        for p in ids
-        for i in range(1, len(p))
-        if p[:i] in ids and p[i:] in ids
-    ]
+    merges = [(p[:i], p[i:]) for p in ids for i in range(1, len(p)) if p[:i] in ids and p[i:] in ids]
     result = {
         name: Tokenizer(models.BPE(ids, merges, unk_token="<unk>", byte_fallback=True))
         for name in ["prepend", "no-prefix", "metaspace-first", "metaspace-always"]
     }
-    result["prepend"].normalizer = normalizers.Sequence(
-        [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
-    )
+    result["prepend"].normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
     result["no-prefix"].normalizer = normalizers.Replace(" ", "▁")
     for scheme in ["first", "always"]:
-        result[f"metaspace-{scheme}"].pre_tokenizer = pre_tokenizers.Metaspace(
-            prepend_scheme=scheme, split=False
-        )
+        result[f"metaspace-{scheme}"].pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=scheme, split=False)
     return result
 
 
 def random_texts(count: int) -> list[str]:
     """Mix slices of this repository's sources, of TEXTS, and characters from all over Unicode."""
     rng = random.Random(1)
-    sources = "".join(
-        path.read_text() for path in sorted(ROOT.glob("internal/**/*.go"))
-    )
+    sources = "".join(path.read_text() for path in sorted(ROOT.glob("internal/**/*.go")))
     awkward = "".join(TEXTS)
-    assigned = [
-        chr(c)
-        for c in range(sys.maxunicode)
-        if unicodedata.category(chr(c)) not in ("Cn", "Cs", "Co")
-    ]
+    assigned = [chr(c) for c in range(sys.maxunicode) if unicodedata.category(chr(c)) not in ("Cn", "Cs", "Co")]
 
     def part() -> str:
-        text = rng.choice(
-            [sources, awkward, awkward, assigned[:12000], assigned, " \n\r\t'1sa."]
-        )
+        text = rng.choice([sources, awkward, awkward, assigned[:12000], assigned, " \n\r\t'1sa."])
         start = rng.randrange(len(text))
         return "".join(text[start : start + rng.choice([1, 1, 2, 5, 30])])
 
-    return [
-        "." + "".join(part() for _ in range(rng.randrange(60))) for _ in range(count)
-    ]
+    return ["." + "".join(part() for _ in range(rng.randrange(60))) for _ in range(count)]
 
 
 def write_lines(path: Path, records: list[Any]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(
-        "".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records)
-    )
+    path.write_text("".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records))
 
 
 def record_ids(path: Path, tokenizer: Any, texts: list[str]) -> None:
@@ -228,9 +199,7 @@ def record_ids(path: Path, tokenizer: Any, texts: list[str]) -> None:
     tokenizer.encode_special_tokens = True
     plain = [tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
     tokenizer.encode_special_tokens = False
-    write_lines(
-        path, [{"plain": p, "special": s} for p, s in zip(plain, special, strict=True)]
-    )
+    write_lines(path, [{"plain": p, "special": s} for p, s in zip(plain, special, strict=True)])
 
 
 def record_blank_lines(vocabulary: str, tokenizer: Any) -> dict[str, Any]:
@@ -246,9 +215,7 @@ def record_chats(vocabulary: str, tokenizer: Any, name: str) -> list[dict[str, A
     template = TEMPLATES.get(name)
     records = []
     for conversation in CONVERSATIONS:
-        messages = [
-            {"role": role, "content": content} for role, content in conversation
-        ]
+        messages = [{"role": role, "content": content} for role, content in conversation]
         for think in [None, False] if "enable_thinking" in (template or "") else [None]:
             switches = {} if think is None else {"enable_thinking": think}
             ids = tokenizer.apply_chat_template(
@@ -271,14 +238,10 @@ def record_chats(vocabulary: str, tokenizer: Any, name: str) -> list[dict[str, A
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("smollm2", type=Path)
     parser.add_argument("--corpus", type=int, default=0)
-    parser.add_argument(
-        "--out", type=Path, default=ROOT / "internal/tokenizer/testdata"
-    )
+    parser.add_argument("--out", type=Path, default=ROOT / "internal/tokenizer/testdata")
     args = parser.parse_args()
     out: Path = args.out
     texts = TEXTS + random_texts(args.corpus)
@@ -295,22 +258,16 @@ def main() -> None:
 
     chats, blank_lines = [], []
     wrap: Any = PreTrainedTokenizerFast  # its constructor has no type annotations
-    for name, tokenizer in (
-        train_byte_level() | byte_fallback_variants(train_sentencepiece(True))
-    ).items():
+    for name, tokenizer in (train_byte_level() | byte_fallback_variants(train_sentencepiece(True))).items():
         tokenizer.add_special_tokens(CONTROL)
-        tokenizer.add_tokens(
-            [AddedToken(token, normalized=False) for token in USER_DEFINED]
-        )
+        tokenizer.add_tokens([AddedToken(token, normalized=False) for token in USER_DEFINED])
         if single := {
             "llama-bpe": "<s> $A",
             "prepend": "<s> $A",
             "no-prefix": "<s> $A </s>",
         }.get(name):
             ends = [(token, tokenizer.token_to_id(token)) for token in CONTROL[:2]]
-            tokenizer.post_processor = processors.TemplateProcessing(
-                single=single, special_tokens=ends
-            )
+            tokenizer.post_processor = processors.TemplateProcessing(single=single, special_tokens=ends)
         roles = {"bos_token": "<s>", "eos_token": "</s>"}
         write_lines(out / name / "tokenizer_config.json", [roles])
         tokenizer.save(str(out / name / "tokenizer.json"), pretty=False)

@@ -28,7 +28,7 @@ func (d badCompiler) LoadModule(ptx string) (driver.Module, error) {
 
 // openOn opens a device on a machine with this driver, and returns its name and the warnings.
 func openOn(t *testing.T, d driver.Driver, name string) (opened, warnings string, err error) {
-	defer func(real func() (driver.Driver, error)) { loadDriver = real }(loadDriver)
+	defer func(usual func() (driver.Driver, error)) { loadDriver = usual }(loadDriver)
 	loadDriver = func() (driver.Driver, error) {
 		if d == nil {
 			return nil, driver.ErrNoDriver
