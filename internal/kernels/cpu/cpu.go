@@ -10,9 +10,6 @@ import (
 	"github.com/lockstep/lockstep/internal/tensor"
 )
 
-// maxThreads bounds the scratch space that a mistyped thread count can ask for.
-const maxThreads = 1024
-
 // Backend implements [kernels.Backend].
 type Backend struct {
 	limits kernels.Limits
@@ -28,17 +25,18 @@ type Backend struct {
 	embedding embedding
 }
 
-// New returns a back end that shares its work among so many threads; 0 means one for each processor that Go may use.
+// New returns a back end that uses up to so many threads; 0 sets no limit. It never takes more than Go can run at once,
+// because those could only wait for each other.
 func New(limits kernels.Limits, threads int) (*Backend, error) {
 	if !Supported() {
 		least := isas[len(isas)-1]
 		return nil, fmt.Errorf("the cpu device needs %s, which this processor lacks; use the ref device", least.name)
 	}
-	if threads < 0 || threads > maxThreads {
-		return nil, fmt.Errorf("the thread count is %d; use 1 to %d, or 0 for one on each processor", threads, maxThreads)
+	if threads < 0 {
+		return nil, fmt.Errorf("the thread count is %d; use 1 or more, or 0 for one on each processor", threads)
 	}
-	if threads == 0 {
-		threads = runtime.GOMAXPROCS(0)
+	if most := min(runtime.GOMAXPROCS(0), runtime.NumCPU()); threads == 0 || threads > most {
+		threads = most
 	}
 	return newBackend(limits, threads, bestISA()), nil
 }

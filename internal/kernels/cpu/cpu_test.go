@@ -32,7 +32,7 @@ func eachISA[T interface {
 	}
 }
 
-// withProcessors lets a pool start so many threads, however few cores there are.
+// withProcessors lets so many threads run at once, however few cores there are.
 func withProcessors(t *testing.T, n int) {
 	old := runtime.GOMAXPROCS(n)
 	t.Cleanup(func() { runtime.GOMAXPROCS(old) })
@@ -137,14 +137,17 @@ func TestNew(t *testing.T) {
 	}
 	require.NoError(t, err)
 	s := newStage(t, be)
-	require.Equal(t, runtime.GOMAXPROCS(0), be.pool.threads)
+	require.Equal(t, min(runtime.GOMAXPROCS(0), runtime.NumCPU()), be.pool.threads)
 
 	_, err = s.NewMatrix(tensor.Tensor{Name: "up", Type: tensor.BF16, Shape: []int{1, 1}, Data: []byte{0, 0}})
 	require.ErrorContains(t, err, "tensor up is BF16")
-	for _, threads := range []int{-1, maxThreads + 1} {
-		_, err = New(limits, threads)
-		require.ErrorContains(t, err, "use 1 to 1024")
-	}
+	_, err = New(limits, -1)
+	require.ErrorContains(t, err, "use 1 or more")
+
+	crowded, err := New(limits, 1<<30)
+	require.NoError(t, err)
+	require.Equal(t, be.pool.threads, crowded.pool.threads)
+	require.NoError(t, crowded.Close())
 }
 
 func TestRunDoesNotAllocate(t *testing.T) {

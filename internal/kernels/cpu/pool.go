@@ -3,7 +3,6 @@
 package cpu
 
 import (
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,8 +40,7 @@ type pool struct {
 
 func newPool(threads int) *pool {
 	p := &pool{threads: threads, caller: newSleeper()}
-	// Go runs no more than GOMAXPROCS goroutines at once. More workers could only take turns at spinning.
-	for thread := 1; thread < min(threads, runtime.GOMAXPROCS(0)); thread++ {
+	for thread := 1; thread < threads; thread++ {
 		s := newSleeper()
 		p.workers = append(p.workers, s)
 		p.stopped.Go(func() {

@@ -62,6 +62,7 @@ func (k *neonKernel) emit(run func(*neonKernel)) {
 				k.line("CMP %s, %s", k.chunks, cols)
 				k.line("CSEL LT, %s, %[2]s, %[2]s", cols, k.chunks)
 				run(k)
+				k.prefetch(k.tailBytes)
 				k.advance(k.tailBytes*neonLanes, k.w[:]...)
 			})
 			k.line("SUB $%d, %s", k.tokens, tokens)
@@ -71,13 +72,18 @@ func (k *neonKernel) emit(run func(*neonKernel)) {
 	}
 }
 
+// prefetch fetches ahead of so many bytes of each row.
+func (k *neonKernel) prefetch(bytes int) {
+	for _, w := range k.w {
+		for line := 0; line < bytes*neonLanes; line += lineBytes {
+			k.line("PRFM %s, PLDL1KEEP", w.at(prefetchBytes+line))
+		}
+	}
+}
+
 func (k *neonKernel) eachChunk(body func()) {
 	k.repeat(k.chunks, k.chunkLen, func() {
-		for _, w := range k.w {
-			for line := 0; line < k.chunkBytes*neonLanes; line += lineBytes {
-				k.line("PRFM %s, PLDL1KEEP", w.at(prefetchBytes+line))
-			}
-		}
+		k.prefetch(k.chunkBytes)
 		body()
 		k.advance(k.chunkBytes*neonLanes, k.w[:]...)
 	})

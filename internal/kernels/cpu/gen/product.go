@@ -113,6 +113,7 @@ func (k *kernel) rows() {
 		CMPQ(cols, k.chunks)
 		CMOVQLT(cols, k.chunks)
 		k.run(k)
+		k.prefetchLines(0, k.tailBytes*k.lanes) // even one line in a hundred that is left out stalls the stream
 		k.advance(k.tailBytes)
 	})
 }
@@ -128,12 +129,17 @@ func (k *kernel) eachChunk(body func()) {
 
 // prefetch goes with each n weights of the chunk. Spread out like this, the requests never overflow the core's queue.
 func (k *kernel) prefetch(n int) {
-	lines := func() int { return (k.fetched*k.chunkBytes*k.lanes/k.chunkLen + lineBytes - 1) / lineBytes }
-	first := lines()
+	bytes := func() int { return k.fetched * k.chunkBytes * k.lanes / k.chunkLen }
+	first := bytes()
 	k.fetched += n
-	for line := first; line < lines(); line++ {
+	k.prefetchLines(first, bytes())
+}
+
+// prefetchLines fetches ahead of each multiple of a line's size from first to end-1.
+func (k *kernel) prefetchLines(first, end int) {
+	for at := (first + lineBytes - 1) &^ (lineBytes - 1); at < end; at += lineBytes {
 		for _, w := range k.w {
-			PREFETCHT0(w.Offset(prefetchBytes + line*lineBytes))
+			PREFETCHT0(w.Offset(prefetchBytes + at))
 		}
 	}
 }
