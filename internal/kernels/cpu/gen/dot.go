@@ -29,19 +29,30 @@ func (k *kernel) dot(g group, unpack func(p, i int) reg.VecVirtual) grid {
 		k.prefetch(4)
 		w := perPanel(func(p int) reg.VecVirtual { return unpack(p, i) })
 		for t := range sums {
-			a := k.shared(k.record(t, g.first+i))
-			for p, sum := range sums[t] {
-				if k.isa == avx512 {
-					VPDPBUSD_BCST(a, w[p], sum)
-					continue
-				}
-				pairs := k.vector()
-				VPMADDUBSW(a, w[p], pairs)
-				VPADDW(pairs, sum, sum)
-			}
+			k.addByteProducts(sums[t], w, k.record(t, g.first+i))
 		}
 	}
 	return sums
+}
+
+// addByteProducts multiplies each panel's weights by the four activations at x.
+func (k *kernel) addByteProducts(sums, w [panels]reg.VecVirtual, x Mem) {
+	if k.isa == avx512 && !k.smallTile() {
+		for p, sum := range sums {
+			VPDPBUSD_BCST(x, w[p], sum)
+		}
+		return
+	}
+	a := k.broadcast(x)
+	for p, sum := range sums {
+		if k.isa == avx512 {
+			VPDPBUSD(a, w[p], sum)
+			continue
+		}
+		pairs := k.vector()
+		VPMADDUBSW(a, w[p], pairs)
+		VPADDW(pairs, sum, sum)
+	}
 }
 
 func (k *kernel) startSums(g group, t int) [panels]reg.VecVirtual {
@@ -143,8 +154,8 @@ func extract(r reg.VecVirtual, count int, mask Op) reg.VecVirtual {
 }
 
 // nibbles returns the low (0) or high (1) nibble of each byte.
-func (k *kernel) nibbles(src Mem, which int) reg.VecVirtual {
-	return extract(k.load(src), 4*which, k.mask[0x0f])
+func (k *kernel) nibbles(p, offset, which int) reg.VecVirtual {
+	return extract(k.packed(p, offset), 4*which, k.mask[0x0f])
 }
 
 // orMasked sets dst |= src & mask. It may change src.

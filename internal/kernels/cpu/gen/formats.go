@@ -68,15 +68,15 @@ func dotQ80(k *kernel) grid {
 // A Q4_0 chunk is 16 bytes of nibbles, then d.
 func dotQ40(k *kernel) grid {
 	return k.widen(k.dot(group{length: 32, offset: 8, sum: blockSum}, func(p, i int) reg.VecVirtual {
-		return k.nibbles(k.field(p, i%16), i/16)
+		return k.nibbles(p, i%16, i/16)
 	}))
 }
 
 // A Q5_0 chunk is 16 bytes of nibbles, four bytes of fifth bits, then d. Weight i's is bit i/4 of byte i%4.
 func dotQ50(k *kernel) grid {
 	return k.widen(k.dot(group{length: 32, offset: 16, sum: blockSum}, func(p, i int) reg.VecVirtual {
-		w := k.nibbles(k.field(p, i%16), i/16)
-		k.orMasked(w, shiftRight(k.load(k.field(p, 16)), i/4-4), k.mask[0x10])
+		w := k.nibbles(p, i%16, i/16)
+		k.orMasked(w, shiftRight(k.packed(p, 16), i/4-4), k.mask[0x10])
 		return w
 	}))
 }
@@ -94,7 +94,7 @@ func runQ4K(k *kernel) {
 	k.eachChunk(func() {
 		for half := range 2 {
 			sums := k.dot(group{first: 32 * half, length: 32}, func(p, i int) reg.VecVirtual {
-				return k.nibbles(k.field(p, i), half)
+				return k.nibbles(p, i, half)
 			})
 			k.addScaled(products, sums, func(p int) reg.VecVirtual { return extract(header(p, 0), 16*half, k.bits(63)) })
 		}
@@ -133,11 +133,11 @@ func runQ6K(k *kernel) {
 		for g := range 4 {
 			sums := k.dot(group{first: 16 * g, length: 16, offset: 32, sum: superSums + 4*g}, func(p, i int) reg.VecVirtual {
 				if i < 12 {
-					return extract(k.load(k.field(p, 12*g+i)), 0, k.mask[0x3f])
+					return extract(k.packed(p, 12*g+i), 0, k.mask[0x3f])
 				}
 				top := func(third int) reg.VecVirtual {
-					r := k.vector()
-					VANDNPS(k.field(p, 12*g+4*third), k.mask[0x3f], r)
+					r := k.packed(p, 12*g+4*third)
+					VANDNPS(r, k.mask[0x3f], r)
 					return shiftRight(r, 6-2*third)
 				}
 				w := top(0)

@@ -57,9 +57,10 @@ type kernel struct {
 	y               Mem
 	yPanel, yStride reg.Register // from an output to the other panel's, and to the next token's
 
-	scratch Mem           // aligned room for a grid
-	mask    map[uint32]Op // each of the format's masks, in every byte
-	fetched int           // weights of the chunk for which prefetches have been emitted
+	scratch Mem                       // aligned room for a grid
+	mask    map[uint32]Op             // each of the format's masks, in every byte
+	loaded  map[[2]int]reg.VecVirtual // fields of the chunk that are in registers, by panel and offset
+	fetched int                       // weights of the chunk for which prefetches have been emitted
 }
 
 // A grid has one accumulator for each token and panel.
@@ -121,7 +122,7 @@ func (k *kernel) rows() {
 // eachChunk emits the loop over the chunks of a run.
 func (k *kernel) eachChunk(body func()) {
 	repeat(k.chunks, k.chunkLen, func() {
-		k.fetched = 0
+		k.fetched, k.loaded = 0, map[[2]int]reg.VecVirtual{}
 		body()
 		k.advance(k.chunkBytes)
 	})
@@ -155,6 +156,21 @@ func (k *kernel) advance(bytes int) {
 
 // field is the vector of a panel that holds, for each row, the field at this offset in the chunk.
 func (k *kernel) field(p, offset int) Mem { return k.w[p].Offset(offset * k.lanes) }
+
+// smallTile reports whether there are registers to spare, and too few multiplies to hide loads behind.
+func (k *kernel) smallTile() bool { return k.isa == avx512 && k.tokens <= 2 }
+
+// packed returns a fresh register with a field that several steps unpack.
+func (k *kernel) packed(p, offset int) reg.VecVirtual {
+	if !k.smallTile() {
+		return k.load(k.field(p, offset))
+	}
+	key := [2]int{p, offset}
+	if k.loaded[key] == nil {
+		k.loaded[key] = k.load(k.field(p, offset))
+	}
+	return k.load(k.loaded[key])
+}
 
 // floats loads a field of floats.
 func (k *kernel) floats(p, offset int) reg.VecVirtual { return k.load(k.field(p, offset)) }
@@ -233,21 +249,12 @@ func (v isa) zeroGrid(tokens int) grid {
 	return g
 }
 
-// shared readies 32 bits that every lane of both panels will use. On AVX-512 it is faster for each instruction to
-// broadcast them from memory by itself.
-func (v isa) shared(src Mem) Op {
-	if v == avx512 {
-		return src
-	}
-	return v.broadcast(src)
-}
-
 // addProducts adds to each token's sums the weights w times its float. The tokens' floats are a float record apart.
 func (v isa) addProducts(sums grid, w [panels]reg.VecVirtual, x Mem) {
 	for t := range sums {
-		a, fma := v.shared(x.Offset(t*floatRecordBytes)), VFMADD231PS
-		if v == avx512 {
-			fma = VFMADD231PS_BCST
+		a, fma := Op(x.Offset(t*floatRecordBytes)), VFMADD231PS_BCST
+		if v == avx2 {
+			a, fma = v.broadcast(a), VFMADD231PS
 		}
 		for p := range panels {
 			fma(a, w[p], sums[t][p])
