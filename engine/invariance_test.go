@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"testing"
 
@@ -49,6 +50,7 @@ func TestOneResultForEveryBatchChunkAndThreadCount(t *testing.T) {
 
 	check := func(batch, chunk, threads int) {
 		t.Run(fmt.Sprintf("batch %d chunk %d threads %d", batch, chunk, threads), func(t *testing.T) {
+			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads)) // or the back end would use no more than there are cores
 			s := newStepper(t, path, Options{Device: "cpu", Invariant: true, Batch: batch, Chunk: chunk, Threads: threads})
 			got, fullest := among(s, r, batch-1, answerLen-4)
 			assert.Equal(t, want, got)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -121,6 +122,9 @@ func openCPU(limits kernels.Limits, o Options) (kernels.Backend, error) {
 	if !cpu.Supported() {
 		o.warnf("this processor lacks the vector instructions of the fast kernels; using ref, which is slow and has one thread")
 		return ref.New(limits), nil
+	}
+	if most := runtime.GOMAXPROCS(0); o.Threads > most {
+		o.warnf("using %d threads, not %d: no more can run at once here (GOMAXPROCS sets that)", most, o.Threads)
 	}
 	return orNil(cpu.New(limits, o.Threads))
 }

@@ -35,7 +35,7 @@ func New(limits kernels.Limits, threads int) (*Backend, error) {
 	if threads < 0 {
 		return nil, fmt.Errorf("the thread count is %d; use 1 or more, or 0 for one on each processor", threads)
 	}
-	if most := min(runtime.GOMAXPROCS(0), runtime.NumCPU()); threads == 0 || threads > most {
+	if most := runtime.GOMAXPROCS(0); threads == 0 || threads > most {
 		threads = most
 	}
 	return newBackend(limits, threads, bestISA()), nil

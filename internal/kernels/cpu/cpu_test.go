@@ -137,7 +137,7 @@ func TestNew(t *testing.T) {
 	}
 	require.NoError(t, err)
 	s := newStage(t, be)
-	require.Equal(t, min(runtime.GOMAXPROCS(0), runtime.NumCPU()), be.pool.threads)
+	require.Equal(t, runtime.GOMAXPROCS(0), be.pool.threads)
 
 	_, err = s.NewMatrix(tensor.Tensor{Name: "up", Type: tensor.BF16, Shape: []int{1, 1}, Data: []byte{0, 0}})
 	require.ErrorContains(t, err, "tensor up is BF16")
