@@ -34,7 +34,7 @@ var ErrClosed = errors.New("the engine is closed")
 type Options struct {
 	// Device is "auto" (the default), "cuda", "cuda:N", "cpu", "ref" (the plain reference) or "emu" (the GPU emulator).
 	Device string
-	// Threads is how many the CPU device uses. By default it is GOMAXPROCS.
+	// Threads is how many the CPU device uses. GOMAXPROCS is the default, and the most.
 	Threads int
 	// NoGraphs makes a GPU launch kernels one by one, rather than replay them as a CUDA graph.
 	NoGraphs bool

@@ -5,12 +5,12 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep/lockstep/internal/kernelbench"
+	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/kernels/cuda"
 	"github.com/lockstep/lockstep/internal/measure"
 	"github.com/lockstep/lockstep/internal/model"
@@ -114,7 +114,7 @@ func (b *benchCommand) run(cmd *cobra.Command, _ []string) error {
 	device := bench.Backend.Name()
 	runners := []func(context.Context) (measure.Speeds, error){bench.Run}
 	if b.peer != "" {
-		threads := cmp.Or(b.model.options.Threads, runtime.GOMAXPROCS(0))
+		threads := kernels.Threads(b.model.options.Threads)
 		peer := measure.Peer{Path: b.peer, Model: path, Threads: threads, GPU: strings.HasPrefix(device, "cuda"), Work: w}
 		runners = append(runners, peer.Run)
 	}

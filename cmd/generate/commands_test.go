@@ -72,6 +72,12 @@ func TestBenchRunsAPeerOnTheSameWork(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, strings.Repeat("-m "+m+" -t 1 -ngl 0 -fa 1 -r 1 -o json -p 8 -n 4 -d 70\n", 2), string(calls))
 
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(3))
+	succeed(t, "", "bench", "-m", m, "--pp", "8", "--tg", "4", "-r", "1", "--device", "cpu", "--threads", "9", "--llama-bench", peer)
+	calls, err = os.ReadFile(peer + ".log")
+	require.NoError(t, err)
+	assert.Contains(t, string(calls), " -t 3 ", "the peer's thread count is lowered as ours is")
+
 	assert.Regexp(t, `^tg4 .* tokens/s\n$`, succeed(t, "", "bench", "-m", m, "--pp", "0", "--tg", "4", "--batch", "3").stdout)
 }
 

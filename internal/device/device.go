@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync"
@@ -123,8 +122,8 @@ func openCPU(limits kernels.Limits, o Options) (kernels.Backend, error) {
 		o.warnf("this processor lacks the vector instructions of the fast kernels; using ref, which is slow and has one thread")
 		return ref.New(limits), nil
 	}
-	if most := runtime.GOMAXPROCS(0); o.Threads > most {
-		o.warnf("using %d threads, not %d: no more can run at once here (GOMAXPROCS sets that)", most, o.Threads)
+	if used := kernels.Threads(o.Threads); used < o.Threads {
+		o.warnf("using %d threads, not %d: no more can run at once here (GOMAXPROCS sets that)", used, o.Threads)
 	}
 	return orNil(cpu.New(limits, o.Threads))
 }

@@ -89,7 +89,7 @@ func Run(ctx context.Context, m *model.Model, c Config) (*Report, error) {
 	defer keeper.Close()
 	b.settle(keeper)
 	if c.GGML != "" {
-		if b.ggml, err = ggml.Open(c.GGML, b.Device, c.Threads); err != nil {
+		if b.ggml, err = ggml.Open(c.GGML, b.Device, kernels.Threads(c.Threads)); err != nil {
 			return nil, err
 		}
 		defer b.ggml.Close()

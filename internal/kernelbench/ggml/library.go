@@ -131,7 +131,7 @@ type Device struct {
 }
 
 // Open loads the libraries in a folder, and opens ggml's twin of one of our devices: "cpu" or "cuda:N".
-// With 0 threads, a CPU has one for each processor.
+// A CPU uses so many threads.
 func Open(dir, name string, threads int) (*Device, error) {
 	theirs := strings.ToUpper(strings.Replace(name, ":", "", 1))
 	if name != "cpu" && !strings.HasPrefix(name, "cuda:") {
@@ -159,7 +159,7 @@ func Open(dir, name string, threads int) (*Device, error) {
 
 	registry := d.deviceRegistry(d.device)
 	if setThreads := d.extension(registry, "ggml_backend_set_n_threads"); setThreads != 0 {
-		purego.SyscallN(setThreads, uintptr(d.backend), uintptr(cmp.Or(threads, runtime.GOMAXPROCS(0))))
+		purego.SyscallN(setThreads, uintptr(d.backend), uintptr(threads))
 	}
 	if address := d.extension(registry, "ggml_backend_dev_get_extra_bufts"); address != 0 {
 		var extras func(device) *bufferType // a list that ends with a null

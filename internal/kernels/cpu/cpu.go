@@ -4,7 +4,6 @@ package cpu
 
 import (
 	"fmt"
-	"runtime"
 
 	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/tensor"
@@ -25,8 +24,7 @@ type Backend struct {
 	embedding embedding
 }
 
-// New returns a back end that uses up to so many threads; 0 sets no limit. It never takes more than Go can run at once,
-// because those could only wait for each other.
+// New returns a back end that uses as many threads as [kernels.Threads] allows.
 func New(limits kernels.Limits, threads int) (*Backend, error) {
 	if !Supported() {
 		least := isas[len(isas)-1]
@@ -35,10 +33,7 @@ func New(limits kernels.Limits, threads int) (*Backend, error) {
 	if threads < 0 {
 		return nil, fmt.Errorf("the thread count is %d; use 1 or more, or 0 for one on each processor", threads)
 	}
-	if most := runtime.GOMAXPROCS(0); threads == 0 || threads > most {
-		threads = most
-	}
-	return newBackend(limits, threads, bestISA()), nil
+	return newBackend(limits, kernels.Threads(threads), bestISA()), nil
 }
 
 func newBackend(limits kernels.Limits, threads int, set *isa) *Backend {
