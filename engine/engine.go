@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/lockstep/lockstep/grammar"
 	"github.com/lockstep/lockstep/internal/gguf"
 	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/model"
@@ -74,7 +75,8 @@ type Info struct {
 type Engine struct {
 	model      *model.Model
 	template   func() (*chat.Template, error) // parsed on first use, so that a broken one does not stop raw prompts
-	vocabulary func() (*constraintVocabulary, error)
+	vocabulary func() (*grammar.Vocabulary, error)
+	thinking   func() *thinkingTokens
 	defaults   sampler.Config
 	info       Info
 	warn       func(string)
@@ -104,7 +106,8 @@ func load(path string, o Options) (_ *Engine, err error) {
 		e.warn = func(string) {}
 	}
 	e.template = sync.OnceValues(func() (*chat.Template, error) { return chat.New(m.File.Metadata, m.Tokenizer) })
-	e.vocabulary = sync.OnceValues(func() (*constraintVocabulary, error) { return newConstraintVocabulary(m) })
+	e.vocabulary = sync.OnceValues(func() (*grammar.Vocabulary, error) { return newVocabulary(m.Tokenizer) })
+	e.thinking = sync.OnceValue(func() *thinkingTokens { return newThinkingTokens(m) })
 	e.defaults = e.readDefaults(m.File.Metadata)
 
 	in, err := m.Load(model.Options{
@@ -141,6 +144,20 @@ func (e *Engine) Close() error { return e.close() }
 
 // Info describes the engine.
 func (e *Engine) Info() Info { return e.info }
+
+// Status is what an engine was doing between its latest two steps.
+type Status struct {
+	Running, Waiting int   // requests
+	KVInUse, KVSize  int   // tokens' worth of pages: those that running requests hold, and all
+	Err              error // why the engine takes no more requests, if it does not
+}
+
+// Status returns at once, even during a step.
+func (e *Engine) Status() Status {
+	e.scheduler.mu.Lock()
+	defer e.scheduler.mu.Unlock()
+	return e.scheduler.status
+}
 
 // Defaults returns [sampler.Defaults], with any settings that the model's file recommends in place of its own.
 func (e *Engine) Defaults() sampler.Config { return e.defaults }

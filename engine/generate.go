@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,11 @@ type Request struct {
 	// Grammar, if set, allows only text that it matches, and lets the text end only where it is whole. A reasoning model
 	// thinks freely first, and its thoughts are kept apart from the text.
 	Grammar *grammar.Grammar
+	// SplitReasoning keeps the thoughts apart without a Grammar too. It changes no token.
+	SplitReasoning bool
+	// Generated resumes a completion that has these tokens so far. They count for the penalties, the draws, the Grammar and
+	// MaxTokens as if they had just been drawn, but the stream and the result hold only what follows them.
+	Generated []int32
 
 	// MaxTokens ends the completion after so many tokens. At 0, only the context limits it.
 	MaxTokens int
@@ -46,12 +52,14 @@ type Token struct {
 	// Text is what may now be shown: always whole characters, and never part of a stop text. So it may be empty, or hold
 	// text that earlier tokens held back. The Texts joined are [Result.Text].
 	Text string
-	// Reasoning takes the place of Text while a model thinks ahead of an answer that has a Grammar.
+	// Reasoning takes the place of Text while a model thinks, if the request has a Grammar or SplitReasoning.
 	Reasoning string
 	// Top lists the best candidates by the model's own logits, before any sampling setting.
 	Top []Candidate
 	// Logits is the model's row, before any sampling setting. It is valid only until the callback returns.
 	Logits []float32
+	// Allowed comes with Logits under a Grammar: bit id%32 of word id/32 is set for each token that could be drawn.
+	Allowed []uint32
 }
 
 // Candidate is a token that the model considered.
@@ -91,7 +99,7 @@ var ErrTooLong = errors.New("the prompt is too long")
 
 // Check reports why Generate would refuse a request, if it would.
 func (e *Engine) Check(r Request) error {
-	_, err := e.compile(r)
+	_, err := e.newSequence(r)
 	return err
 }
 
@@ -126,7 +134,7 @@ func (e *Engine) Generate(ctx context.Context, r Request, stream func(Token) err
 	result.Finish, result.CachedTokens = seq.finish, seq.cached
 	result.PromptTime, result.DecodeTime = seq.firstToken.Sub(seq.admitted), seq.lastToken.Sub(seq.firstToken)
 	if r.Grammar != nil {
-		result.Incomplete, err = seq.constraint.incomplete(result)
+		result.Incomplete, err = seq.incomplete(r.Grammar, result)
 	}
 	return result, err
 }
@@ -148,7 +156,10 @@ func (e *Engine) compile(r Request) (*kernels.Sampling, error) {
 	case r.Grammar != nil && (r.IgnoreEOS || len(e.model.Tokenizer.Ends()) == 0):
 		return nil, errors.New("constrained text must be able to end: it needs an end-of-text token, and no ignore-eos")
 	}
-	if err := sampling.CheckTokens("the prompt", e.info.Vocab, r.Prompt...); err != nil {
+	if err := cmp.Or(
+		sampling.CheckTokens("the prompt", e.info.Vocab, r.Prompt...),
+		sampling.CheckTokens("the completion so far", e.info.Vocab, r.Generated...),
+	); err != nil {
 		return nil, err
 	}
 	config := r.Sampling

@@ -33,12 +33,14 @@ type scheduler struct {
 	results []kernels.Result
 	ahead   bool // the batch is the next step's, and is already on its way
 
+	traced []tracedCall // made for the first trace
+
 	wake chan struct{} // holds a signal when the fields below, or a sequence's cancelled, have changed
 	done chan struct{} // closed when run has returned
 
 	mu      sync.Mutex
 	arrived []*sequence
-	err     error // why no more work is taken
+	status  Status
 }
 
 func newScheduler(in *model.Instance, t *tokenizer.Tokenizer) (*scheduler, error) {
@@ -55,6 +57,7 @@ func newScheduler(in *model.Instance, t *tokenizer.Tokenizer) (*scheduler, error
 		results: make([]kernels.Result, slots),
 		wake:    make(chan struct{}, 1),
 		done:    make(chan struct{}),
+		status:  Status{KVSize: in.Pages * kernels.PageLen},
 	}, nil
 }
 
@@ -63,11 +66,11 @@ func newScheduler(in *model.Instance, t *tokenizer.Tokenizer) (*scheduler, error
 func (s *scheduler) submit(seq *sequence) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err == nil {
+	if s.status.Err == nil {
 		s.arrived = append(s.arrived, seq)
 		signal(s.wake)
 	}
-	return s.err
+	return s.status.Err
 }
 
 func (s *scheduler) cancel(seq *sequence) {
@@ -84,7 +87,7 @@ func (s *scheduler) stop() {
 func (s *scheduler) refuse(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.err = err
+	s.status.Err = err
 	signal(s.wake)
 }
 
@@ -103,7 +106,7 @@ func (s *scheduler) run() {
 func (s *scheduler) collect() bool {
 	s.mu.Lock()
 	s.waiting, s.arrived = append(s.waiting, s.arrived...), nil
-	ended := s.err
+	ended := s.status.Err
 	s.mu.Unlock()
 
 	verdict := func(seq *sequence) error {
@@ -127,7 +130,15 @@ func (s *scheduler) collect() bool {
 		}
 		return err != nil
 	})
+	s.report()
 	return ended == nil
+}
+
+// report brings the status up to date.
+func (s *scheduler) report() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.status.Running, s.status.Waiting, s.status.KVInUse = len(s.running), len(s.waiting), s.pool.InUse()*kernels.PageLen
 }
 
 // advance settles who runs, and takes one step. There is at least one sequence.
@@ -146,6 +157,12 @@ func (s *scheduler) advance() error {
 	}
 	if err := s.admit(); err != nil {
 		return err
+	}
+	s.report()
+	for _, seq := range s.running {
+		if seq.trace != nil && seq.decoding() {
+			return s.traceStep(seq)
+		}
 	}
 	return s.step()
 }

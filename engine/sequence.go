@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/lockstep/lockstep/grammar"
 	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/kvcache"
 	"github.com/lockstep/lockstep/internal/tokenizer"
@@ -13,8 +15,9 @@ import (
 // A sequence is a request in progress. From submit until its mailbox closes, only the scheduler touches its fields.
 type sequence struct {
 	settings   *kernels.Sampling
-	constraint *constraint // nil if there is none
+	matcher    *grammar.Matcher // nil if there is no grammar
 	wantLogits bool
+	trace      *[]Kernel // if not nil, the first step in which it decodes is recorded here, and ends it
 
 	tokens    []int32 // the prompt, then what has been generated
 	promptLen int
@@ -24,9 +27,11 @@ type sequence struct {
 	slot  int // while it runs: its number in batches and in the sampler
 	table kvcache.Table
 
-	text      textStream
-	out       mailbox
-	cancelled atomic.Bool
+	reasoning   reasoning
+	text        textStream
+	resumedText string // what Request.Generated showed
+	out         mailbox
+	cancelled   atomic.Bool
 
 	finish                          Finish
 	cached                          int
@@ -47,10 +52,15 @@ func (e *Engine) newSequence(r Request) (*sequence, error) {
 	s.tokens = append(make([]int32, 0, s.maxLen), r.Prompt...)
 	s.table.Pages = make([]int32, 0, kernels.Pages(s.maxLen))
 	s.out.init()
+	if r.Grammar != nil || r.SplitReasoning {
+		s.reasoning = reasoning{tokens: e.thinking(), phase: e.thinking().phaseAfter(r.Prompt)}
+	}
 	if r.Grammar != nil {
-		if s.constraint, err = e.newConstraint(r); err != nil {
+		vocabulary, err := e.vocabulary()
+		if err != nil {
 			return nil, err
 		}
+		s.matcher = r.Grammar.NewMatcher(vocabulary)
 	}
 
 	// SentencePiece puts a space before a text. If the prompt ends with a control token, a new text starts here.
@@ -58,14 +68,20 @@ func (e *Engine) newSequence(r Request) (*sequence, error) {
 	t := e.model.Tokenizer
 	trimSpace := t.AddsSpacePrefix() && len(t.Piece(r.Prompt[len(r.Prompt)-1])) == 0 && r.Grammar == nil
 	s.text.init(slices.Clone(r.Stop), room, trimSpace)
+
+	for _, id := range r.Generated {
+		token := Token{ID: id}
+		if err := s.add(&token, t); err != nil {
+			return nil, err
+		} else if s.resumedText += token.Text; s.finish != "" {
+			return nil, fmt.Errorf("the completion cannot be resumed: it has ended (%s)", s.finish)
+		}
+	}
 	return s, nil
 }
 
-// emit adds a generated token, works out its text and whether it ends the sequence, and sends it to the caller.
-func (s *sequence) emit(token Token, t *tokenizer.Tokenizer) (err error) {
-	if s.lastToken = time.Now(); len(s.tokens) == s.promptLen {
-		s.firstToken = s.lastToken
-	}
+// add appends a generated token, and works out its text and whether it ends the sequence.
+func (s *sequence) add(token *Token, t *tokenizer.Tokenizer) error {
 	s.tokens = append(s.tokens, token.ID)
 	piece := t.Piece(token.ID)
 	if t.IsEnd(token.ID) {
@@ -73,14 +89,27 @@ func (s *sequence) emit(token Token, t *tokenizer.Tokenizer) (err error) {
 	} else if len(s.tokens) == s.maxLen {
 		s.finish = FinishLength
 	}
-	if s.constraint != nil && s.finish != FinishEOS {
-		if piece, err = s.constraint.accept(&token, piece, s.finish != ""); err != nil {
+	if s.reasoning.take(token, piece, s.finish != "") {
+		piece = nil
+	} else if s.matcher != nil && s.finish != FinishEOS {
+		if err := s.matcher.Accept(token.ID); err != nil {
 			return err
 		}
 	}
 	var stopped bool
 	if token.Text, stopped = s.text.add(piece, s.finish != ""); stopped {
 		s.finish = FinishStop
+	}
+	return nil
+}
+
+// emit adds a token that was just drawn, and sends it to the caller.
+func (s *sequence) emit(token Token, t *tokenizer.Tokenizer) error {
+	if s.lastToken = time.Now(); s.firstToken.IsZero() {
+		s.firstToken = s.lastToken
+	}
+	if err := s.add(&token, t); err != nil {
+		return err
 	}
 	s.out.send(token)
 	return nil

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"runtime"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/sampling"
@@ -23,7 +24,7 @@ func (s *scheduler) step() error {
 		return err
 	}
 	for i, draw := range s.draws {
-		if err := s.accept(s.slots[draw.Slot], draw.Row, &results[i]); err != nil {
+		if err := s.accept(draw, &results[i]); err != nil {
 			return err
 		}
 	}
@@ -62,9 +63,9 @@ func (s *scheduler) listDraws() {
 		if seq == nil {
 			continue // it ended after its row was queued ahead
 		}
-		if seq.constraint != nil {
+		if seq.matcher != nil {
 			var err error
-			if draw.Mask, err = seq.constraint.mask(); err != nil {
+			if draw.Mask, err = seq.allowed(); err != nil {
 				s.retire(seq, err)
 				continue
 			}
@@ -74,7 +75,8 @@ func (s *scheduler) listDraws() {
 }
 
 // accept adds the token that was drawn from a row of logits to its sequence, and sends it to the caller.
-func (s *scheduler) accept(seq *sequence, row int, drawn *kernels.Result) error {
+func (s *scheduler) accept(draw kernels.Draw, drawn *kernels.Result) error {
+	seq := s.slots[draw.Slot]
 	if err := sampling.FaultError(drawn.Fault); err != nil {
 		s.retire(seq, err)
 		return nil
@@ -84,8 +86,8 @@ func (s *scheduler) accept(seq *sequence, row int, drawn *kernels.Result) error 
 		token.Top = append(token.Top, Candidate{c.Token, s.tokenizer.Text(c.Token), c.Logit, c.LogProb})
 	}
 	if seq.wantLogits {
-		token.Logits = seq.out.logitsRow(s.model.Logits.Cols())
-		if err := s.model.Backend.Read(token.Logits, s.model.Logits, row); err != nil {
+		token.Logits, token.Allowed = seq.out.logitsRow(s.model.Logits.Cols()), slices.Clone(draw.Mask)
+		if err := s.model.Backend.Read(token.Logits, s.model.Logits, draw.Row); err != nil {
 			return err
 		}
 	}

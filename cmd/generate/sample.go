@@ -229,7 +229,7 @@ type keptToken struct {
 
 func newSampleRecord(stages ref.Stages, counts map[int32]int, seed uint64) sampleRecord {
 	record := sampleRecord{Counts: counts, Seed: seed}
-	for rank, p := range shares(stages.Kept) {
+	for rank, p := range ref.Shares(stages.Kept) {
 		record.Kept = append(record.Kept, keptToken{stages.Ranked[rank], p})
 	}
 	return record

@@ -54,7 +54,7 @@ func (c *sampleChart) softmax(title string, logits []float32) {
 // table lists the best tokens, with the running sum that top-p and the draw walk along.
 func (c *sampleChart) table(title string, s ref.Stages, weights []uint64) {
 	fmt.Fprintf(c, "%s\n%9s %9s %7s %7s\n", title, "id", "logit", "p", "sum")
-	ps, sum := shares(weights), 0.0
+	ps, sum := ref.Shares(weights), 0.0
 	for rank, p := range ps[:min(c.show, len(ps))] {
 		token := s.Ranked[rank]
 		sum += p
@@ -95,18 +95,4 @@ func (c *sampleChart) line(share float64, format string, args ...any) {
 	eighths := int(math.Round(share * width * 8))
 	bar := strings.Repeat("█", eighths/8) + string([]rune(" ▏▎▍▌▋▊▉")[eighths%8])
 	c.WriteString(strings.TrimRight(fmt.Sprintf(format, args...)+" "+bar, " ") + "\n")
-}
-
-// shares turns weights in rank order into probabilities. It leaves out the weights of zero, which come last.
-func shares(weights []uint64) (ps []float64) {
-	var total uint64
-	for _, w := range weights {
-		total += w
-	}
-	for _, w := range weights {
-		if w > 0 {
-			ps = append(ps, float64(w)/float64(total))
-		}
-	}
-	return ps
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/cuda"
+	"github.com/lockstep/lockstep/internal/kernels/cuda/emu"
 )
 
 // Describe names a back end and its hardware, for the head of a report.
@@ -15,4 +17,12 @@ func Describe(be kernels.Backend) string {
 		return fmt.Sprintf("%s (%s)", be.Name(), hardware)
 	}
 	return be.Name()
+}
+
+// Emulator returns the emulator behind a back end, or nil if there is none.
+func Emulator(be kernels.Backend) (e *emu.Driver) {
+	if gpu, ok := be.(*cuda.Backend); ok {
+		e, _ = gpu.Driver().(*emu.Driver)
+	}
+	return e
 }

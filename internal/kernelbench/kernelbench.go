@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/kernels/cuda"
 	"github.com/lockstep/lockstep/internal/kernels/kerneltest"
+	"github.com/lockstep/lockstep/internal/kernels/watch"
 	"github.com/lockstep/lockstep/internal/measure"
 	"github.com/lockstep/lockstep/internal/model"
 )
@@ -55,7 +56,7 @@ type Row struct {
 	Rows      int     `json:"rows"`
 	Keys      int     `json:"keys,omitempty"` // of each sequence, for Attend
 	Calls     int     `json:"calls"`          // in a forward pass
-	Bytes     int     `json:"bytes"`          // of weights, keys and values, or logits
+	Bytes     int     `json:"bytes"`          // of weights, keys and values, or watch.Logits
 	Copies    int     `json:"copies"`         // of those bytes, used in turn
 	Micros    float64 `json:"us"`
 	Speed     float64 `json:"gb_per_s"`
@@ -104,7 +105,7 @@ func Run(ctx context.Context, m *model.Model, c Config) (*Report, error) {
 				continue
 			}
 			if err := b.measure(ctx, k, s); err != nil {
-				return &b.report, fmt.Errorf("timing %s %s %s on %d rows: %w", k.operation, k.types, k.shape, s.rows(), err)
+				return &b.report, fmt.Errorf("timing %s %s %s on %d rows: %w", k.Operation, k.Types, k.Shape, s.rows(), err)
 			}
 		}
 	}
@@ -165,9 +166,9 @@ func (b *bench) measureCeiling(ctx context.Context) error {
 
 func (b *bench) measure(ctx context.Context, k *kernel, s step) error {
 	row := Row{
-		Test: s.test, Operation: k.operation, Types: k.types, Shape: k.shape, Rows: s.rows(), Calls: k.calls, Bytes: k.bytes(s),
+		Test: s.test, Operation: k.Operation, Types: k.Types, Shape: k.Shape, Rows: s.rows(), Calls: k.calls, Bytes: k.bytes(s),
 	}
-	if k.operation == attend {
+	if k.Operation == watch.Attend {
 		row.Keys = s.keys
 	}
 	r := b.rotationFor(k, s)
@@ -213,9 +214,9 @@ func (b *bench) rotationFor(k *kernel, s step) rotation {
 	const manyRows = 8 // from here on, arithmetic sets a CPU's speed
 	copies := min(maxCopies, (b.WorkingSet<<20-1)/k.bytes(s)+1)
 	switch {
-	case k.operation == sample, b.Device == "emu":
+	case k.Operation == watch.Sample, b.Device == "emu":
 		return rotation{1, 1}
-	case k.operation == embed:
+	case k.Operation == watch.Embed:
 		return rotation{1, min(copies, 64)} // they share the table
 	case b.queued:
 		return rotation{1, copies} // so that launching the graph counts for little
@@ -250,15 +251,15 @@ func timings(ctx context.Context, run func(passes int) error, repeats int) (seco
 
 // inGGML returns the same work for ggml, or nil if the kernel is neither a product nor attention.
 func (k *kernel) inGGML(s step) ggml.Operation {
-	switch k.operation {
-	case embed, sample:
+	switch k.Operation {
+	case watch.Embed, watch.Sample:
 		return nil
-	case attend:
+	case watch.Attend:
 		return ggml.Attention{
-			Heads: k.heads, KVHeads: k.layout.Heads, HeadDim: k.layout.HeadDim,
+			Heads: k.Attention.Heads, KVHeads: k.Layout.Heads, HeadDim: k.Layout.HeadDim,
 			Sequences: s.sequences, Rows: s.each, Keys: s.keys, Values: noise,
 		}
 	}
-	ending := map[string]ggml.Ending{projectAdd: ggml.Add, gate: ggml.Gate}[k.operation]
-	return ggml.Product{Weights: k.weights, Rows: s.rows(), Ending: ending, Values: noise}
+	ending := map[string]ggml.Ending{watch.ProjectAdd: ggml.Add, watch.Gate: ggml.Gate}[k.Operation]
+	return ggml.Product{Weights: k.tensors(), Rows: s.rows(), Ending: ending, Values: noise}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep/lockstep/internal/kernels/cuda"
 	"github.com/lockstep/lockstep/internal/kernels/cuda/emu"
 	"github.com/lockstep/lockstep/internal/kernels/ref"
+	"github.com/lockstep/lockstep/internal/kernels/watch"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/tensor"
 	"github.com/lockstep/lockstep/internal/testmodel"
@@ -33,7 +34,7 @@ func kernelsOfSpec(t *testing.T, types ...tensor.Type) []*kernel {
 func TestAModelsKernelsAreListedOnceEach(t *testing.T) {
 	var got []string
 	for _, k := range kernelsOfSpec(t, tensor.Q4_0) {
-		got = append(got, fmt.Sprint(k.operation, " ", k.types, " ", k.shape, " ", k.calls, " ", k.bytes(step{"", 3, 1, 100})))
+		got = append(got, fmt.Sprint(k.Operation, " ", k.Types, " ", k.Shape, " ", k.calls, " ", k.bytes(step{"", 3, 1, 100})))
 	}
 	// A row of 256 weights has 8 blocks of 18 bytes. A position has 2 heads of 64 halves, for keys and for values.
 	assert.Equal(t, []string{
@@ -64,10 +65,10 @@ func TestAPassReadsTheBytesThatItIsCreditedWith(t *testing.T) {
 		for _, counted := range d.Counters() {
 			loaded += int(counted.BytesLoaded)
 		}
-		if k.operation == sample {
+		if k.Operation == watch.Sample {
 			want = k.bytes(s)
 		}
-		assert.GreaterOrEqual(t, loaded, want, k.operation)
+		assert.GreaterOrEqual(t, loaded, want, k.Operation)
 		require.NoError(t, be.Close())
 	}
 }
@@ -151,15 +152,15 @@ func TestGGMLComputesTheSameProducts(t *testing.T) {
 			continue
 		}
 		u := &setup{be: ref.New(s.limits())}
-		x, y := u.buffer(k.in, noise(s.rows()*k.in)), u.buffer(k.out, noise(s.rows()*k.out))
+		x, y := u.buffer(k.In.Cols(), noise(s.rows()*k.In.Cols())), u.buffer(k.Out.Cols(), noise(s.rows()*k.Out.Cols()))
 		u.operation(k, s, y, x)()(s.batch(k))
 		var want []float32
 		for r := range s.rows() {
-			row := make([]float32, k.out)
+			row := make([]float32, k.Out.Cols())
 			require.NoError(t, u.be.Read(row, y, r))
-			want = append(want, row[k.out-k.weights[len(k.weights)-1].Rows():]...) // the last matrix's part
+			want = append(want, row[k.Out.Cols()-k.tensors()[len(k.tensors())-1].Rows():]...) // the last matrix's part
 		}
-		assertGGMLGives(t, d, op, want, k.operation+" "+k.types)
+		assertGGMLGives(t, d, op, want, k.Operation+" "+k.Types)
 	}
 }
 

@@ -1,6 +1,7 @@
 package kernelbench
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"math/rand/v2"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/kernels/kerneltest"
+	"github.com/lockstep/lockstep/internal/kernels/watch"
 )
 
 // noise returns n values of about the size of activations, the same ones every time.
@@ -36,20 +38,23 @@ func (u *setup) buffer(cols int, values []float32) (b kernels.Buffer) {
 }
 
 func (u *setup) matrices(k *kernel) []kernels.Matrix {
-	w := make([]kernels.Matrix, len(k.weights))
-	for i := 0; i < len(w) && u.err == nil; i++ {
-		w[i], u.err = u.be.NewMatrix(k.weights[i])
+	w := make([]kernels.Matrix, len(k.Weights))
+	for i, t := range k.tensors() {
+		if u.err == nil {
+			w[i], u.err = u.be.NewMatrix(t)
+		}
 	}
 	return w
 }
 
 // prepare puts a kernel's copies on a back end, and returns a function that runs so many passes and waits for them.
 func prepare(ctx context.Context, be kernels.Backend, k *kernel, s step, r rotation) (run func(passes int) error, err error) {
-	if k.operation == sample {
+	if k.Operation == watch.Sample {
 		return prepareSampler(be, k, s)
 	}
 	u, limits := &setup{be: be}, s.limits()
-	x, y := u.buffer(k.in, noise(limits.Rows*k.in)), u.buffer(k.out, make([]float32, limits.Rows*k.out))
+	in, out := cmp.Or(k.In, k.Out).Cols(), k.Out.Cols()
+	x, y := u.buffer(in, noise(limits.Rows*in)), u.buffer(out, make([]float32, limits.Rows*out))
 	next := u.operation(k, s, y, x)
 	calls := make([]func(*kernels.Batch), r.passes*r.calls)
 	for i := range calls {
@@ -62,7 +67,7 @@ func prepare(ctx context.Context, be kernels.Backend, k *kernel, s step, r rotat
 	var programs []kernels.Program
 	for pass := range slices.Chunk(calls, r.calls) {
 		programs = append(programs, be.Compile(func(b *kernels.Batch) {
-			if k.operation == logits && len(b.Outputs) == 0 {
+			if k.Operation == watch.Logits && len(b.Outputs) == 0 {
 				return
 			}
 			for _, call := range pass {
@@ -71,10 +76,10 @@ func prepare(ctx context.Context, be kernels.Backend, k *kernel, s step, r rotat
 		}))
 	}
 	batch := s.batch(k)
-	if k.operation == attend {
+	if k.Operation == watch.Attend {
 		fillCaches(ctx, programs, batch)
 	}
-	turn, row := 0, make([]float32, k.out)
+	turn, row := 0, make([]float32, out)
 	return func(passes int) error {
 		for range passes {
 			programs[turn%len(programs)].Run(batch)
@@ -87,31 +92,31 @@ func prepare(ctx context.Context, be kernels.Backend, k *kernel, s step, r rotat
 // operation returns a function that allocates another copy of the kernel's weights or cache, and returns a call on it.
 func (u *setup) operation(k *kernel, s step, y, x kernels.Buffer) func() func(*kernels.Batch) {
 	be := u.be
-	switch k.operation {
-	case attend:
-		dim := k.layout.HeadDim
+	switch k.Operation {
+	case watch.Attend:
+		dim := k.Layout.HeadDim
 		rope := kernels.RopeTable(s.limits().Context, slices.Repeat([]float64{0.1}, dim/2))
-		a := &kernels.Attention{Heads: k.heads, Scale: float32(1 / math.Sqrt(float64(dim))), Rope: u.buffer(dim, rope)}
+		a := &kernels.Attention{Heads: k.Attention.Heads, Scale: float32(1 / math.Sqrt(float64(dim))), Rope: u.buffer(dim, rope)}
 		return func() func(*kernels.Batch) {
 			var kv kernels.KV
 			if u.err == nil {
-				kv, u.err = be.NewKV(k.layout, s.sequences*kernels.Pages(s.keys))
+				kv, u.err = be.NewKV(k.Layout, s.sequences*kernels.Pages(s.keys))
 			}
 			return func(b *kernels.Batch) { be.Attend(b, y, x, kv, a) }
 		}
-	case embed:
+	case watch.Embed:
 		table := u.matrices(k)[0]
 		return func() func(*kernels.Batch) { return func(b *kernels.Batch) { be.Embed(b, y, table) } }
 	}
-	norm := kernels.Norm{Weight: u.buffer(k.in, slices.Repeat([]float32{1}, k.in)), Epsilon: 1e-5}
+	norm := kernels.Norm{Weight: u.buffer(k.In.Cols(), slices.Repeat([]float32{1}, k.In.Cols())), Epsilon: 1e-5}
 	return func() func(*kernels.Batch) {
 		w := u.matrices(k)
 		return map[string]func(*kernels.Batch){
-			project:    func(b *kernels.Batch) { be.Project(b, y, x, norm, w) },
-			projectAdd: func(b *kernels.Batch) { be.ProjectAdd(b, y, x, w[0]) },
-			gate:       func(b *kernels.Batch) { be.Gate(b, y, x, norm, w[0], w[1]) },
-			logits:     func(b *kernels.Batch) { be.Logits(b, y, x, norm, w[0]) },
-		}[k.operation]
+			watch.Project:    func(b *kernels.Batch) { be.Project(b, y, x, norm, w) },
+			watch.ProjectAdd: func(b *kernels.Batch) { be.ProjectAdd(b, y, x, w[0]) },
+			watch.Gate:       func(b *kernels.Batch) { be.Gate(b, y, x, norm, w[0], w[1]) },
+			watch.Logits:     func(b *kernels.Batch) { be.Logits(b, y, x, norm, w[0]) },
+		}[k.Operation]
 	}
 }
 
@@ -120,8 +125,8 @@ func (s step) batch(k *kernel) *kernels.Batch {
 	for seq := range s.sequences {
 		for pos := s.keys - s.each; pos < s.keys; pos++ {
 			row := kernels.Row{Pos: int32(pos), Seq: int32(seq)}
-			if k.operation == embed {
-				row.Token = int32(len(b.Rows) * 7919 % k.weights[0].Rows())
+			if k.Operation == watch.Embed {
+				row.Token = int32(len(b.Rows) * 7919 % k.Weights[0].Rows())
 			}
 			b.Rows = append(b.Rows, row)
 		}
@@ -154,7 +159,7 @@ func fillCaches(ctx context.Context, programs []kernels.Program, b *kernels.Batc
 // prepareSampler draws from a row with a few likely tokens, at the default settings. Every draw waits for its result.
 func prepareSampler(be kernels.Backend, k *kernel, s step) (run func(passes int) error, err error) {
 	row := kerneltest.SampleBenches()[0]
-	row.Vocab = k.in
+	row.Vocab = k.In.Cols()
 	draw, err := row.Start(be, s.sequences, nil)
 	return func(passes int) (err error) {
 		for i := 0; i < passes && err == nil; i++ {

@@ -86,6 +86,7 @@ type Program interface {
 type Matrix interface {
 	Rows() int
 	Cols() int
+	Stored() tensor.Type // in the file
 }
 
 // Buffer is a row-major array of float32 in a back end's memory.

@@ -20,6 +20,9 @@ func (t Tensor) Rows() int {
 	return rows
 }
 
+// Stored returns the type, so that a Tensor can serve as a back end's matrix.
+func (t Tensor) Stored() Type { return t.Type }
+
 // Bytes is the size that the type and shape imply.
 func (t Tensor) Bytes() int { return t.Rows() * t.Type.Bytes(t.Cols()) }
 

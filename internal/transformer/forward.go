@@ -2,14 +2,16 @@
 // forward pass.
 package transformer
 
-import "github.com/lockstep/lockstep/internal/kernels"
+import (
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/watch"
+)
 
 // Model is a transformer on a device.
 type Model struct {
 	// Logits is [outputs, vocab]. After Forward, row i belongs to row Outputs[i] of the batch.
 	Logits kernels.Buffer
 
-	ops     kernels.Operations
 	program kernels.Program
 
 	embed     kernels.Matrix // [vocab, width]
@@ -39,9 +41,14 @@ type layer struct {
 // On a GPU it only starts the work: the next read waits for it, and reports any error.
 func (m *Model) Forward(b *kernels.Batch) { m.program.Run(b) }
 
+// Calls lists the operations of a forward pass that gives logits, without running them.
+func (m *Model) Calls() (calls []watch.Call) {
+	m.forward(watch.Func(func(_ *kernels.Batch, c watch.Call) { calls = append(calls, c) }), &kernels.Batch{Outputs: []int32{0}})
+	return calls
+}
+
 // forward serves prompts and decoding alike. A CPU calls it for every batch; a GPU records it as a graph and replays that.
-func (m *Model) forward(b *kernels.Batch) {
-	ops := m.ops
+func (m *Model) forward(ops kernels.Operations, b *kernels.Batch) {
 	ops.Embed(b, m.x, m.embed)
 	for _, l := range m.layers {
 		ops.Project(b, m.qkv, m.x, l.attnNorm, l.qkv)   // queries, keys and values

@@ -14,7 +14,6 @@ func (w *Weights) Load(be kernels.Backend, limits kernels.Limits, pages int, pro
 	l := &loader{Weights: w, be: be, progress: progress, total: int64(w.Bytes())}
 	dim := w.KV.HeadDim
 	m := &Model{
-		ops:       be,
 		embed:     l.matrix(embedName),
 		finalNorm: l.norm(finalNormName),
 		attention: kernels.Attention{
@@ -48,7 +47,7 @@ func (w *Weights) Load(be kernels.Backend, limits kernels.Limits, pages int, pro
 	if l.err != nil {
 		return nil, l.err
 	}
-	m.program = be.Compile(m.forward)
+	m.program = be.Compile(func(b *kernels.Batch) { m.forward(be, b) })
 	l.progress(l.total, l.total)
 	return m, nil
 }

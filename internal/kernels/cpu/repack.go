@@ -24,6 +24,8 @@ type matrix struct {
 	kernel     productKernel
 }
 
+func (m *matrix) Stored() tensor.Type { return m.typ }
+
 // NewMatrix implements [kernels.Allocator]. It keeps nothing of t.Data.
 func (be *Backend) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
 	kernel, ok := be.isa.products[t.Type]

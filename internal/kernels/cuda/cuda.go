@@ -75,6 +75,9 @@ func (be *Backend) Name() string {
 // Description is the name of the card.
 func (be *Backend) Description() string { return be.card.name }
 
+// Driver returns the driver that the back end was opened with.
+func (be *Backend) Driver() driver.Driver { return be.driver }
+
 // FreeMemory returns the number of bytes that can still be allocated on the GPU.
 func (be *Backend) FreeMemory() (free uint64, err error) {
 	err = be.do(func() (err error) {

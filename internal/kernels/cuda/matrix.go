@@ -19,6 +19,8 @@ type matrix struct {
 	lines    driver.Ptr
 }
 
+func (m *matrix) Stored() tensor.Type { return m.typ }
+
 func (m *matrix) panels() int     { return ceilDiv(m.Rows(), panelRows) }
 func (m *matrix) panelBytes() int { return int(m.geometry.panelLines) * lineBytes }
 

@@ -101,9 +101,9 @@ func (p integerProducts) play(r *rig) {
 	signs, x := r.buffer(most, p.cols), r.buffer(most, p.cols)
 	stacked, added, gated := r.buffer(most, 2*p.rows), r.buffer(most, p.rows), r.buffer(most, p.rows)
 	run := r.compile(func(b *kernels.Batch) {
-		r.be.Project(b, stacked, signs, norm, []kernels.Matrix{first, second})
-		r.be.ProjectAdd(b, added, x, first)
-		r.be.Gate(b, gated, signs, norm, first, second)
+		r.ops.Project(b, stacked, signs, norm, []kernels.Matrix{first, second})
+		r.ops.ProjectAdd(b, added, x, first)
+		r.ops.Gate(b, gated, signs, norm, first, second)
 	})
 	for _, n := range p.batches {
 		b := &kernels.Batch{Rows: make([]kernels.Row, n), Pages: [][]int32{{0}}}

@@ -95,7 +95,7 @@ func (a attention) play(r *rig) {
 	limits, dim, c := a.limits(), a.layout.HeadDim, a.newCache(r)
 	width := (a.heads + 2*a.layout.Heads) * dim
 	qkv, mix := r.buffer(limits.Rows, width), r.buffer(limits.Rows, a.heads*dim)
-	run := r.compile(func(b *kernels.Batch) { r.be.Attend(b, mix, qkv, c.kv, c.settings) })
+	run := r.compile(func(b *kernels.Batch) { r.ops.Attend(b, mix, qkv, c.kv, c.settings) })
 	step := func(counts []int, value func(n int) []float32) {
 		b := c.batch(counts)
 		r.write(qkv, value(len(b.Rows)*width))

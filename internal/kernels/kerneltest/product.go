@@ -57,12 +57,12 @@ func (p products) play(r *rig) {
 	added, gated, logits := r.buffer(most, p.rows), r.buffer(most, p.rows), r.buffer(most, p.rows)
 
 	run := r.compile(func(b *kernels.Batch) {
-		r.be.Embed(b, embedded, first)
-		r.be.Project(b, stacked, x, norm, w)
-		r.be.ProjectAdd(b, added, x, last)
-		r.be.Gate(b, gated, x, norm, first, up)
+		r.ops.Embed(b, embedded, first)
+		r.ops.Project(b, stacked, x, norm, w)
+		r.ops.ProjectAdd(b, added, x, last)
+		r.ops.Gate(b, gated, x, norm, first, up)
 		if len(b.Outputs) > 0 {
-			r.be.Logits(b, logits, x, norm, first)
+			r.ops.Logits(b, logits, x, norm, first)
 		}
 	})
 	for _, n := range p.batches {

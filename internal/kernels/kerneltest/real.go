@@ -114,15 +114,15 @@ func (l layer) play(r *rig) {
 	logits := r.buffer(limits.Outputs, l.vocab)
 	c := l.attention().newCache(r)
 	run := r.compile(func(b *kernels.Batch) {
-		r.be.Embed(b, x, head)
-		r.be.Project(b, projected, x, norm, qkvWeights) // Attend may overwrite its own copy
-		r.be.Project(b, qkv, x, norm, qkvWeights)
-		r.be.Attend(b, mix, qkv, c.kv, c.settings)
-		r.be.ProjectAdd(b, attended, mix, out)
-		r.be.Gate(b, ff, attended, norm, gate, up)
-		r.be.ProjectAdd(b, fed, ff, down)
+		r.ops.Embed(b, x, head)
+		r.ops.Project(b, projected, x, norm, qkvWeights) // Attend may overwrite its own copy
+		r.ops.Project(b, qkv, x, norm, qkvWeights)
+		r.ops.Attend(b, mix, qkv, c.kv, c.settings)
+		r.ops.ProjectAdd(b, attended, mix, out)
+		r.ops.Gate(b, ff, attended, norm, gate, up)
+		r.ops.ProjectAdd(b, fed, ff, down)
 		if len(b.Outputs) > 0 {
-			r.be.Logits(b, logits, fed, norm, head)
+			r.ops.Logits(b, logits, fed, norm, head)
 		}
 	})
 	for _, counts := range l.steps {

@@ -23,6 +23,6 @@ func TestALayerNamesTheOperationAtFault(t *testing.T) {
 	cases := kerneltest.RealCases()
 	layer := cases[slices.IndexFunc(cases, func(c kerneltest.Case) bool { return strings.HasPrefix(c.Name, "135M layer [F32]") })]
 	err := layer.Check(func(l kernels.Limits) (kernels.Backend, error) { return swappedGate{ref.New(l)}, nil })
-	assert.ErrorContains(t, err, "step 0 (19 rows, the first at position 0), Gate F32 1536x576 F32 1536x576: row 0, column 0 is")
+	assert.ErrorContains(t, err, "step 0 (19 rows, the first at position 0), Gate F32 1536+1536x576: row 0, column 0 is")
 	assert.ErrorContains(t, err, "29184 of 29184 values differ", "none may be NaN or zero, which would hide a fault")
 }

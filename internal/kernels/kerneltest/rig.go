@@ -5,13 +5,16 @@ import (
 	"math/rand/v2"
 
 	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/watch"
 	"github.com/lockstep/lockstep/internal/tensor"
 )
 
 // A rig is a script's view of one back end. Every rig draws the same random inputs.
 // After the first error it leaves the back end alone, so scripts need no error handling.
 type rig struct {
-	be       *tracer
+	be       kernels.Backend
+	ops      kernels.Operations        // the back end's, but noting the writers
+	writers  map[kernels.Buffer]string // the call that writes each buffer, so that a difference can name its kernel
 	rng      *rand.Rand
 	readings []reading
 	steps    int    // run so far
@@ -20,7 +23,12 @@ type rig struct {
 }
 
 func newRig(be kernels.Backend) *rig {
-	return &rig{be: newTracer(be), rng: rand.New(rand.NewPCG(1, 2))}
+	r := &rig{be: be, writers: map[kernels.Buffer]string{}, rng: rand.New(rand.NewPCG(1, 2))}
+	r.ops = watch.Func(func(b *kernels.Batch, c watch.Call) {
+		r.writers[c.Out] = c.String()
+		c.Run(be, b)
+	})
+	return r
 }
 
 func (r *rig) normal(n int, deviation float32) []float32 {
@@ -95,6 +103,6 @@ func (r *rig) read(b kernels.Buffer, rows int) {
 		if err := r.be.Read(values, b, 0); err != nil {
 			r.err = fmt.Errorf("%s: %w", r.step, err)
 		}
-		r.readings = append(r.readings, reading{r.step + ", " + r.be.writers[b], b.Cols(), values})
+		r.readings = append(r.readings, reading{r.step + ", " + r.writers[b], b.Cols(), values})
 	}
 }

@@ -98,6 +98,17 @@ func (s *Stages) Draw(random uint64) int32 {
 	return s.Ranked[reach(s.Kept, point+1)]
 }
 
+// Shares turns weights in rank order into probabilities, for display. It leaves out the weights of zero, which come last.
+func Shares(weights []uint64) (ps []float64) {
+	total := sum(weights)
+	for _, w := range weights {
+		if w > 0 {
+			ps = append(ps, float64(w)/float64(total))
+		}
+	}
+	return ps
+}
+
 // adjust returns the logits after bias, penalties and mask.
 func (seq *Sequence) adjust(raw []float32, mask []uint32) []float32 {
 	z := slices.Clone(raw)
