@@ -50,6 +50,8 @@ ws     ::= | " " | "\n" [ \t]{0,20}
 func TestGBNF(t *testing.T) {
 	checkSyntax(t, grammar.GBNF, []syntaxCase{
 		{jsonGrammar, []string{`{"a": [1, "\n", {}]}`}, []string{`{"a": [1,]}`, ""}},
+		{`root ::= "f(" (%json {"enum": [1, "a"]} ",")* %json {"items": {"$ref": "#"}, "type": "array", "maxItems": 1} ")"`,
+			[]string{`f(1,"a",[[ ]])`, `f([])`}, []string{`f(2,[])`, `f([1])`, `f(1,)`}},
 		{`root ::= root "+" [0-9] | [0-9]`, []string{"1+2+3"}, []string{"1+", "12"}},
 		{"root ::= (x*)* \"b\"\nx ::= | x | \"a\" x", []string{"b", "aab"}, []string{"a"}},
 		{`root ::= "\x41\u00e9\U0001F642\t" [\]\[-] .`, []string{"Aé🙂\t]\n", "Aé🙂\t-é"}, []string{"Aé🙂\t]\xff"}},
@@ -98,6 +100,8 @@ func TestWhatDoesNotCompileSaysWhereAndWhy(t *testing.T) {
 		`root ::= "a"{3,2}`:               "out of order",
 		`root ::= [z-a]`:                  "out of order",
 		`root ::= "\d"`:                   "unknown escape",
+		`root ::= %json {"type"`:          "column 15: %json needs a JSON Schema",
+		`root ::= %json false`:            "no JSON value satisfies it",
 		`root ::= <think> .*`:             "tokens cannot be named",
 		`root ::= root "a"`:               "no text matches",
 		`root ::= ("a"? root?){0,999999}`: "what may be empty is repeated",

@@ -18,6 +18,7 @@ const (
 	OpEnd                // nothing, at the end of the text
 	OpRest               // whatever text is left
 	OpRule               // Parts[0], which is shared and may lead back here
+	OpSchema             // a JSON text that Schema allows; no automaton holds one
 )
 
 // An Expr is a regular expression or, if its rules are recursive, a context-free grammar.
@@ -26,6 +27,7 @@ type Expr struct {
 	Set      Set
 	Parts    []*Expr
 	Min, Max int
+	Schema   string
 }
 
 // Chars matches one character of a set.

@@ -51,6 +51,8 @@ func analyze(budget *refusal.Budget, root *automaton.Expr) map[*automaton.Expr]*
 func derive(e *automaton.Expr, known map[*automaton.Expr]*facts) facts {
 	if e.Op == automaton.OpChars {
 		return facts{productive: len(e.Set) > 0, size: 1}
+	} else if e.Op == automaton.OpSchema { // one that nothing satisfies is refused
+		return facts{productive: true, size: tooLarge}
 	}
 	choice := e.Op == automaton.OpChoice
 	f := facts{productive: !choice, nullable: !choice, size: 1}

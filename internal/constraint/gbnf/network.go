@@ -8,6 +8,7 @@ import (
 	"github.com/lockstep/lockstep/internal/constraint/lexeme"
 	"github.com/lockstep/lockstep/internal/constraint/refusal"
 	"github.com/lockstep/lockstep/internal/constraint/regex"
+	"github.com/lockstep/lockstep/internal/constraint/schema"
 )
 
 const (
@@ -110,6 +111,8 @@ func (b *builder) body(e *automaton.Expr) (edges []earley.Edge) {
 		return b.repeat(e)
 	case automaton.OpSequence:
 		return b.sequence(e.Parts)
+	case automaton.OpSchema:
+		return []earley.Edge{{Call: schema.Network(b.budget, []byte(e.Schema)), To: earley.End}}
 	}
 	parts := slices.DeleteFunc(slices.Clone(e.Parts), func(part *automaton.Expr) bool { return !b.facts[part].productive })
 	for _, edge := range b.joined(automaton.Choice, parts) {

@@ -3,6 +3,7 @@
 package gbnf
 
 import (
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -159,12 +160,25 @@ func (p *parser) atom() *automaton.Expr {
 			p.fail("a ) is missing")
 		}
 		return e
+	case p.take("%json"):
+		return p.schema()
 	case strings.HasPrefix(p.rest, "<") || strings.HasPrefix(p.rest, "!<"):
 		p.fail("tokens cannot be named, since a grammar matches text; put the text in quotes")
 	case name(p.rest) == "":
 		p.fail("unexpected %.1q", p.rest)
 	}
 	return p.rule()
+}
+
+// schema reads the JSON Schema after %json.
+func (p *parser) schema() *automaton.Expr {
+	var source json.RawMessage
+	decoder := json.NewDecoder(strings.NewReader(p.rest))
+	if err := decoder.Decode(&source); err != nil {
+		p.fail("%%json needs a JSON Schema after it: %v", err)
+	}
+	p.rest = p.rest[decoder.InputOffset():]
+	return &automaton.Expr{Op: automaton.OpSchema, Schema: string(source)}
 }
 
 func (p *parser) class() automaton.Set {
