@@ -18,14 +18,14 @@ var layers = []string{
 	"internal/tensor", "internal/gguf", "internal/safetensors", "internal/demo",
 	"internal/kvcache",
 	"internal/constraint", "grammar", "internal/masktimes",
-	"internal/tokenizer",
+	"internal/tokenizer", "internal/toolcall",
 	"internal/kernels", "internal/device",
 	"internal/transformer",
 	"internal/sampling", "sampler",
 	"internal/model",
 	"engine",
 	"internal/convert", "internal/hub", "internal/measure", "internal/record", "internal/invariance", "internal/testmodel",
-	"internal/selftest", "internal/kernelbench",
+	"internal/selftest", "internal/kernelbench", "internal/server",
 	"cmd/generate",
 }
 

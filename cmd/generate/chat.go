@@ -1,9 +1,8 @@
 package main
 
 import (
-	"bufio"
+	"context"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 
@@ -15,19 +14,18 @@ import (
 func (g *generateCommand) chat(settings record.Settings) error {
 	remembers := g.engine.Info().Chat && !settings.Raw
 	if remembers {
-		notef(g.cmd, "Type a message. /clear starts again, and Ctrl-D ends the chat.")
+		notef(g.cmd, "Type a message. Ctrl-C ends an answer, /clear starts again, and Ctrl-D ends the chat.")
 	} else {
 		notef(g.cmd, "Type the start of a text, and the model continues it. Ctrl-D ends.")
 	}
-	input := bufio.NewReader(g.cmd.InOrStdin())
+	ask := newEditor(g.cmd.Context(), g.cmd.InOrStdin(), g.cmd.ErrOrStderr())
 	var earlier []engine.Message
 	for turn := uint32(0); ; turn++ {
-		fmt.Fprint(g.cmd.ErrOrStderr(), "> ")
-		line, err := interruptibly(g.cmd.Context(), func() (string, error) { return input.ReadString('\n') })
-		if errors.Is(err, io.EOF) && line == "" {
+		line, err := ask()
+		if errors.Is(err, io.EOF) {
 			notef(g.cmd, "")
 			return nil
-		} else if err != nil && !errors.Is(err, io.EOF) {
+		} else if err != nil {
 			return err
 		}
 		switch line = strings.TrimSpace(line); line {
@@ -46,8 +44,11 @@ func (g *generateCommand) chat(settings record.Settings) error {
 			return err
 		}
 		job.Config.Sample = turn // or every answer would use the same random numbers
-		answer, err := g.stream(job)
-		if err != nil {
+		ctx, done := untilInterrupted(g.cmd.Context())
+		answer, err := g.stream(ctx, job)
+		if done(); errors.Is(err, context.Canceled) && g.cmd.Context().Err() == nil {
+			notef(g.cmd, "[interrupted]") // and what was said so far stays in the chat
+		} else if err != nil {
 			return err
 		}
 		if answer.Incomplete {

@@ -25,7 +25,7 @@ func (g *generateCommand) complete(jobs []record.Job) error {
 			return g.completeMany(jobs, logits)
 		}
 		jobs[0].Logits = logits
-		_, err := g.stream(jobs[0])
+		_, err := g.stream(g.cmd.Context(), jobs[0])
 		return err
 	}
 	if g.logitsFile == "" {
@@ -35,8 +35,8 @@ func (g *generateCommand) complete(jobs []record.Job) error {
 }
 
 // stream runs one job, and prints its text as it comes.
-func (g *generateCommand) stream(job record.Job) (record.Record, error) {
-	r, err := job.Run(g.cmd.Context(), g.engine, func(t engine.Token) error {
+func (g *generateCommand) stream(ctx context.Context, job record.Job) (record.Record, error) {
+	r, err := job.Run(ctx, g.engine, func(t engine.Token) error {
 		fmt.Fprint(g.cmd.ErrOrStderr(), t.Reasoning)
 		_, err := io.WriteString(g.cmd.OutOrStdout(), t.Text)
 		return err

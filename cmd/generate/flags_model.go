@@ -31,6 +31,15 @@ func (f *modelFlags) registerDevice(set *pflag.FlagSet) {
 	set.BoolVar(&o.NoDependentLaunch, "no-dependent-launch", false, "never start a GPU kernel before the previous one has ended")
 }
 
+// registerEngine adds the flags of the commands that run many requests.
+func (f *modelFlags) registerEngine(set *pflag.FlagSet) {
+	o := &f.options
+	set.IntVarP(&o.Context, "ctx", "c", 0, "hold `N` tokens of prompt and answer (default: the model's, up to 8192)")
+	set.BoolVar(&o.Invariant, "invariant", false, "give the same bits on every batch, thread count and device")
+	set.IntVar(&o.Batch, "batch", defaultBatch, "run up to `N` completions at once")
+	set.IntVar(&o.KVTokens, "kv-tokens", 0, "share a KV cache of `N` tokens (default: batch times ctx, if that fits)")
+}
+
 // resolve checks the flags, and returns the model's path, which may take a download.
 func (f *modelFlags) resolve(cmd *cobra.Command) (string, error) {
 	if err := cmp.Or(device.Check(cmp.Or(f.options.Device, "auto")), f.options.Check()); err != nil {

@@ -31,7 +31,7 @@ type generateCommand struct {
 
 	prompt, promptFile, promptsFile, logitsFile string
 	samples, top                                int
-	vote, json                                  bool
+	vote, json, trace                           bool
 
 	cmd        *cobra.Command
 	engine     *engine.Engine
@@ -59,7 +59,7 @@ func newGenerateCommand() *cobra.Command {
 		},
 		RunE: func(_ *cobra.Command, args []string) error { return g.run(args) },
 	}
-	set, o := g.cmd.Flags(), &g.model.options
+	set := g.cmd.Flags()
 	g.model.register(set)
 	set.StringVar(&g.prompt, "prompt", "", "the prompt's `TEXT`")
 	set.StringVarP(&g.promptFile, "file", "f", "", "read the prompt from `FILE`")
@@ -67,16 +67,14 @@ func newGenerateCommand() *cobra.Command {
 	g.constraint.register(set)
 
 	g.model.registerDevice(set)
-	set.IntVarP(&o.Context, "ctx", "c", 0, "hold `N` tokens of prompt and answer (default: the model's, up to 8192)")
-	set.BoolVar(&o.Invariant, "invariant", false, "give the same bits on every batch, thread count and device")
+	g.model.registerEngine(set)
 
 	set.StringVar(&g.promptsFile, "prompts", "", "run each line of a JSON Lines `FILE`, such as {\"prompt\": \"Hi\", \"seed\": 1}")
 	set.IntVar(&g.samples, "samples", 1, "draw `N` completions of each prompt")
 	set.BoolVar(&g.vote, "vote", false, "print only the commonest of the samples")
-	set.IntVar(&o.Batch, "batch", defaultBatch, "run up to `N` completions at once")
-	set.IntVar(&o.KVTokens, "kv-tokens", 0, "share a KV cache of `N` tokens (default: batch times ctx, if that fits)")
 
 	set.IntVar(&g.top, "top", 0, "show the `N` likeliest candidates for each token")
+	set.BoolVar(&g.trace, "trace", false, "list the kernels of one decoding step, with their shapes, bytes and times")
 	set.StringVar(&g.logitsFile, "save-logits", "", "write each token's logits to `FILE`, as little-endian float32")
 	set.BoolVar(&g.json, "json", false, "print each completion as a line of JSON, which replay can check")
 	return g.cmd
@@ -115,6 +113,11 @@ func (g *generateCommand) run(args []string) error {
 	if err != nil {
 		return err
 	}
+	if g.trace {
+		if err := g.printTrace(jobs[0]); err != nil {
+			return err
+		}
+	}
 	if err := g.complete(jobs); err != nil || g.incomplete == 0 {
 		return err
 	} else if len(jobs) > 1 {
@@ -136,8 +139,8 @@ func (g *generateCommand) checkFlags(args []string) error {
 		return usagef("--vote needs --samples 2 or more")
 	case g.logitsFile == "" && g.cmd.Flags().Changed("save-logits"):
 		return usagef("--save-logits is empty; give the name of a file")
-	case g.wantsChat(args) && (g.samples > 1 || g.json || g.logitsFile != ""):
-		return usagef(`--samples, --json and --save-logits do not work in a chat; give a prompt, or "" for none`)
+	case g.wantsChat(args) && (g.samples > 1 || g.json || g.trace || g.logitsFile != ""):
+		return usagef(`--samples, --json, --trace and --save-logits do not work in a chat; give a prompt, or "" for none`)
 	}
 	var err error
 	if g.settings.values.Constraint, err = g.constraint.read(g.cmd, g.grammars); err != nil {

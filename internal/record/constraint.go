@@ -50,14 +50,20 @@ func (c Constraint) Compile() (g *grammar.Grammar, err error) {
 // Grammars compiles each constraint once, so that all the completions under it share what its matchers have cached.
 type Grammars map[string]*grammar.Grammar
 
-// Compile is [Constraint.Compile].
-func (known Grammars) Compile(c Constraint) (g *grammar.Grammar, err error) {
+// Key is the same for two constraints just if their sources are.
+func (c Constraint) Key() string {
 	key := fmt.Sprintf("%q", c.JSONSchema)
 	for _, source := range []*string{c.Grammar, c.Regex} {
 		if key += ","; source != nil {
 			key += strconv.Quote(*source)
 		}
 	}
+	return key
+}
+
+// Compile is [Constraint.Compile].
+func (known Grammars) Compile(c Constraint) (g *grammar.Grammar, err error) {
+	key := c.Key()
 	if g = known[key]; g == nil {
 		g, err = c.Compile()
 		known[key] = g

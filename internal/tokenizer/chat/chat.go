@@ -3,6 +3,7 @@
 package chat
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,6 +23,17 @@ var ErrNoTemplate = errors.New("the model has no chat template")
 type Message struct {
 	Role    string // system, developer, user, assistant or tool
 	Content string
+
+	Name      string // of the speaker or the tool; may be empty
+	Reasoning string // what the assistant thought first
+	Calls     []Call // that the assistant made
+	CallID    string // of the call that a tool answers
+}
+
+// A Call asks for a tool to be run.
+type Call struct {
+	ID, Name  string
+	Arguments json.RawMessage
 }
 
 // roles is a closed list because templates build control tokens from it, as in '<|' + role + '|>'.
@@ -32,6 +44,10 @@ type Options struct {
 	// Think turns the model's reasoning on or off; nil leaves that to the template. It is an error to set it for a
 	// template that has no such switch.
 	Think *bool
+	// Tools are the functions that the model may call, each as OpenAI's API describes one. See [Template.CallFormat].
+	Tools []json.RawMessage
+
+	closed bool // the prompt ends with the last message, not with the opening of a reply
 }
 
 // A Template is a compiled chat template. It is safe for concurrent use.
@@ -118,7 +134,7 @@ func (t *Template) checkHonoured(messages []Message, options Options) error {
 		}
 	}
 	now := t.now()
-	text, err := t.render(tagged, options, now)
+	text, err := t.render(tagged, options, now, unchanged)
 	if err != nil {
 		return err
 	}
@@ -129,7 +145,8 @@ func (t *Template) checkHonoured(messages []Message, options Options) error {
 		}
 	}
 	if options.Think != nil {
-		if other, err := t.render(tagged, Options{Think: new(!*options.Think)}, now); err == nil && other == text {
+		options.Think = new(!*options.Think)
+		if other, err := t.render(tagged, options, now, unchanged); err == nil && other == text {
 			return errors.New("the model's chat template has no switch for thinking; leave out --think")
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 const echo = "{% for m in messages %}{{ m.content }}{% endfor %}"
 
-func user(content string) Message { return Message{"user", content} }
+func user(content string) Message { return Message{Role: "user", Content: content} }
 
 func newTemplate(t *testing.T, metadata gguf.Metadata, source string) (*Template, error) {
 	t.Helper()
@@ -90,7 +90,7 @@ func TestMessagesStayText(t *testing.T) {
 	})), func(parts []string) string { return strings.Join(parts, "") })
 	rapid.Check(t, func(t *rapid.T) {
 		first, second := content.Draw(t, "first"), content.Draw(t, "second")
-		ids, err := template.Encode([]Message{{"system", first}, user(second)}, Options{})
+		ids, err := template.Encode([]Message{{Role: "system", Content: first}, user(second)}, Options{})
 		require.NoError(t, err)
 		require.Equal(t, "«<|im_start|>»"+first+second+"«<|im_end|>»", tt.Show(template.tokenizer, ids))
 	})
@@ -140,7 +140,7 @@ func TestFailingTemplatesSuggestRaw(t *testing.T) {
 	} {
 		messages := []Message{user("hi")}
 		if strings.Contains(want, "system") {
-			messages = []Message{{"system", "hi"}, user("hi")}
+			messages = []Message{{Role: "system", Content: "hi"}, user("hi")}
 		}
 		_, err := show(t, source, Options{}, messages...)
 		require.ErrorContains(t, err, want)
@@ -153,6 +153,6 @@ func TestBadCalls(t *testing.T) {
 	require.ErrorIs(t, err, ErrNoTemplate)
 	_, err = show(t, echo, Options{})
 	require.ErrorContains(t, err, "at least one message")
-	_, err = show(t, echo, Options{}, Message{"im_end", "hi"})
+	_, err = show(t, echo, Options{}, Message{Role: "im_end", Content: "hi"})
 	require.ErrorContains(t, err, `unknown role "im_end"`)
 }

@@ -2,7 +2,6 @@ package chat
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -17,17 +16,15 @@ import (
 const firstStandIn = 0xF0000 // Unicode's last two planes are for private use
 
 func (t *Template) encodeEscaped(messages []Message, options Options) ([]int32, error) {
-	standIns, unescape, err := t.chooseStandIns(messages)
+	standIns, unescape, err := t.chooseStandIns(messages, options)
 	if err != nil {
 		return nil, err
 	}
 	now := t.now()
 	encode := func(thorough bool) ([]int32, error) {
-		escaped := slices.Clone(messages)
-		for i, m := range messages {
-			escaped[i].Content = t.escape(m.Content, standIns, thorough && m.Role != "assistant")
-		}
-		text, err := t.render(escaped, options, now)
+		text, err := t.render(messages, options, now, func(role, text string) string {
+			return t.escape(text, standIns, thorough && role != "assistant")
+		})
 		return t.tokenizer.Encode(text, tokenizer.Options{ParseControl: true, Unescape: unescape}), err
 	}
 	ids, err := encode(false)
@@ -45,14 +42,19 @@ func (t *Template) encodeEscaped(messages []Message, options Options) ([]int32, 
 }
 
 // chooseStandIns gives each character that starts a control token a stand-in that occurs nowhere else.
-func (t *Template) chooseStandIns(messages []Message) (map[rune]rune, func(string) string, error) {
+func (t *Template) chooseStandIns(messages []Message, options Options) (map[rune]rune, func(string) string, error) {
 	taken := map[rune]bool{}
-	for _, m := range append([]Message{{Content: t.source}}, messages...) {
-		for _, r := range m.Content {
+	note := func(_, text string) string {
+		for _, r := range text {
 			if r >= firstStandIn {
 				taken[r] = true
 			}
 		}
+		return text
+	}
+	note("", t.source)
+	if _, _, err := values(messages, options.Tools, note); err != nil {
+		return nil, nil, err
 	}
 	standIns, next := map[rune]rune{}, rune(firstStandIn)
 	var pairs []string

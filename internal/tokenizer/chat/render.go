@@ -43,7 +43,11 @@ func catch(err *error) {
 	}
 }
 
-func (t *Template) render(messages []Message, options Options, now time.Time) (text string, err error) {
+func (t *Template) render(messages []Message, options Options, now time.Time, edit editor) (text string, err error) {
+	list, tools, err := values(messages, options.Tools, edit)
+	if err != nil {
+		return "", err
+	}
 	defer func() {
 		if err != nil {
 			err = failed(err)
@@ -51,16 +55,10 @@ func (t *Template) render(messages []Message, options Options, now time.Time) (t
 	}()
 	defer catch(&err)
 
-	list := make([]jinja.Value, len(messages))
-	for i, m := range messages {
-		list[i] = jinja.NewDict()
-		list[i].AsDict().Set("role", jinja.NewString(m.Role))
-		list[i].AsDict().Set("content", jinja.NewString(m.Content))
-	}
 	variables := map[string]jinja.Value{
-		"messages":              jinja.NewList(list),
-		"add_generation_prompt": jinja.NewBool(true),
-		"tools":                 jinja.None(),
+		"messages":              list,
+		"add_generation_prompt": jinja.NewBool(!options.closed),
+		"tools":                 tools,
 		"documents":             jinja.None(),
 		"python_tojson":         jinja.NewCallable("tojson", toJSON),
 		"check_depth":           jinja.NewCallable("check_depth", checkDepth),

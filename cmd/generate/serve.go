@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lockstep/lockstep/internal/hub"
+	"github.com/lockstep/lockstep/internal/record"
+	"github.com/lockstep/lockstep/internal/server"
+)
+
+const apiKeyVariable = "LOCKSTEP_API_KEY"
+
+type serveCommand struct {
+	model   modelFlags
+	address string
+	options server.Options
+}
+
+func newServeCommand() *cobra.Command {
+	s := &serveCommand{}
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Serve a model through OpenAI's API, with a lab page for looking inside decoding",
+		Example: `  generate serve -m model.gguf
+  curl localhost:8080/v1/chat/completions -d '{"messages": [{"role": "user", "content": "Hello"}]}'`,
+		RunE: s.run,
+	}
+	set, o := cmd.Flags(), &s.options
+	s.model.register(set)
+	set.StringVar(&s.address, "addr", "127.0.0.1:8080", "listen on `HOST:PORT`")
+	set.StringVar(&o.Name, "name", "", "call the model `NAME`, and refuse requests for another (default: take any name)")
+	set.StringVar(&o.APIKey, "api-key", "", "demand this `KEY` of clients (default: $"+apiKeyVariable+", or none)")
+	set.StringArrayVar(&o.Origins, "allow-origin", nil, "let pages from `ORIGIN`, or * for any, call from a browser (repeatable)")
+	set.BoolVar(&o.NoLab, "no-lab", false, "serve only the API")
+	set.Int64Var(&o.MaxBody, "max-body", 8<<20, "refuse a request of over `N` bytes")
+	set.IntVar(&o.Queue, "queue", 256, "let `N` completions wait beyond the batch, and refuse more")
+	set.DurationVar(&o.Timeout, "timeout", 30*time.Minute, "end a request after this `TIME`; 0 never does")
+	set.DurationVar(&o.Drain, "drain", 30*time.Second, "when told to stop, give requests this `TIME` to finish")
+	s.model.registerDevice(set)
+	s.model.registerEngine(set)
+	return cmd
+}
+
+func (s *serveCommand) run(cmd *cobra.Command, _ []string) (err error) {
+	o := s.options
+	switch {
+	case o.MaxBody < 1 || o.Queue < 0 || o.Timeout < 0 || o.Drain < 0:
+		return usagef("--max-body must be 1 or more, and --queue, --timeout and --drain 0 or more")
+	case o.APIKey == "" && cmd.Flags().Changed("api-key"):
+		return usagef("--api-key is empty, which would let anyone in")
+	}
+	o.APIKey = cmp.Or(o.APIKey, os.Getenv(apiKeyVariable))
+	if o.Path, err = s.model.resolve(cmd); err != nil {
+		return err
+	}
+	// A port that is taken shows before a long load, and clients that come early wait.
+	listener, err := net.Listen("tcp", s.address)
+	if err != nil {
+		return fmt.Errorf("%w; choose another --addr", err)
+	}
+	defer listener.Close()
+
+	o.Engine, o.CheckName = s.model.engineOptions(), o.Name != ""
+	o.Engine.Batch, o.Name = cmp.Or(o.Engine.Batch, defaultBatch), cmp.Or(o.Name, shortName(s.model.name))
+	if o.SHA256, err = record.HashModel(o.Path); err != nil {
+		return err
+	}
+	model, err := server.Open(o)
+	if err != nil {
+		return err
+	}
+	if o.APIKey == "" && !server.IsLoopback(listener.Addr().String()) {
+		notef(cmd, "warning: anyone who can reach %s can use the model; --api-key prevents that", s.address)
+	}
+	notef(cmd, "Serving %s on %s at http://%s/v1", o.Name, model.Info().Device, listener.Addr())
+	if !o.NoLab {
+		notef(cmd, "The lab is at http://%s/", listener.Addr())
+	}
+	return cmp.Or(model.Serve(cmd.Context(), listener), model.Close())
+}
+
+// shortName names a model without showing clients where it is kept.
+func shortName(model string) string {
+	if hub.IsName(model) {
+		return strings.TrimPrefix(model, "hf:")
+	}
+	return strings.TrimSuffix(filepath.Base(model), ".gguf")
+}

@@ -1,0 +1,100 @@
+package server
+
+import (
+	"crypto/sha256"
+	"encoding/base32"
+	"fmt"
+	"strings"
+
+	"github.com/lockstep/lockstep/engine"
+	"github.com/lockstep/lockstep/internal/tokenizer/chat"
+)
+
+// A chatWriter writes a choice's "message" or, in a stream, each "delta" of it.
+type chatWriter struct {
+	choice
+	stream, begun bool
+	callsSoFar    int
+
+	// Since the last flush:
+	text, reasoning strings.Builder
+	calls           []*toolCall
+	scores          []object
+}
+
+type toolCall struct {
+	Index    *int   `json:"index,omitempty"` // in a stream
+	ID       string `json:"id,omitempty"`
+	Type     string `json:"type,omitempty"`
+	Function struct {
+		Name      string `json:"name,omitempty"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
+}
+
+func newChatWriter(c choice, stream bool) *chatWriter { return &chatWriter{choice: c, stream: stream} }
+
+func (w *chatWriter) add(d delta) {
+	w.text.WriteString(d.Text)
+	w.reasoning.WriteString(d.reasoning)
+	if d.Name != "" || d.Arguments != "" && w.calls == nil {
+		call := &toolCall{}
+		if w.calls = append(w.calls, call); d.Name != "" {
+			w.callsSoFar++
+			call.ID, call.Type, call.Function.Name = w.callID(), "function", d.Name
+		}
+		if w.stream {
+			call.Index = new(w.callsSoFar - 1)
+		}
+	}
+	if d.Arguments != "" {
+		w.calls[len(w.calls)-1].Function.Arguments += d.Arguments
+	}
+	if d.scored != nil {
+		score, top := describeCandidate(d.scored.Candidate), []object{}
+		for _, c := range d.scored.top {
+			top = append(top, describeCandidate(c))
+		}
+		score["top_logprobs"], w.scores = top, append(w.scores, score)
+	}
+}
+
+// callID follows from the request, so that a retry gives the same answer to the byte. Mistral's templates demand its length.
+func (w *chatWriter) callID() string {
+	sum := sha256.Sum256(fmt.Append(nil, w.request.Prompt, w.request.Sampling.Seed, w.request.Sample, w.callsSoFar))
+	return base32.StdEncoding.EncodeToString(sum[:])[:len(chat.CallID)]
+}
+
+func describeCandidate(c engine.Candidate) object {
+	values := make([]int, len(c.Text))
+	for i := range values {
+		values[i] = int(c.Text[i])
+	}
+	return object{"token": c.Text, "logprob": c.LogProb, "bytes": values}
+}
+
+func (w *chatWriter) flush() object {
+	message, result := object{}, object{"logprobs": nil}
+	if !w.begun {
+		w.begun, message["role"], message["refusal"], message["content"] = true, "assistant", nil, nil
+	}
+	if w.text.Len() > 0 || len(message) > 0 && w.calls == nil {
+		message["content"] = w.text.String()
+	}
+	if w.reasoning.Len() > 0 {
+		message["reasoning_content"] = w.reasoning.String()
+	}
+	if w.calls != nil {
+		message["tool_calls"] = w.calls
+	}
+	if w.request.Logits {
+		result["logprobs"] = object{"content": append([]object{}, w.scores...), "refusal": nil}
+	}
+	w.text, w.reasoning, w.calls, w.scores = strings.Builder{}, strings.Builder{}, nil, nil
+	if w.stream {
+		result["delta"] = message
+	} else {
+		result["message"] = message
+	}
+	return result
+}

@@ -1,0 +1,78 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/lockstep/lockstep/engine"
+	"github.com/lockstep/lockstep/sampler"
+)
+
+// An apiError is a failure as OpenAI's API reports one.
+type apiError struct {
+	status      int
+	message     string
+	param, code string // may be empty
+}
+
+func (e *apiError) Error() string { return e.message }
+
+func failf(status int, format string, args ...any) *apiError {
+	return &apiError{status: status, message: fmt.Sprintf(format, args...)}
+}
+
+// refusef blames a field of the request.
+func refusef(param, format string, args ...any) error {
+	return &apiError{status: http.StatusBadRequest, message: fmt.Sprintf(format, args...), param: param}
+}
+
+// refuse blames a field of the request for an error, if there is one.
+func refuse(param string, err error) error {
+	if err == nil {
+		return nil
+	} else if errors.Is(err, engine.ErrTooLong) {
+		return &apiError{http.StatusBadRequest, err.Error(), param, "context_length_exceeded"}
+	}
+	return refusef(param, "%v", err)
+}
+
+// statusClientLeft is nginx's number for a request whose client did not wait. Only the metrics see it.
+const statusClientLeft = 499
+
+var errStopping = failf(http.StatusServiceUnavailable, "the server is stopping")
+
+// explain turns the error of a request, whose context is ctx, into what its client is told.
+func explain(ctx context.Context, err error) *apiError {
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	known, ok := errors.AsType[*apiError](err)
+	switch {
+	case ok:
+		return known
+	case errors.Is(err, context.Canceled):
+		return failf(statusClientLeft, "the client left")
+	case errors.Is(err, sampler.ErrNoneLeft):
+		return failf(http.StatusBadRequest, "%v", err)
+	}
+	return failf(http.StatusInternalServerError, "%v", err)
+}
+
+func (e *apiError) body() object {
+	kind := "invalid_request_error"
+	if e.status == http.StatusTooManyRequests {
+		kind = "rate_limit_error"
+	} else if e.status >= http.StatusInternalServerError {
+		kind = "server_error"
+	}
+	return object{"error": object{"message": e.message, "type": kind, "param": orNull(e.param), "code": orNull(e.code)}}
+}
+
+func orNull(text string) any {
+	if text == "" {
+		return nil
+	}
+	return text
+}

@@ -1,0 +1,134 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+)
+
+// object is a JSON object in a response.
+type object = map[string]any
+
+// An exchange is one request and its response.
+type exchange struct {
+	server  *Server
+	request *http.Request
+	ctx     context.Context
+	writer  http.ResponseWriter
+	control *http.ResponseController
+
+	arrived   time.Time
+	places    int
+	streaming bool
+}
+
+// answer runs a route, and tells the client and the metrics how it went.
+func (s *Server) answer(r route, w http.ResponseWriter, request *http.Request) {
+	x := &exchange{server: s, request: request, ctx: request.Context(), writer: w, control: http.NewResponseController(w), arrived: time.Now()}
+	if limit := s.options.Timeout; limit > 0 {
+		var cancel func()
+		x.ctx, cancel = context.WithTimeoutCause(x.ctx, limit, failf(http.StatusGatewayTimeout, "the request took over %v, the server's --timeout", limit))
+		defer cancel()
+	}
+	defer x.hold(0) //nolint:errcheck // giving places back cannot fail
+	_ = x.control.SetWriteDeadline(time.Now().Add(stallTimeout))
+
+	status := http.StatusOK
+	if err := x.run(r); err != nil {
+		failure := explain(x.ctx, err)
+		if failure.status == http.StatusInternalServerError && s.engine.Status().Err != nil {
+			failure.status = http.StatusServiceUnavailable // another replica may do better
+		}
+		status = failure.status
+		x.fail(failure)
+	}
+	s.metrics.requests.WithLabelValues(r.path, strconv.Itoa(status)).Inc()
+}
+
+func (x *exchange) run(r route) error {
+	if method := x.request.Method; r.method != "" && method != r.method && (method != http.MethodHead || r.method != http.MethodGet) {
+		x.writer.Header().Set("Allow", r.method)
+		return failf(http.StatusMethodNotAllowed, "this path takes %s", r.method)
+	}
+	if err := x.server.authorize(x.request); err != nil && !r.public {
+		return err
+	}
+	return r.handle(x)
+}
+
+// hold makes the request hold places for n completions.
+func (x *exchange) hold(n int) error { return x.server.places.resize(&x.places, n) }
+
+// read decodes the body. That already takes a place, which bounds the memory and time that all requests spend before they run.
+func (x *exchange) read(into fields) error {
+	if err := x.hold(1); err != nil {
+		return err
+	}
+	limit := x.server.options.MaxBody
+	_ = x.control.SetReadDeadline(time.Now().Add(stallTimeout)) // a broken connection fails the read too
+	body, err := io.ReadAll(http.MaxBytesReader(x.writer, x.request.Body, limit))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return failf(http.StatusRequestEntityTooLarge, "the body has over %d bytes, the server's --max-body", limit)
+	} else if err != nil {
+		return failf(http.StatusRequestTimeout, "the body did not arrive: %v", err)
+	}
+	_ = x.control.SetReadDeadline(time.Time{}) // or it would end the request
+	return into.UnmarshalJSON(body)
+}
+
+// write sends text at once. A client that does not take it counts as having left.
+func (x *exchange) write(format string, args ...any) error {
+	_ = x.control.SetWriteDeadline(time.Now().Add(stallTimeout))
+	if _, err := fmt.Fprintf(x.writer, format, args...); err != nil || x.control.Flush() != nil {
+		return context.Canceled
+	}
+	return nil
+}
+
+func (x *exchange) reply(value any) error { return x.replyWith(http.StatusOK, value) }
+
+func (x *exchange) replyWith(status int, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	x.writer.Header().Set("Content-Type", "application/json")
+	x.writer.Header().Set("Content-Length", strconv.Itoa(len(data)+1))
+	x.writer.WriteHeader(status)
+	return x.write("%s\n", data)
+}
+
+// event sends a value as a server-sent event. Until the first, a failure can still set the status.
+func (x *exchange) event(value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	if !x.streaming {
+		x.streaming = true
+		x.writer.Header().Set("Content-Type", "text/event-stream")
+		x.writer.Header().Set("Cache-Control", "no-cache")
+		x.writer.Header().Set("X-Accel-Buffering", "no")
+	}
+	return x.write("data: %s\n\n", data)
+}
+
+// endEvents marks a stream as whole.
+func (x *exchange) endEvents() error { return x.write("data: [DONE]\n\n") }
+
+// fail has nobody to tell if its own write fails.
+func (x *exchange) fail(e *apiError) {
+	if e.status == http.StatusTooManyRequests {
+		x.writer.Header().Set("Retry-After", "1")
+	}
+	if x.streaming {
+		_ = x.event(e.body())
+	} else {
+		_ = x.replyWith(e.status, e.body())
+	}
+}

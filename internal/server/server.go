@@ -1,0 +1,189 @@
+// Package server puts an engine behind OpenAI's HTTP API, and serves the lab, a page for looking inside decoding.
+// docs/server.md is its manual.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/lockstep/lockstep/engine"
+	"github.com/lockstep/lockstep/grammar"
+	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/tokenizer"
+	"github.com/lockstep/lockstep/internal/tokenizer/chat"
+	"github.com/lockstep/lockstep/internal/toolcall"
+)
+
+// Options say what is served, and to whom.
+type Options struct {
+	Path   string         // of the model
+	SHA256 string         // of its file
+	Engine engine.Options // Batch is at least 1
+
+	Name      string // of the model, in responses
+	CheckName bool   // refuse requests that name another model
+	NoLab     bool
+
+	APIKey  string   // none if empty
+	Origins []string // of the pages that may call from a browser, besides the server's own
+
+	MaxBody int64         // bytes
+	Queue   int           // completions that may wait, beyond the batch that runs
+	Timeout time.Duration // for a request from start to end; 0 is none
+	Drain   time.Duration // how long a stop waits for requests to finish
+}
+
+const (
+	stallTimeout   = 30 * time.Second // for a client to send a request's headers or body, or to take a part of the response
+	idleTimeout    = 2 * time.Minute
+	cachedGrammars = 16
+)
+
+// Server is a model that answers HTTP requests.
+type Server struct {
+	options     Options
+	engine      *engine.Engine
+	tokenizer   *tokenizer.Tokenizer
+	template    func() (*chat.Template, error)
+	callFormat  func() toolcall.Format // only if there is a template
+	grammars    *lru.Cache[string, *grammar.Grammar]
+	fingerprint string
+	started     time.Time
+
+	origins *http.CrossOriginProtection
+	places  places
+	metrics *metrics
+	close   func() error
+}
+
+// Open loads the model.
+func Open(o Options) (*Server, error) {
+	s := &Server{options: o, started: time.Now(), places: places{size: o.Engine.Batch + o.Queue}}
+	m, err := model.Open(o.Path)
+	if err != nil {
+		return nil, err
+	}
+	if s.origins, err = trust(o.Origins); err == nil {
+		s.engine, err = engine.Open(o.Path, o.Engine)
+	}
+	if err != nil {
+		return nil, errors.Join(err, m.File.Close())
+	}
+	s.close = func() error { return errors.Join(s.engine.Close(), m.File.Close()) }
+	s.tokenizer, s.metrics = m.Tokenizer, newMetrics(s.engine)
+	s.template = sync.OnceValues(func() (*chat.Template, error) { return chat.New(m.File.Metadata, m.Tokenizer) })
+	s.callFormat = sync.OnceValue(func() toolcall.Format {
+		template, _ := s.template()
+		return toolcall.FormatOf(template)
+	})
+	s.grammars = newCache[*grammar.Grammar](cachedGrammars)
+
+	// Replicas with the same fingerprint do the same arithmetic.
+	info := s.engine.Info()
+	if s.fingerprint = fmt.Sprintf("lockstep-%.16s-%s", o.SHA256, info.Device); info.Invariant {
+		s.fingerprint = fmt.Sprintf("lockstep-%.16s-invariant-%d", o.SHA256, info.Arithmetic)
+	}
+	return s, nil
+}
+
+func newCache[V any](size int) *lru.Cache[string, V] {
+	cache, _ := lru.New[string, V](size) // only a size below 1 fails
+	return cache
+}
+
+// Close frees the model.
+func (s *Server) Close() error { return s.close() }
+
+// Info describes the engine.
+func (s *Server) Info() engine.Info { return s.engine.Info() }
+
+// Serve answers requests until ctx ends. Then it takes no more, and waits up to Options.Drain for those in flight.
+func (s *Server) Serve(ctx context.Context, l net.Listener) error {
+	requests, abort := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer abort(nil)
+	server := &http.Server{
+		Handler: s.guard(s.routes(), l.Addr()), ReadHeaderTimeout: stallTimeout, IdleTimeout: idleTimeout,
+		BaseContext: func(net.Listener) context.Context { return requests },
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(l) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+
+	// An aborted request gets a moment to tell its client why.
+	defer time.AfterFunc(s.options.Drain, func() { abort(errStopping) }).Stop()
+	deadline, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.options.Drain+2*time.Second)
+	defer cancel()
+	if server.Shutdown(deadline) != nil {
+		return server.Close()
+	}
+	return nil
+}
+
+// A route answers one path.
+type route struct {
+	method, path string
+	public       bool // it needs no API key
+	handle       func(*exchange) error
+}
+
+func (s *Server) routes() http.Handler {
+	routes := []route{
+		{"POST", "/v1/chat/completions", false, s.chatCompletion},
+		{"POST", "/v1/completions", false, s.textCompletion},
+		{"GET", "/v1/models", false, s.listModels},
+		{"GET", "/v1/models/{name...}", false, s.getModel},
+		{"GET", "/health", true, s.health},
+		{"GET", "/metrics", false, s.metrics.serve},
+		{"", "/", true, func(x *exchange) error {
+			return failf(http.StatusNotFound, "there is nothing at %.80q; the API is under /v1", x.request.URL.Path)
+		}},
+	}
+	if !s.options.NoLab {
+		routes = append(routes, newLab(s).routes()...)
+	}
+	mux := http.NewServeMux()
+	for _, r := range routes {
+		mux.HandleFunc(r.path, func(w http.ResponseWriter, request *http.Request) { s.answer(r, w, request) })
+	}
+	return mux
+}
+
+func (s *Server) health(x *exchange) error {
+	if err := s.engine.Status().Err; err != nil {
+		return failf(http.StatusServiceUnavailable, "%v", err)
+	}
+	return x.reply(object{"status": "ok"})
+}
+
+func (s *Server) describeModel() object {
+	return object{
+		"id": s.options.Name, "object": "model", "created": s.started.Unix(), "owned_by": "lockstep",
+		"max_model_len": s.engine.Info().Context,
+	}
+}
+
+func (s *Server) listModels(x *exchange) error {
+	return x.reply(object{"object": "list", "data": []object{s.describeModel()}})
+}
+
+func (s *Server) getModel(x *exchange) error {
+	if name := x.request.PathValue("name"); name != s.options.Name {
+		return s.unknownModel(name)
+	}
+	return x.reply(s.describeModel())
+}
+
+func (s *Server) unknownModel(name string) error {
+	return &apiError{http.StatusNotFound, fmt.Sprintf("this server has the model %q, not %.80q", s.options.Name, name), "model", "model_not_found"}
+}
