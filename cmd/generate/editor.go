@@ -32,10 +32,17 @@ func newEditor(ctx context.Context, in io.Reader, out io.Writer) func() (string,
 	}
 
 	fd := int(keyboard.Fd())
+	keys := &keyReader{in: bufio.NewReader(in)}
 	terminal := term.NewTerminal(struct {
 		io.Reader
 		io.Writer
-	}{in, out}, chatPrompt)
+	}{keys, out}, chatPrompt)
+	terminal.AutoCompleteCallback = func(line string, _ int, key rune) (newLine string, cursor int, replace bool) {
+		if key == keyDiscard && line == "" {
+			fmt.Fprintln(terminal, "Ctrl-D ends the chat.")
+		}
+		return "", 0, key == keyDiscard
+	}
 	return func() (message string, err error) {
 		usual, err := term.MakeRaw(fd) // only for now, so that Ctrl-C is a signal while the model answers
 		if err != nil {
@@ -45,19 +52,58 @@ func newEditor(ctx context.Context, in io.Reader, out io.Writer) func() (string,
 			_ = terminal.SetSize(width, height) // reading reports a terminal that cannot be written to
 		}
 		terminal.SetBracketedPasteMode(true)
-		message, err = interruptibly(ctx, func() (string, error) { return readMessage(terminal) })
+		message, err = interruptibly(ctx, func() (string, error) { return readMessage(terminal, keys) })
 		terminal.SetBracketedPasteMode(false)
 		return message, cmp.Or(err, term.Restore(fd, usual))
 	}
 }
 
 // readMessage reads up to a line that the user ends, so that the lines of a pasted text stay together.
-func readMessage(terminal *term.Terminal) (string, error) {
+func readMessage(terminal *term.Terminal, keys *keyReader) (string, error) {
 	var lines []string
 	for {
+		keys.discarded = false
 		line, err := terminal.ReadLine()
-		if lines = append(lines, line); !errors.Is(err, term.ErrPasteIndicator) {
-			return strings.Join(lines, "\n"), err
+		if keys.discarded {
+			lines = nil
+		}
+		if lines = append(lines, line); err != nil && !errors.Is(err, term.ErrPasteIndicator) {
+			return "", err
+		} else if !keys.pasting {
+			return strings.Join(lines, "\n"), nil
 		}
 	}
+}
+
+const (
+	keyInterrupt = 'C' - '@' // package term takes it for the end of the input
+	keyDiscard   = 'G' - '@' // package term has no use for it
+
+	pasteStart, pasteEnd = "\x1b[200~", "\x1b[201~"
+)
+
+// A keyReader passes on one byte at a time, and so knows how the latest line came about. It makes Ctrl-C discard the message.
+type keyReader struct {
+	in                 *bufio.Reader
+	latest             [len(pasteStart)]byte
+	pasting, discarded bool
+}
+
+func (k *keyReader) Read(p []byte) (int, error) {
+	key, err := k.in.ReadByte()
+	if err != nil {
+		return 0, err
+	}
+	secondOfCRLF := key == '\n' && k.latest[len(k.latest)-1] == '\r'
+	copy(k.latest[:], k.latest[1:])
+	k.latest[len(k.latest)-1] = key
+	switch latest := string(k.latest[:]); {
+	case latest == pasteStart || latest == pasteEnd:
+		k.pasting = latest == pasteStart
+	case secondOfCRLF:
+		return k.Read(p)
+	case (key == keyInterrupt || key == keyDiscard) && !k.pasting:
+		key, k.discarded = keyDiscard, true
+	}
+	return copy(p, []byte{key}), nil
 }

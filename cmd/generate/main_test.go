@@ -104,6 +104,12 @@ func TestBadInputGetsOneLineAndAnExitCode(t *testing.T) {
 		{2, "--vote needs", []string{"--vote", "hi"}},
 		{2, "would overwrite", []string{"-m", m, "--save-logits", m, "hi"}},
 		{2, "takes no argument", []string{"inspect", m}},
+		{2, "takes no argument", []string{"serve", m}},
+		{2, "as in 127.0.0.1:8080", []string{"serve", "--addr", "8080"}},
+		{2, "would let anyone in", []string{"serve", "--api-key", ""}},
+		{2, "--queue, --timeout and --drain 0 or more", []string{"serve", "--queue", "-1"}},
+		{2, "as in https://example.com", []string{"serve", "--allow-origin", "example.com"}},
+		{1, "HTML page", []string{"serve", "--addr", "127.0.0.1:0", "-m", file("<html>")}},
 		{2, "give -f FILE", []string{"perplexity"}},
 		{2, "nothing to measure", []string{"bench", "--pp", "0", "--tg", "0"}},
 	} {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net"
 	"os"
@@ -51,9 +52,11 @@ func newServeCommand() *cobra.Command {
 
 func (s *serveCommand) run(cmd *cobra.Command, _ []string) (err error) {
 	o := s.options
-	switch {
-	case o.MaxBody < 1 || o.Queue < 0 || o.Timeout < 0 || o.Drain < 0:
-		return usagef("--max-body must be 1 or more, and --queue, --timeout and --drain 0 or more")
+	switch _, _, badAddress := net.SplitHostPort(s.address); {
+	case badAddress != nil:
+		return usagef("--addr is %q; write it as in 127.0.0.1:8080", s.address)
+	case o.Check() != nil:
+		return usageError{o.Check()}
 	case o.APIKey == "" && cmd.Flags().Changed("api-key"):
 		return usagef("--api-key is empty, which would let anyone in")
 	}
@@ -84,6 +87,9 @@ func (s *serveCommand) run(cmd *cobra.Command, _ []string) (err error) {
 	if !o.NoLab {
 		notef(cmd, "The lab is at http://%s/", listener.Addr())
 	}
+	defer context.AfterFunc(cmd.Context(), func() {
+		notef(cmd, "Stopping. Requests have %v to finish; a second signal ends them at once.", o.Drain)
+	})()
 	return cmp.Or(model.Serve(cmd.Context(), listener), model.Close())
 }
 

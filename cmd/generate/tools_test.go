@@ -15,9 +15,11 @@ import (
 	"github.com/lockstep/lockstep/internal/kernels/cuda"
 )
 
-// selftest starts a second copy of the running program, which here is the test binary.
+const asProgram = "LOCKSTEP_TEST_AS_PROGRAM"
+
+// The test binary stands in for the program where a test needs a process, and where selftest starts a second copy of itself.
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == "selftest" {
+	if os.Getenv(asProgram) != "" || len(os.Args) > 1 && os.Args[1] == "selftest" {
 		main()
 	}
 	os.Exit(m.Run())

@@ -47,6 +47,18 @@ func TestAChatIsWhatTheEngineGivesWholeOrStreamed(t *testing.T) {
 	assert.Equal(t, "tiny", models.Data[0].ID)
 }
 
+func TestAStreamOpensEveryChoiceInOrder(t *testing.T) {
+	s, p := start(t), hello(7)
+	p.N = openai.Int(12) // more than the batch, so that some start late
+	stream := s.client.Chat.Completions.NewStreaming(t.Context(), p)
+	defer stream.Close()
+	for i := range p.N.Value {
+		require.True(t, stream.Next(), stream.Err())
+		c := stream.Current().Choices[0]
+		assert.Equal(t, []any{i, "assistant", ""}, []any{c.Index, c.Delta.Role, c.Delta.Content})
+	}
+}
+
 func TestStopTextsAndReasoningStayOutOfTheContent(t *testing.T) {
 	s, p := start(t), hello(1)
 	p.Stop.OfString = openai.String("z")
@@ -191,7 +203,7 @@ func TestWhatCannotBeHonouredIsRefused(t *testing.T) {
 		{"", `"stop": [""]`, "", "stop text is empty"},
 		{"", `"top_logprobs": 2`, "top_logprobs", "needs logprobs"},
 		{"", `"reasoning_effort": "high"`, "reasoning_effort", `only "none"`},
-		{"", `"chat_template_kwargs": {"enable_thinking": true}`, "messages", "no switch for thinking"},
+		{"", `"chat_template_kwargs": {"enable_thinking": true}`, "messages", "no switch for thinking; leave out reasoning_effort"},
 		{"", `"stream_options": {"include_usage": true}`, "stream_options", "needs stream"},
 		{"", `"response_format": {"type": "xml"}`, "response_format", "its type must be"},
 		{"", `"stream": true, "json_schema": {"$dynamicRef": "#a"}`, "response_format", "$dynamicRef"},

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/record"
@@ -72,7 +73,7 @@ func (s *Server) chatCompletion(x *exchange) (err error) {
 		first.request.Sample = uint32(i)
 		choices, writers = append(choices, first), append(writers, newChatWriter(first, r.stream))
 	}
-	return s.respond(x, r.common, dialect{"chatcmpl-", "chat.completion", "chat.completion.chunk"}, choices, writers)
+	return s.respond(x, r.common, dialect{"chatcmpl-", "chat.completion", "chat.completion.chunk", true}, choices, writers)
 }
 
 func (s *Server) chatChoice(r *chatRequest) (c choice, err error) {
@@ -80,7 +81,7 @@ func (s *Server) chatChoice(r *chatRequest) (c choice, err error) {
 	if errors.Is(err, chat.ErrNoTemplate) {
 		return c, refusef("messages", "%v, so use /v1/completions", err)
 	} else if err != nil {
-		return c, err
+		return c, refuseMessages(err)
 	}
 	tools, err := toolcall.Parse(r.tools)
 	if err != nil {
@@ -97,13 +98,18 @@ func (s *Server) chatChoice(r *chatRequest) (c choice, err error) {
 	}
 	messages, shown := s.callFormat().Show(r.messages, tools)
 	if c.request.Prompt, err = template.Encode(messages, chat.Options{Think: r.think, Tools: shown}); err != nil {
-		return c, refuse("messages", err)
+		return c, refuseMessages(err)
 	}
 	if len(tools) > 0 || r.toolChoice == "required" {
 		err = s.allowCalls(&c, r, tools)
 	}
 	return c, err
 }
+
+// remedies turns a template's advice for the command line into advice for the API.
+var remedies = strings.NewReplacer("use --raw", "use /v1/completions", "leave out --think", "leave out reasoning_effort and enable_thinking")
+
+func refuseMessages(err error) error { return refusef("messages", "%s", remedies.Replace(err.Error())) }
 
 // allowCalls gives a choice the grammar of its tools.
 func (s *Server) allowCalls(c *choice, r *chatRequest, tools []toolcall.Tool) error {

@@ -70,7 +70,7 @@ func describeCandidate(c engine.Candidate) object {
 	for i := range values {
 		values[i] = int(c.Text[i])
 	}
-	return object{"token": c.Text, "logprob": c.LogProb, "bytes": values}
+	return object{"token": tokenName(c.Text), "logprob": c.LogProb, "bytes": values}
 }
 
 func (w *chatWriter) flush() object {
@@ -78,7 +78,7 @@ func (w *chatWriter) flush() object {
 	if !w.begun {
 		w.begun, message["role"], message["refusal"], message["content"] = true, "assistant", nil, nil
 	}
-	if w.text.Len() > 0 || len(message) > 0 && w.calls == nil {
+	if mayCall := w.calls != nil || w.stream && w.tools != nil; w.text.Len() > 0 || len(message) > 0 && !mayCall {
 		message["content"] = w.text.String()
 	}
 	if w.reasoning.Len() > 0 {

@@ -55,7 +55,7 @@ func (s *Server) textCompletion(x *exchange) error {
 			}
 		}
 	}
-	return s.respond(x, r, dialect{"cmpl-", "text_completion", "text_completion"}, choices, writers)
+	return s.respond(x, r, dialect{"cmpl-", "text_completion", "text_completion", false}, choices, writers)
 }
 
 type prompt struct {

@@ -54,7 +54,7 @@ func explain(ctx context.Context, err error) *apiError {
 		return known
 	case errors.Is(err, context.Canceled):
 		return failf(statusClientLeft, "the client left")
-	case errors.Is(err, sampler.ErrNoneLeft):
+	case errors.Is(err, sampler.ErrNoneLeft), errors.Is(err, engine.ErrTooLong):
 		return failf(http.StatusBadRequest, "%v", err)
 	}
 	return failf(http.StatusInternalServerError, "%v", err)

@@ -36,7 +36,9 @@ func (s *Server) answer(r route, w http.ResponseWriter, request *http.Request) {
 		defer cancel()
 	}
 	defer x.hold(0) //nolint:errcheck // giving places back cannot fail
-	_ = x.control.SetWriteDeadline(time.Now().Add(stallTimeout))
+	// Even a body that is refused unread must arrive in time, since the response waits for it. A broken connection fails later.
+	_ = x.control.SetReadDeadline(x.arrived.Add(stallTimeout))
+	_ = x.control.SetWriteDeadline(x.arrived.Add(stallTimeout))
 
 	status := http.StatusOK
 	if err := x.run(r); err != nil {
@@ -70,7 +72,6 @@ func (x *exchange) read(into fields) error {
 		return err
 	}
 	limit := x.server.options.MaxBody
-	_ = x.control.SetReadDeadline(time.Now().Add(stallTimeout)) // a broken connection fails the read too
 	body, err := io.ReadAll(http.MaxBytesReader(x.writer, x.request.Body, limit))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return failf(http.StatusRequestEntityTooLarge, "the body has over %d bytes, the server's --max-body", limit)

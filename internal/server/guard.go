@@ -19,7 +19,7 @@ func trust(origins []string) (*http.CrossOriginProtection, error) {
 		if origin == "*" {
 			continue
 		} else if err := check.AddTrustedOrigin(origin); err != nil {
-			return nil, fmt.Errorf("%w; write it as in https://example.com", err)
+			return nil, fmt.Errorf("--allow-origin: %w; write it as in https://example.com", err)
 		}
 	}
 	return check, nil

@@ -75,7 +75,11 @@ type writer interface {
 }
 
 // A dialect names the objects of a route's responses.
-type dialect struct{ idPrefix, whole, chunk string }
+type dialect struct {
+	idPrefix, whole, chunk string
+	// opens is whether a stream starts with an empty chunk for each choice, in order. Python's client builds its list from them.
+	opens bool
+}
 
 // respond runs the choices, and sends them whole or as a stream. Each c.n of them in a row share a prompt.
 func (s *Server) respond(x *exchange, c *common, names dialect, choices []choice, writers []writer) error {
@@ -88,20 +92,28 @@ func (s *Server) respond(x *exchange, c *common, names dialect, choices []choice
 	}
 	var prompt, cached, generated int
 	whole := make([]object, len(choices))
-	err := s.run(x, choices, func(i int, d delta) error {
-		writers[i].add(d)
-		if d.end == nil && (!c.stream || d.scored != nil) { // a score goes with the text that follows it
+	flush := func(i int, finish any) error {
+		whole[i] = writers[i].flush()
+		if whole[i]["index"], whole[i]["finish_reason"] = i, finish; !c.stream {
 			return nil
 		}
-		whole[i] = writers[i].flush()
-		if whole[i]["index"], whole[i]["finish_reason"] = i, nil; d.end != nil {
-			whole[i]["finish_reason"], generated = d.end.reason, generated+d.end.generated
-			if i%c.n == 0 {
-				prompt, cached = prompt+len(choices[i].request.Prompt), cached+d.end.cached
+		return x.event(response(names.chunk, whole[i:i+1], nil))
+	}
+	opened := 0
+	err := s.run(x, choices, func(i int, d delta) error {
+		for ; c.stream && names.opens && opened < len(choices); opened++ {
+			if err := flush(opened, nil); err != nil {
+				return err
 			}
 		}
-		if c.stream {
-			return x.event(response(names.chunk, whole[i:i+1], nil))
+		switch writers[i].add(d); {
+		case d.end != nil:
+			if generated += d.end.generated; i%c.n == 0 {
+				prompt, cached = prompt+len(choices[i].request.Prompt), cached+d.end.cached
+			}
+			return flush(i, d.end.reason)
+		case c.stream && d.scored == nil: // a score goes with the text that follows it
+			return flush(i, nil)
 		}
 		return nil
 	})

@@ -40,6 +40,15 @@ type Options struct {
 	Drain   time.Duration // how long a stop waits for requests to finish
 }
 
+// Check finds the mistakes that need no model to be found.
+func (o Options) Check() error {
+	if o.MaxBody < 1 || o.Queue < 0 || o.Timeout < 0 || o.Drain < 0 {
+		return errors.New("--max-body must be 1 or more, and --queue, --timeout and --drain 0 or more")
+	}
+	_, err := trust(o.Origins)
+	return err
+}
+
 const (
 	stallTimeout   = 30 * time.Second // for a client to send a request's headers or body, or to take a part of the response
 	idleTimeout    = 2 * time.Minute
