@@ -66,7 +66,11 @@ def complete(port: int, prompt: list[int], tokens: int) -> None:
         "stream": True,
         "stream_options": {"include_usage": True},
         # Top-k spares llama.cpp a sort of the whole vocabulary, and is its default.
-        **{"temperature": 0.7, "top_k": 40, "top_p": 0.9, "min_p": 0, "seed": prompt[0]},
+        "temperature": 0.7,
+        "top_k": 40,
+        "top_p": 0.9,
+        "min_p": 0,
+        "seed": prompt[0],
     }
     with closing(http.client.HTTPConnection(HOST, port)) as connection:
         connection.request("POST", "/v1/completions", json.dumps(body), {"Content-Type": "application/json"})

@@ -145,7 +145,11 @@ CASES = {
         "gpt2",
         {
             **{key: COMMON[key] for key in ("vocab_size", "bos_token_id", "eos_token_id")},
-            **{"n_embd": 64, "n_layer": 2, "n_head": 4, "n_positions": CONTEXT, "n_ctx": CONTEXT},
+            "n_embd": 64,
+            "n_layer": 2,
+            "n_head": 4,
+            "n_positions": CONTEXT,
+            "n_ctx": CONTEXT,
             "layer_norm_epsilon": COMMON["rms_norm_eps"],
         },
     ),

@@ -57,10 +57,12 @@ class Batch(ctypes.Structure):
     _fields_ = (("n_tokens", c_int32), ("arrays", c_void_p * 6))
 
 
-@ctypes.CFUNCTYPE(None, c_int32, c_char_p, c_void_p)
-def log_errors(level: int, text: bytes, _: int) -> None:
+def print_error(level: int, text: bytes, _: int) -> None:
     if level == LOG_ERROR:
         sys.stderr.write(text.decode(errors="replace"))
+
+
+log_errors = ctypes.CFUNCTYPE(None, c_int32, c_char_p, c_void_p)(print_error)
 
 
 class Library:

@@ -72,7 +72,9 @@ def prediction_block(model: Any) -> dict[str, torch.Tensor]:
     """Return the tensors of Qwen3.5's block for multi-token prediction, which transformers does not build."""
     width = model.config.hidden_size
     shapes = {"layers.0." + name: t.shape for name, t in model.model.layers[-1].state_dict().items()}
-    shapes |= {name + ".weight": torch.Size([width]) for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden")}
+    shapes |= {
+        name + ".weight": torch.Size([width]) for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden")
+    }
     shapes["fc.weight"] = torch.Size([width, 2 * width])
     return {"mtp." + name: draw(name, shape, model.config.model_type) for name, shape in shapes.items()}
 

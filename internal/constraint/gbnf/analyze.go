@@ -49,9 +49,10 @@ func analyze(budget *refusal.Budget, root *automaton.Expr) map[*automaton.Expr]*
 
 // derive returns an expression's facts, given those of its parts.
 func derive(e *automaton.Expr, known map[*automaton.Expr]*facts) facts {
-	if e.Op == automaton.OpChars {
+	switch e.Op {
+	case automaton.OpChars:
 		return facts{productive: len(e.Set) > 0, size: 1}
-	} else if e.Op == automaton.OpSchema { // one that nothing satisfies is refused
+	case automaton.OpSchema: // one that nothing satisfies is refused
 		return facts{productive: true, size: tooLarge}
 	}
 	choice := e.Op == automaton.OpChoice
