@@ -12,6 +12,8 @@ import numpy as np
 import numpy.typing as npt
 from gguf import GGMLQuantizationType as Type
 
+SUPPORTED = "F32 F16 BF16 Q8_0 Q4_0 Q5_0 Q4_K Q6_K Q4_1 Q5_1 Q5_K Q3_K Q2_K IQ4_NL IQ4_XS MXFP4"
+
 
 def text(array: npt.NDArray[np.generic]) -> str:
     return base64.b64encode(array.tobytes()).decode()
@@ -20,10 +22,13 @@ def text(array: npt.NDArray[np.generic]) -> str:
 def record_blocks(path: Path) -> None:
     rng = np.random.default_rng(0)
     decoded, encoded = [], []
-    for kind in (Type.F32, Type.F16, Type.BF16, Type.Q8_0, Type.Q4_0, Type.Q5_0, Type.Q4_K, Type.Q6_K):
+    for kind in (Type[name] for name in SUPPORTED.split()):
         weights, size = gguf.GGML_QUANT_SIZES[kind]
         while True:  # random bits, until every scale is finite
             data = rng.integers(0, 256, (1, size * max(2, 32 // weights)), dtype=np.uint8)
+            if kind == Type.MXFP4:  # with its denormal scales, and the first normal one
+                data = np.tile(data, 2)
+                data[0, : 3 * size : size] = 0, 1, 2
             with np.errstate(all="ignore"):
                 values = gguf.dequantize(data, kind)
             if np.isfinite(values).all():
@@ -34,7 +39,7 @@ def record_blocks(path: Path) -> None:
     values[0, :32] = 0
     values[0, 32:64] = np.arange(32) - 15.5  # with the next line, ties for Q8_0
     values[0, 32] = 127
-    for kind in (Type.F32, Type.F16, Type.Q8_0, Type.Q4_0):
+    for kind in (Type.F32, Type.F16, Type.BF16, Type.Q8_0, Type.Q4_0):
         encoded.append({"type": int(kind), "bytes": text(gguf.quantize(values, kind)), "floats": text(values)})
 
     sizes = [[int(kind), kind.name, *size] for kind, size in gguf.GGML_QUANT_SIZES.items()]

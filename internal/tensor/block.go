@@ -1,6 +1,9 @@
 package tensor
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
+)
 
 // GroupLen is the number of weights that share an entry of [Block.Scales] and [Block.Mins].
 const GroupLen = 16
@@ -9,11 +12,12 @@ const GroupLen = 16
 //
 //	D*Scales[g]*Q[i] - DMin*Mins[g]
 //
-// The 32-wide types have only D and Q, and Q6_K has no DMin or Mins. Fields that a type lacks are left untouched.
+// The 32-wide types have no Scales or Mins, which count as 1, and DMin needs [Type.HasMinimums].
+// Fields that a type lacks are left untouched.
 type Block struct {
 	D, DMin      float32
 	Scales, Mins [256 / GroupLen]int8
-	Q            [256]int8 // with the type's offset applied: Q4_0's lie in -8..7
+	Q            [256]int8 // with the type's offset or table applied: Q4_0's lie in -8..7
 }
 
 // Unpack reads the block at the start of src. The type is quantized and supported.
@@ -23,14 +27,54 @@ func (t Type) Unpack(b *Block, src []byte) {
 		b.unpackQ80(src)
 	case Q4_0:
 		b.unpackQ40(src)
+	case Q4_1:
+		b.unpackQ41(src)
 	case Q5_0:
 		b.unpackQ50(src)
+	case Q5_1:
+		b.unpackQ51(src)
+	case IQ4_NL:
+		b.unpackIQ4NL(src)
+	case MXFP4:
+		b.unpackMXFP4(src)
+	case Q2_K:
+		b.unpackQ2K(src)
+	case Q3_K:
+		b.unpackQ3K(src)
 	case Q4_K:
 		b.unpackQ4K(src)
+	case Q5_K:
+		b.unpackQ5K(src)
 	case Q6_K:
 		b.unpackQ6K(src)
+	case IQ4_XS:
+		b.unpackIQ4XS(src)
 	default:
 		panic("tensor: cannot unpack " + t.String())
+	}
+}
+
+// What a nibble stands for, in each type that has 16 bytes of them for 32 weights.
+var (
+	unsigned  = [16]int8{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}
+	centred   = [16]int8{-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7}
+	nonlinear = [16]int8{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}
+	twiceE2M1 = [16]int8{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}
+)
+
+// nibbles reads 16 bytes, whose low nibbles are weights 0 to 15 and whose high nibbles are 16 to 31.
+func nibbles(q []int8, src []byte, values *[16]int8) {
+	for i, pair := range src[:16] {
+		q[i], q[i+16] = values[pair&15], values[pair>>4]
+	}
+}
+
+// fiveBits reads a word with the fifth bit of each of 32 weights, and then their nibbles.
+func fiveBits(q []int8, src []byte, offset int8) {
+	fifth := binary.LittleEndian.Uint32(src)
+	for i, pair := range src[4:20] {
+		q[i] = int8(pair&15|byte(fifth>>i&1)<<4) - offset
+		q[i+16] = int8(pair>>4|byte(fifth>>(i+16)&1)<<4) - offset
 	}
 }
 
@@ -42,60 +86,38 @@ func (b *Block) unpackQ80(src []byte) {
 	}
 }
 
-// Q4_0 is d, then 16 bytes whose low nibbles are weights 0 to 15 and whose high nibbles are 16 to 31.
+// Q4_0 is d, then nibbles.
 func (b *Block) unpackQ40(src []byte) {
 	b.D = half(src)
-	for i, q := range src[2:18] {
-		b.Q[i] = int8(q&15) - 8
-		b.Q[i+16] = int8(q>>4) - 8
-	}
+	nibbles(b.Q[:], src[2:], &centred)
 }
 
-// Q5_0 is d, a word with the fifth bit of each weight, then nibbles as in Q4_0.
+// Q4_1 is d, a number to add to each weight, then nibbles.
+func (b *Block) unpackQ41(src []byte) {
+	b.D, b.DMin = half(src), -half(src[2:])
+	nibbles(b.Q[:], src[4:], &unsigned)
+}
+
+// Q5_0 and Q5_1 are Q4_0 and Q4_1 with a bit more.
 func (b *Block) unpackQ50(src []byte) {
 	b.D = half(src)
-	fifth := binary.LittleEndian.Uint32(src[2:])
-	for i, q := range src[6:22] {
-		b.Q[i] = int8(q&15|byte(fifth>>i&1)<<4) - 16
-		b.Q[i+16] = int8(q>>4|byte(fifth>>(i+16)&1)<<4) - 16
-	}
+	fiveBits(b.Q[:], src[2:], 16)
 }
 
-// Q4_K is d, dmin, 12 bytes with a 6-bit scale and minimum for each 32 weights, then 128 bytes of nibbles.
-// Each 32 of those bytes hold 64 weights, the low nibbles first.
-func (b *Block) unpackQ4K(src []byte) {
-	b.D, b.DMin = half(src), half(src[2:])
-	packed := src[4:16]
-	set := func(j int, scale, minimum byte) {
-		b.Scales[2*j], b.Scales[2*j+1] = int8(scale), int8(scale)
-		b.Mins[2*j], b.Mins[2*j+1] = int8(minimum), int8(minimum)
-	}
-	for j := range 4 {
-		scale, minimum, shared := packed[j], packed[j+4], packed[j+8]
-		set(j, scale&63, minimum&63)
-		set(j+4, shared&15|scale>>6<<4, shared>>4|minimum>>6<<4)
-	}
-	for i, q := range src[16:144] {
-		at := i/32*64 + i%32
-		b.Q[at] = int8(q & 15)
-		b.Q[at+32] = int8(q >> 4)
-	}
+func (b *Block) unpackQ51(src []byte) {
+	b.D, b.DMin = half(src), -half(src[2:])
+	fiveBits(b.Q[:], src[4:], 0)
 }
 
-// Q6_K is 128 bytes of low nibbles, 64 bytes of top bit pairs, 16 signed scales, then d.
-// Each half of the block is laid out alone.
-func (b *Block) unpackQ6K(src []byte) {
-	b.D = half(src[208:])
-	for g, scale := range src[192:208] {
-		b.Scales[g] = int8(scale)
-	}
-	for h := range 2 {
-		low, top, q := src[64*h:], src[128+32*h:], b.Q[128*h:]
-		for i := range 32 {
-			q[i] = int8(low[i]&15|top[i]&3<<4) - 32
-			q[i+32] = int8(low[i+32]&15|top[i]>>2&3<<4) - 32
-			q[i+64] = int8(low[i]>>4|top[i]>>4&3<<4) - 32
-			q[i+96] = int8(low[i+32]>>4|top[i]>>6<<4) - 32
-		}
-	}
+// IQ4_NL is Q4_0 with values that lie closer together near zero.
+func (b *Block) unpackIQ4NL(src []byte) {
+	b.D = half(src)
+	nibbles(b.Q[:], src[2:], &nonlinear)
+}
+
+// MXFP4 is a byte e, which stands for 2^(e-127), then nibbles that are tiny floats. Doubled, those are integers.
+func (b *Block) unpackMXFP4(src []byte) {
+	e := int32(src[0])
+	b.D = math.Float32frombits(uint32(max((e-1)<<23, (e+1)<<21))) // the second is for the two denormals
+	nibbles(b.Q[:], src[1:], &twiceE2M1)
 }

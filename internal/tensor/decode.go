@@ -7,9 +7,9 @@ import (
 	"github.com/x448/float16"
 )
 
-// Decode fills dst with the weights at the start of src. The type is supported, or BF16.
+// Decode fills dst with the weights at the start of src. The type is supported.
 //
-// Every product below is exact in float32, so the only rounding is Q4_K's subtraction.
+// Every product below is exact in float32, so the only rounding is the subtraction of a minimum.
 func (t Type) Decode(dst []float32, src []byte) {
 	switch t {
 	case F32:
@@ -34,15 +34,16 @@ func (t Type) Decode(dst []float32, src []byte) {
 }
 
 func (b *Block) decode(t Type, dst []float32) {
-	for i := range dst {
-		g, q := i/GroupLen, float32(b.Q[i])
-		switch t {
-		case Q4_K:
-			dst[i] = float32(b.D*float32(b.Scales[g])*q) - float32(b.DMin*float32(b.Mins[g]))
-		case Q6_K:
-			dst[i] = b.D * float32(b.Scales[g]) * q
-		default:
-			dst[i] = b.D * q
+	for g := range len(dst) / GroupLen {
+		scale, minimum := b.D, b.DMin
+		if t.BlockLen() > 32 {
+			scale, minimum = scale*float32(b.Scales[g]), minimum*float32(b.Mins[g])
+		}
+		if !t.HasMinimums() {
+			minimum = 0
+		}
+		for i := g * GroupLen; i < (g+1)*GroupLen; i++ {
+			dst[i] = float32(scale*float32(b.Q[i])) - float32(minimum)
 		}
 	}
 }

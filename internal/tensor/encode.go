@@ -8,7 +8,7 @@ import (
 )
 
 // Encode stores the finite weights of src, a whole number of blocks, at the start of dst.
-// The type is F32, F16, Q8_0 or Q4_0. The bytes equal those of llama.cpp's quantizer.
+// The type is F32, F16, BF16, Q8_0 or Q4_0. The bytes equal those of llama.cpp's quantizer.
 func (t Type) Encode(dst []byte, src []float32) {
 	for n := t.BlockLen(); len(src) > 0; dst, src = dst[t.BlockBytes():], src[n:] {
 		switch t {
@@ -16,6 +16,9 @@ func (t Type) Encode(dst []byte, src []float32) {
 			binary.LittleEndian.PutUint32(dst, math.Float32bits(src[0]))
 		case F16:
 			putHalf(dst, src[0])
+		case BF16:
+			bits := math.Float32bits(src[0])
+			binary.LittleEndian.PutUint16(dst, uint16((bits+0x7fff+bits>>16&1)>>16)) // to nearest even
 		case Q8_0:
 			encodeQ80(dst, src[:n])
 		case Q4_0:

@@ -2,6 +2,7 @@ package tensor
 
 import (
 	"encoding/binary"
+	"math"
 	"math/rand/v2"
 )
 
@@ -18,6 +19,14 @@ var scaleFields = map[Type][]scaleField{
 	Q5_0: {{0, 9.2, true}},
 	Q4_K: {{0, 260, false}, {2, 260 / 7.5, false}}, // the mean nibble is 7.5, so this dmin centres the weights
 	Q6_K: {{208, 1370, true}},
+	Q4_1: {{0, 4.6, false}, {2, -4.6 / 7.5, false}},
+	Q5_1: {{0, 9.2, false}, {2, -9.2 / 15.5, false}},
+	Q5_K: {{0, 527, false}, {2, 527 / 15.5, false}},
+	Q3_K: {{108, 43, true}},
+	Q2_K: {{80, 14, false}, {82, 14 / 1.5, false}},
+
+	IQ4_NL: {{0, 68, true}},
+	IQ4_XS: {{0, 1260, true}},
 }
 
 // Randomize fills dst, a whole number of blocks of a supported type, with weights of about the given standard deviation.
@@ -39,6 +48,9 @@ func (t Type) Randomize(dst []byte, rng *rand.Rand, deviation float32) {
 	}
 	for fields := scaleFields[t]; len(dst) > 0; dst = dst[size:] {
 		scale := (uniform(rng) + 0.5) * deviation
+		if t == MXFP4 { // its scale is a power of two, and its spread is 5.85
+			dst[0] = byte((math.Float32bits(scale/5.85)+1<<22)>>23) + 1
+		}
 		for _, f := range fields {
 			if f.signed && rng.Uint64()&1 == 1 {
 				scale = -scale

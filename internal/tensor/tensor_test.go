@@ -49,7 +49,7 @@ func TestDecodeGivesThePythonPackagesBits(t *testing.T) {
 
 func TestEncodeGivesThePythonPackagesBytes(t *testing.T) {
 	pairs := recorded(t).Encoded
-	require.Len(t, pairs, 4)
+	require.Len(t, pairs, 5)
 	for _, p := range pairs {
 		values := make([]float32, len(p.Floats)/4)
 		_, err := binary.Decode(p.Floats, binary.LittleEndian, values)

@@ -9,24 +9,32 @@ import (
 // Type is an element type. The values are GGUF's.
 type Type uint32
 
-// The types that Lockstep knows by name. [Type.Supported] says which of them it can run.
+// The types that Lockstep runs.
 //
 //revive:disable:var-naming These are the names that everyone uses.
 const (
-	F32  Type = 0
-	F16  Type = 1
-	Q4_0 Type = 2
-	Q5_0 Type = 6
-	Q8_0 Type = 8
-	Q4_K Type = 12
-	Q6_K Type = 14
-	BF16 Type = 30
+	F32    Type = 0
+	F16    Type = 1
+	Q4_0   Type = 2
+	Q4_1   Type = 3
+	Q5_0   Type = 6
+	Q5_1   Type = 7
+	Q8_0   Type = 8
+	Q2_K   Type = 10
+	Q3_K   Type = 11
+	Q4_K   Type = 12
+	Q5_K   Type = 13
+	Q6_K   Type = 14
+	IQ4_NL Type = 20
+	IQ4_XS Type = 23
+	BF16   Type = 30
+	MXFP4  Type = 39
 )
 
 //revive:enable:var-naming
 
 // Supported lists the types that every back end can multiply by.
-var Supported = []Type{F32, F16, Q8_0, Q4_0, Q5_0, Q4_K, Q6_K}
+var Supported = []Type{F32, F16, Q8_0, Q4_0, Q5_0, Q4_K, Q6_K, BF16, Q4_1, Q5_1, Q5_K, Q3_K, Q2_K, IQ4_NL, IQ4_XS, MXFP4}
 
 // A layout says how many bytes hold how many weights.
 type layout struct {
@@ -38,15 +46,16 @@ type layout struct {
 var layouts = [...]layout{
 	F32: {"F32", 1, 4}, F16: {"F16", 1, 2}, BF16: {"BF16", 1, 2},
 	Q4_0: {"Q4_0", 32, 18}, Q5_0: {"Q5_0", 32, 22}, Q8_0: {"Q8_0", 32, 34},
-	Q4_K: {"Q4_K", 256, 144}, Q6_K: {"Q6_K", 256, 210},
+	Q4_1: {"Q4_1", 32, 20}, Q5_1: {"Q5_1", 32, 24}, IQ4_NL: {"IQ4_NL", 32, 18}, MXFP4: {"MXFP4", 32, 17},
+	Q2_K: {"Q2_K", 256, 84}, Q3_K: {"Q3_K", 256, 110}, Q4_K: {"Q4_K", 256, 144}, Q5_K: {"Q5_K", 256, 176},
+	Q6_K: {"Q6_K", 256, 210}, IQ4_XS: {"IQ4_XS", 256, 136},
 
-	3: {"Q4_1", 32, 20}, 7: {"Q5_1", 32, 24}, 9: {"Q8_1", 32, 36},
-	10: {"Q2_K", 256, 84}, 11: {"Q3_K", 256, 110}, 13: {"Q5_K", 256, 176}, 15: {"Q8_K", 256, 292},
+	9: {"Q8_1", 32, 36}, 15: {"Q8_K", 256, 292},
 	16: {"IQ2_XXS", 256, 66}, 17: {"IQ2_XS", 256, 74}, 18: {"IQ3_XXS", 256, 98}, 19: {"IQ1_S", 256, 50},
-	20: {"IQ4_NL", 32, 18}, 21: {"IQ3_S", 256, 110}, 22: {"IQ2_S", 256, 82}, 23: {"IQ4_XS", 256, 136},
+	21: {"IQ3_S", 256, 110}, 22: {"IQ2_S", 256, 82},
 	24: {"I8", 1, 1}, 25: {"I16", 1, 2}, 26: {"I32", 1, 4}, 27: {"I64", 1, 8}, 28: {"F64", 1, 8},
 	29: {"IQ1_M", 256, 56}, 34: {"TQ1_0", 256, 54}, 35: {"TQ2_0", 256, 66},
-	39: {"MXFP4", 32, 17}, 40: {"NVFP4", 64, 36}, 41: {"Q1_0", 128, 18},
+	40: {"NVFP4", 64, 36}, 41: {"Q1_0", 128, 18},
 }
 
 // Known reports whether the size of the type's blocks is known.
@@ -70,6 +79,11 @@ func (t Type) BlockBytes() int { return layouts[t].bytes }
 
 // Quantized reports whether a known type stores blocks of integers.
 func (t Type) Quantized() bool { return t.BlockLen() > 1 }
+
+// HasMinimums reports whether a type's integers are unsigned, with a minimum to subtract from each group.
+func (t Type) HasMinimums() bool {
+	return t == Q4_1 || t == Q5_1 || t == Q2_K || t == Q4_K || t == Q5_K
+}
 
 // Bytes is the size of n weights, which fill a whole number of blocks.
 func (t Type) Bytes(n int) int { return n / t.BlockLen() * t.BlockBytes() }

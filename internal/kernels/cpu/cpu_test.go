@@ -139,8 +139,8 @@ func TestNew(t *testing.T) {
 	s := newStage(t, be)
 	require.Equal(t, runtime.GOMAXPROCS(0), be.pool.threads)
 
-	_, err = s.NewMatrix(tensor.Tensor{Name: "up", Type: tensor.BF16, Shape: []int{1, 1}, Data: []byte{0, 0}})
-	require.ErrorContains(t, err, "tensor up is BF16")
+	_, err = s.NewMatrix(tensor.Tensor{Name: "up", Type: 25, Shape: []int{1, 1}, Data: []byte{0, 0}})
+	require.ErrorContains(t, err, "tensor up is I16")
 	_, err = New(limits, -1)
 	require.ErrorContains(t, err, "use 1 or more")
 

@@ -9,19 +9,46 @@ func productF32AVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x 
 func productF16AVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
 
 //go:noescape
+func productBF16AVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
 func productQ80AVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
 
 //go:noescape
 func productQ40AVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
 
 //go:noescape
+func productQ41AVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
 func productQ50AVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
+func productQ51AVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
+func productIQ4NLAVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
+func productMXFP4AVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
+func productQ2KAVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
+func productQ3KAVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
 
 //go:noescape
 func productQ4KAVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
 
 //go:noescape
+func productQ5KAVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
 func productQ6KAVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
+func productIQ4XSAVX2(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
 
 //go:noescape
 func productF32AVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
@@ -30,16 +57,43 @@ func productF32AVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, 
 func productF16AVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
 
 //go:noescape
+func productBF16AVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
 func productQ80AVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
 
 //go:noescape
 func productQ40AVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
 
 //go:noescape
+func productQ41AVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
 func productQ50AVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
+func productQ51AVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
+func productIQ4NLAVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
+func productMXFP4AVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
+func productQ2KAVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
+func productQ3KAVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
 
 //go:noescape
 func productQ4KAVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
 
 //go:noescape
+func productQ5KAVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
 func productQ6KAVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)
+
+//go:noescape
+func productIQ4XSAVX512(y *float32, yPanel int, yStride int, w *byte, wPanel int, x *byte, tokens int, cols int)

@@ -9,16 +9,43 @@ func productF32NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byt
 func productF16NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
 
 //go:noescape
+func productBF16NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+
+//go:noescape
 func productQ80NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
 
 //go:noescape
 func productQ40NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
 
 //go:noescape
+func productQ41NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+
+//go:noescape
 func productQ50NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+
+//go:noescape
+func productQ51NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+
+//go:noescape
+func productIQ4NLNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+
+//go:noescape
+func productMXFP4NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+
+//go:noescape
+func productQ2KNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+
+//go:noescape
+func productQ3KNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
 
 //go:noescape
 func productQ4KNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
 
 //go:noescape
+func productQ5KNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+
+//go:noescape
 func productQ6KNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+
+//go:noescape
+func productIQ4XSNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)

@@ -12,7 +12,7 @@ TEXT ·productF32NEON(SB), NOSPLIT, $0-64
 	MOVD $1088, R3
 	MUL R5, R3
 	CMP $4, R5
-	BLT skip148
+	BLT skip337
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -46,7 +46,7 @@ TEXT ·productF32NEON(SB), NOSPLIT, $0-64
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop149:
+loop338:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
@@ -60,7 +60,7 @@ loop149:
 	VMOVI $0, V7.B16
 	MOVD R6, R11
 
-loop150:
+loop339:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	FMOVQ 0(R7), F8
@@ -81,7 +81,7 @@ loop150:
 	ADD $16, R7
 	ADD $16, R8
 	SUBS $1, R9
-	BGT loop150
+	BGT loop339
 	ADD R3, R6
 	MOVD R0, R12
 	MOVD R0, R13
@@ -121,14 +121,14 @@ loop150:
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop149
+	BGT loop338
 	SUB $4, R5
 	ADD $4352, R4
 	ADD R2<<2, R0
 
-skip148:
+skip337:
 	CMP $2, R5
-	BLT skip151
+	BLT skip340
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -150,7 +150,7 @@ skip148:
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop152:
+loop341:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
@@ -160,7 +160,7 @@ loop152:
 	VMOVI $0, V3.B16
 	MOVD R6, R11
 
-loop153:
+loop342:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	FMOVQ 0(R7), F4
@@ -175,7 +175,7 @@ loop153:
 	ADD $16, R7
 	ADD $16, R8
 	SUBS $1, R9
-	BGT loop153
+	BGT loop342
 	ADD R3, R6
 	MOVD R0, R12
 	MOVD R0, R13
@@ -199,14 +199,14 @@ loop153:
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop152
+	BGT loop341
 	SUB $2, R5
 	ADD $2176, R4
 	ADD R2<<1, R0
 
-skip151:
+skip340:
 	CMP $1, R5
-	BLT skip154
+	BLT skip343
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -222,7 +222,7 @@ skip151:
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop155:
+loop344:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
@@ -230,7 +230,7 @@ loop155:
 	VMOVI $0, V1.B16
 	MOVD R6, R11
 
-loop156:
+loop345:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	FMOVQ 0(R7), F2
@@ -242,7 +242,7 @@ loop156:
 	ADD $16, R7
 	ADD $16, R8
 	SUBS $1, R9
-	BGT loop156
+	BGT loop345
 	ADD R3, R6
 	MOVD R0, R12
 	MOVD R0, R13
@@ -258,12 +258,12 @@ loop156:
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop155
+	BGT loop344
 	SUB $1, R5
 	ADD $1088, R4
 	ADD R2<<0, R0
 
-skip154:
+skip343:
 	RET
 
 // func productF16NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
@@ -276,7 +276,7 @@ TEXT ·productF16NEON(SB), NOSPLIT, $0-64
 	MOVD $1088, R3
 	MUL R5, R3
 	CMP $4, R5
-	BLT skip157
+	BLT skip346
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -310,7 +310,7 @@ TEXT ·productF16NEON(SB), NOSPLIT, $0-64
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop158:
+loop347:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
@@ -324,7 +324,7 @@ loop158:
 	VMOVI $0, V7.B16
 	MOVD R6, R11
 
-loop159:
+loop348:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	FMOVD 0(R7), F8
@@ -347,7 +347,7 @@ loop159:
 	ADD $8, R7
 	ADD $8, R8
 	SUBS $1, R9
-	BGT loop159
+	BGT loop348
 	ADD R3, R6
 	MOVD R0, R12
 	MOVD R0, R13
@@ -387,14 +387,14 @@ loop159:
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop158
+	BGT loop347
 	SUB $4, R5
 	ADD $4352, R4
 	ADD R2<<2, R0
 
-skip157:
+skip346:
 	CMP $2, R5
-	BLT skip160
+	BLT skip349
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -416,7 +416,7 @@ skip157:
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop161:
+loop350:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
@@ -426,7 +426,7 @@ loop161:
 	VMOVI $0, V3.B16
 	MOVD R6, R11
 
-loop162:
+loop351:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	FMOVD 0(R7), F4
@@ -443,7 +443,7 @@ loop162:
 	ADD $8, R7
 	ADD $8, R8
 	SUBS $1, R9
-	BGT loop162
+	BGT loop351
 	ADD R3, R6
 	MOVD R0, R12
 	MOVD R0, R13
@@ -467,14 +467,14 @@ loop162:
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop161
+	BGT loop350
 	SUB $2, R5
 	ADD $2176, R4
 	ADD R2<<1, R0
 
-skip160:
+skip349:
 	CMP $1, R5
-	BLT skip163
+	BLT skip352
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -490,7 +490,7 @@ skip160:
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop164:
+loop353:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
@@ -498,7 +498,7 @@ loop164:
 	VMOVI $0, V1.B16
 	MOVD R6, R11
 
-loop165:
+loop354:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	FMOVD 0(R7), F2
@@ -512,7 +512,7 @@ loop165:
 	ADD $8, R7
 	ADD $8, R8
 	SUBS $1, R9
-	BGT loop165
+	BGT loop354
 	ADD R3, R6
 	MOVD R0, R12
 	MOVD R0, R13
@@ -528,18 +528,292 @@ loop165:
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop164
+	BGT loop353
 	SUB $1, R5
 	ADD $1088, R4
 	ADD R2<<0, R0
 
-skip163:
+skip352:
+	RET
+
+// func productBF16NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+TEXT ·productBF16NEON(SB), NOSPLIT, $0-64
+	MOVD y+0(FP), R0
+	MOVD yPanel+8(FP), R1
+	MOVD yStride+16(FP), R2
+	MOVD x+40(FP), R4
+	MOVD tokens+48(FP), R5
+	MOVD $1088, R3
+	MUL R5, R3
+	CMP $4, R5
+	BLT skip355
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop356:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD R6, R11
+
+loop357:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	FMOVD 0(R7), F8
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x4f305508 // shl v8.4s, v8.4s, #16
+	FMOVD 0(R8), F9
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4f305529 // shl v9.4s, v9.4s, #16
+	FMOVS 0(R11), F10
+	WORD $0x4f8a1100 // fmla v0.4s, v8.4s, v10.s[0]
+	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
+	FMOVS 1088(R11), F11
+	WORD $0x4f8b1102 // fmla v2.4s, v8.4s, v11.s[0]
+	WORD $0x4f8b1123 // fmla v3.4s, v9.4s, v11.s[0]
+	FMOVS 2176(R11), F12
+	WORD $0x4f8c1104 // fmla v4.4s, v8.4s, v12.s[0]
+	WORD $0x4f8c1125 // fmla v5.4s, v9.4s, v12.s[0]
+	FMOVS 3264(R11), F13
+	WORD $0x4f8d1106 // fmla v6.4s, v8.4s, v13.s[0]
+	WORD $0x4f8d1127 // fmla v7.4s, v9.4s, v13.s[0]
+	ADD $4, R11
+	ADD $8, R7
+	ADD $8, R8
+	SUBS $1, R9
+	BGT loop357
+	ADD R3, R6
+	MOVD R0, R12
+	MOVD R0, R13
+	ADD R1, R13
+	FMOVQ 0(R12), F8
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	FMOVQ F0, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R13), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ F1, 0(R13)
+	ADD R2, R13
+	FMOVQ 0(R12), F8
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	FMOVQ F2, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R13), F8
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	FMOVQ F3, 0(R13)
+	ADD R2, R13
+	FMOVQ 0(R12), F8
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FMOVQ F4, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R13), F8
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	FMOVQ F5, 0(R13)
+	ADD R2, R13
+	FMOVQ 0(R12), F8
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R13), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 0(R13)
+	ADD R2, R13
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop356
+	SUB $4, R5
+	ADD $4352, R4
+	ADD R2<<2, R0
+
+skip355:
+	CMP $2, R5
+	BLT skip358
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop359:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD R6, R11
+
+loop360:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	FMOVD 0(R7), F4
+	WORD $0x2f10a484 // uxtl v4.4s, v4.4h
+	WORD $0x4f305484 // shl v4.4s, v4.4s, #16
+	FMOVD 0(R8), F5
+	WORD $0x2f10a4a5 // uxtl v5.4s, v5.4h
+	WORD $0x4f3054a5 // shl v5.4s, v5.4s, #16
+	FMOVS 0(R11), F6
+	WORD $0x4f861080 // fmla v0.4s, v4.4s, v6.s[0]
+	WORD $0x4f8610a1 // fmla v1.4s, v5.4s, v6.s[0]
+	FMOVS 1088(R11), F7
+	WORD $0x4f871082 // fmla v2.4s, v4.4s, v7.s[0]
+	WORD $0x4f8710a3 // fmla v3.4s, v5.4s, v7.s[0]
+	ADD $4, R11
+	ADD $8, R7
+	ADD $8, R8
+	SUBS $1, R9
+	BGT loop360
+	ADD R3, R6
+	MOVD R0, R12
+	MOVD R0, R13
+	ADD R1, R13
+	FMOVQ 0(R12), F4
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R13), F4
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	FMOVQ F1, 0(R13)
+	ADD R2, R13
+	FMOVQ 0(R12), F4
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R13), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ F3, 0(R13)
+	ADD R2, R13
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop359
+	SUB $2, R5
+	ADD $2176, R4
+	ADD R2<<1, R0
+
+skip358:
+	CMP $1, R5
+	BLT skip361
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop362:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD R6, R11
+
+loop363:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	FMOVD 0(R7), F2
+	WORD $0x2f10a442 // uxtl v2.4s, v2.4h
+	WORD $0x4f305442 // shl v2.4s, v2.4s, #16
+	FMOVD 0(R8), F3
+	WORD $0x2f10a463 // uxtl v3.4s, v3.4h
+	WORD $0x4f305463 // shl v3.4s, v3.4s, #16
+	FMOVS 0(R11), F4
+	WORD $0x4f841040 // fmla v0.4s, v2.4s, v4.s[0]
+	WORD $0x4f841061 // fmla v1.4s, v3.4s, v4.s[0]
+	ADD $4, R11
+	ADD $8, R7
+	ADD $8, R8
+	SUBS $1, R9
+	BGT loop363
+	ADD R3, R6
+	MOVD R0, R12
+	MOVD R0, R13
+	ADD R1, R13
+	FMOVQ 0(R12), F2
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	FMOVQ F0, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R13), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ F1, 0(R13)
+	ADD R2, R13
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop362
+	SUB $1, R5
+	ADD $1088, R4
+	ADD R2<<0, R0
+
+skip361:
 	RET
 
 // func productQ80NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
 TEXT ·productQ80NEON(SB), NOSPLIT, $0-64
-	MOVD $0x80808080, R0
-	VDUP R0, V0.S4
 	MOVD y+0(FP), R0
 	MOVD yPanel+8(FP), R1
 	MOVD yStride+16(FP), R2
@@ -548,7 +822,7 @@ TEXT ·productQ80NEON(SB), NOSPLIT, $0-64
 	MOVD $40, R3
 	MUL R5, R3
 	CMP $4, R5
-	BLT skip166
+	BLT skip364
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -556,36 +830,37 @@ TEXT ·productQ80NEON(SB), NOSPLIT, $0-64
 	MOVD R0, R10
 	MOVD R0, R11
 	ADD R1, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
 	ADD R2, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
 	ADD R2, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
 	ADD R2, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop167:
+loop365:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
+	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
@@ -593,15 +868,15 @@ loop167:
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
-	VMOVI $0, V8.B16
 
-loop168:
+loop366:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2176(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	PRFM 2112(R8), PLDL1KEEP
 	PRFM 2176(R8), PLDL1KEEP
+	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
@@ -609,178 +884,177 @@ loop168:
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
 	VMOVI $0, V15.B16
-	VMOVI $0, V16.B16
-	FMOVQ 0(R6), F17
-	FMOVQ 40(R6), F18
-	FMOVQ 80(R6), F19
-	FMOVQ 120(R6), F20
-	FMOVQ 0(R7), F21
-	WORD $0x4f91e2a9 // sdot v9.4s, v21.16b, v17.4b[0]
-	WORD $0x4f92e2ab // sdot v11.4s, v21.16b, v18.4b[0]
-	WORD $0x4f93e2ad // sdot v13.4s, v21.16b, v19.4b[0]
-	WORD $0x4f94e2af // sdot v15.4s, v21.16b, v20.4b[0]
-	FMOVQ 0(R8), F21
-	WORD $0x4f91e2aa // sdot v10.4s, v21.16b, v17.4b[0]
-	WORD $0x4f92e2ac // sdot v12.4s, v21.16b, v18.4b[0]
-	WORD $0x4f93e2ae // sdot v14.4s, v21.16b, v19.4b[0]
-	WORD $0x4f94e2b0 // sdot v16.4s, v21.16b, v20.4b[0]
-	FMOVQ 16(R7), F21
-	WORD $0x4fb1e2a9 // sdot v9.4s, v21.16b, v17.4b[1]
-	WORD $0x4fb2e2ab // sdot v11.4s, v21.16b, v18.4b[1]
-	WORD $0x4fb3e2ad // sdot v13.4s, v21.16b, v19.4b[1]
-	WORD $0x4fb4e2af // sdot v15.4s, v21.16b, v20.4b[1]
-	FMOVQ 16(R8), F21
-	WORD $0x4fb1e2aa // sdot v10.4s, v21.16b, v17.4b[1]
-	WORD $0x4fb2e2ac // sdot v12.4s, v21.16b, v18.4b[1]
-	WORD $0x4fb3e2ae // sdot v14.4s, v21.16b, v19.4b[1]
-	WORD $0x4fb4e2b0 // sdot v16.4s, v21.16b, v20.4b[1]
-	FMOVQ 32(R7), F21
-	WORD $0x4f91eaa9 // sdot v9.4s, v21.16b, v17.4b[2]
-	WORD $0x4f92eaab // sdot v11.4s, v21.16b, v18.4b[2]
-	WORD $0x4f93eaad // sdot v13.4s, v21.16b, v19.4b[2]
-	WORD $0x4f94eaaf // sdot v15.4s, v21.16b, v20.4b[2]
-	FMOVQ 32(R8), F21
-	WORD $0x4f91eaaa // sdot v10.4s, v21.16b, v17.4b[2]
-	WORD $0x4f92eaac // sdot v12.4s, v21.16b, v18.4b[2]
-	WORD $0x4f93eaae // sdot v14.4s, v21.16b, v19.4b[2]
-	WORD $0x4f94eab0 // sdot v16.4s, v21.16b, v20.4b[2]
-	FMOVQ 48(R7), F21
-	WORD $0x4fb1eaa9 // sdot v9.4s, v21.16b, v17.4b[3]
-	WORD $0x4fb2eaab // sdot v11.4s, v21.16b, v18.4b[3]
-	WORD $0x4fb3eaad // sdot v13.4s, v21.16b, v19.4b[3]
-	WORD $0x4fb4eaaf // sdot v15.4s, v21.16b, v20.4b[3]
-	FMOVQ 48(R8), F21
-	WORD $0x4fb1eaaa // sdot v10.4s, v21.16b, v17.4b[3]
-	WORD $0x4fb2eaac // sdot v12.4s, v21.16b, v18.4b[3]
-	WORD $0x4fb3eaae // sdot v14.4s, v21.16b, v19.4b[3]
-	WORD $0x4fb4eab0 // sdot v16.4s, v21.16b, v20.4b[3]
-	FMOVQ 16(R6), F17
-	FMOVQ 56(R6), F18
-	FMOVQ 96(R6), F19
-	FMOVQ 136(R6), F20
-	FMOVQ 64(R7), F21
-	WORD $0x4f91e2a9 // sdot v9.4s, v21.16b, v17.4b[0]
-	WORD $0x4f92e2ab // sdot v11.4s, v21.16b, v18.4b[0]
-	WORD $0x4f93e2ad // sdot v13.4s, v21.16b, v19.4b[0]
-	WORD $0x4f94e2af // sdot v15.4s, v21.16b, v20.4b[0]
-	FMOVQ 64(R8), F21
-	WORD $0x4f91e2aa // sdot v10.4s, v21.16b, v17.4b[0]
-	WORD $0x4f92e2ac // sdot v12.4s, v21.16b, v18.4b[0]
-	WORD $0x4f93e2ae // sdot v14.4s, v21.16b, v19.4b[0]
-	WORD $0x4f94e2b0 // sdot v16.4s, v21.16b, v20.4b[0]
-	FMOVQ 80(R7), F21
-	WORD $0x4fb1e2a9 // sdot v9.4s, v21.16b, v17.4b[1]
-	WORD $0x4fb2e2ab // sdot v11.4s, v21.16b, v18.4b[1]
-	WORD $0x4fb3e2ad // sdot v13.4s, v21.16b, v19.4b[1]
-	WORD $0x4fb4e2af // sdot v15.4s, v21.16b, v20.4b[1]
-	FMOVQ 80(R8), F21
-	WORD $0x4fb1e2aa // sdot v10.4s, v21.16b, v17.4b[1]
-	WORD $0x4fb2e2ac // sdot v12.4s, v21.16b, v18.4b[1]
-	WORD $0x4fb3e2ae // sdot v14.4s, v21.16b, v19.4b[1]
-	WORD $0x4fb4e2b0 // sdot v16.4s, v21.16b, v20.4b[1]
-	FMOVQ 96(R7), F21
-	WORD $0x4f91eaa9 // sdot v9.4s, v21.16b, v17.4b[2]
-	WORD $0x4f92eaab // sdot v11.4s, v21.16b, v18.4b[2]
-	WORD $0x4f93eaad // sdot v13.4s, v21.16b, v19.4b[2]
-	WORD $0x4f94eaaf // sdot v15.4s, v21.16b, v20.4b[2]
-	FMOVQ 96(R8), F21
-	WORD $0x4f91eaaa // sdot v10.4s, v21.16b, v17.4b[2]
-	WORD $0x4f92eaac // sdot v12.4s, v21.16b, v18.4b[2]
-	WORD $0x4f93eaae // sdot v14.4s, v21.16b, v19.4b[2]
-	WORD $0x4f94eab0 // sdot v16.4s, v21.16b, v20.4b[2]
-	FMOVQ 112(R7), F21
-	WORD $0x4fb1eaa9 // sdot v9.4s, v21.16b, v17.4b[3]
-	WORD $0x4fb2eaab // sdot v11.4s, v21.16b, v18.4b[3]
-	WORD $0x4fb3eaad // sdot v13.4s, v21.16b, v19.4b[3]
-	WORD $0x4fb4eaaf // sdot v15.4s, v21.16b, v20.4b[3]
-	FMOVQ 112(R8), F21
-	WORD $0x4fb1eaaa // sdot v10.4s, v21.16b, v17.4b[3]
-	WORD $0x4fb2eaac // sdot v12.4s, v21.16b, v18.4b[3]
-	WORD $0x4fb3eaae // sdot v14.4s, v21.16b, v19.4b[3]
-	WORD $0x4fb4eab0 // sdot v16.4s, v21.16b, v20.4b[3]
-	FMOVD 128(R7), F17
+	FMOVQ 0(R6), F16
+	FMOVQ 40(R6), F17
+	FMOVQ 80(R6), F18
+	FMOVQ 120(R6), F19
+	FMOVQ 0(R7), F20
+	WORD $0x4f90e288 // sdot v8.4s, v20.16b, v16.4b[0]
+	WORD $0x4f91e28a // sdot v10.4s, v20.16b, v17.4b[0]
+	WORD $0x4f92e28c // sdot v12.4s, v20.16b, v18.4b[0]
+	WORD $0x4f93e28e // sdot v14.4s, v20.16b, v19.4b[0]
+	FMOVQ 0(R8), F20
+	WORD $0x4f90e289 // sdot v9.4s, v20.16b, v16.4b[0]
+	WORD $0x4f91e28b // sdot v11.4s, v20.16b, v17.4b[0]
+	WORD $0x4f92e28d // sdot v13.4s, v20.16b, v18.4b[0]
+	WORD $0x4f93e28f // sdot v15.4s, v20.16b, v19.4b[0]
+	FMOVQ 16(R7), F20
+	WORD $0x4fb0e288 // sdot v8.4s, v20.16b, v16.4b[1]
+	WORD $0x4fb1e28a // sdot v10.4s, v20.16b, v17.4b[1]
+	WORD $0x4fb2e28c // sdot v12.4s, v20.16b, v18.4b[1]
+	WORD $0x4fb3e28e // sdot v14.4s, v20.16b, v19.4b[1]
+	FMOVQ 16(R8), F20
+	WORD $0x4fb0e289 // sdot v9.4s, v20.16b, v16.4b[1]
+	WORD $0x4fb1e28b // sdot v11.4s, v20.16b, v17.4b[1]
+	WORD $0x4fb2e28d // sdot v13.4s, v20.16b, v18.4b[1]
+	WORD $0x4fb3e28f // sdot v15.4s, v20.16b, v19.4b[1]
+	FMOVQ 32(R7), F20
+	WORD $0x4f90ea88 // sdot v8.4s, v20.16b, v16.4b[2]
+	WORD $0x4f91ea8a // sdot v10.4s, v20.16b, v17.4b[2]
+	WORD $0x4f92ea8c // sdot v12.4s, v20.16b, v18.4b[2]
+	WORD $0x4f93ea8e // sdot v14.4s, v20.16b, v19.4b[2]
+	FMOVQ 32(R8), F20
+	WORD $0x4f90ea89 // sdot v9.4s, v20.16b, v16.4b[2]
+	WORD $0x4f91ea8b // sdot v11.4s, v20.16b, v17.4b[2]
+	WORD $0x4f92ea8d // sdot v13.4s, v20.16b, v18.4b[2]
+	WORD $0x4f93ea8f // sdot v15.4s, v20.16b, v19.4b[2]
+	FMOVQ 48(R7), F20
+	WORD $0x4fb0ea88 // sdot v8.4s, v20.16b, v16.4b[3]
+	WORD $0x4fb1ea8a // sdot v10.4s, v20.16b, v17.4b[3]
+	WORD $0x4fb2ea8c // sdot v12.4s, v20.16b, v18.4b[3]
+	WORD $0x4fb3ea8e // sdot v14.4s, v20.16b, v19.4b[3]
+	FMOVQ 48(R8), F20
+	WORD $0x4fb0ea89 // sdot v9.4s, v20.16b, v16.4b[3]
+	WORD $0x4fb1ea8b // sdot v11.4s, v20.16b, v17.4b[3]
+	WORD $0x4fb2ea8d // sdot v13.4s, v20.16b, v18.4b[3]
+	WORD $0x4fb3ea8f // sdot v15.4s, v20.16b, v19.4b[3]
+	FMOVQ 16(R6), F16
+	FMOVQ 56(R6), F17
+	FMOVQ 96(R6), F18
+	FMOVQ 136(R6), F19
+	FMOVQ 64(R7), F20
+	WORD $0x4f90e288 // sdot v8.4s, v20.16b, v16.4b[0]
+	WORD $0x4f91e28a // sdot v10.4s, v20.16b, v17.4b[0]
+	WORD $0x4f92e28c // sdot v12.4s, v20.16b, v18.4b[0]
+	WORD $0x4f93e28e // sdot v14.4s, v20.16b, v19.4b[0]
+	FMOVQ 64(R8), F20
+	WORD $0x4f90e289 // sdot v9.4s, v20.16b, v16.4b[0]
+	WORD $0x4f91e28b // sdot v11.4s, v20.16b, v17.4b[0]
+	WORD $0x4f92e28d // sdot v13.4s, v20.16b, v18.4b[0]
+	WORD $0x4f93e28f // sdot v15.4s, v20.16b, v19.4b[0]
+	FMOVQ 80(R7), F20
+	WORD $0x4fb0e288 // sdot v8.4s, v20.16b, v16.4b[1]
+	WORD $0x4fb1e28a // sdot v10.4s, v20.16b, v17.4b[1]
+	WORD $0x4fb2e28c // sdot v12.4s, v20.16b, v18.4b[1]
+	WORD $0x4fb3e28e // sdot v14.4s, v20.16b, v19.4b[1]
+	FMOVQ 80(R8), F20
+	WORD $0x4fb0e289 // sdot v9.4s, v20.16b, v16.4b[1]
+	WORD $0x4fb1e28b // sdot v11.4s, v20.16b, v17.4b[1]
+	WORD $0x4fb2e28d // sdot v13.4s, v20.16b, v18.4b[1]
+	WORD $0x4fb3e28f // sdot v15.4s, v20.16b, v19.4b[1]
+	FMOVQ 96(R7), F20
+	WORD $0x4f90ea88 // sdot v8.4s, v20.16b, v16.4b[2]
+	WORD $0x4f91ea8a // sdot v10.4s, v20.16b, v17.4b[2]
+	WORD $0x4f92ea8c // sdot v12.4s, v20.16b, v18.4b[2]
+	WORD $0x4f93ea8e // sdot v14.4s, v20.16b, v19.4b[2]
+	FMOVQ 96(R8), F20
+	WORD $0x4f90ea89 // sdot v9.4s, v20.16b, v16.4b[2]
+	WORD $0x4f91ea8b // sdot v11.4s, v20.16b, v17.4b[2]
+	WORD $0x4f92ea8d // sdot v13.4s, v20.16b, v18.4b[2]
+	WORD $0x4f93ea8f // sdot v15.4s, v20.16b, v19.4b[2]
+	FMOVQ 112(R7), F20
+	WORD $0x4fb0ea88 // sdot v8.4s, v20.16b, v16.4b[3]
+	WORD $0x4fb1ea8a // sdot v10.4s, v20.16b, v17.4b[3]
+	WORD $0x4fb2ea8c // sdot v12.4s, v20.16b, v18.4b[3]
+	WORD $0x4fb3ea8e // sdot v14.4s, v20.16b, v19.4b[3]
+	FMOVQ 112(R8), F20
+	WORD $0x4fb0ea89 // sdot v9.4s, v20.16b, v16.4b[3]
+	WORD $0x4fb1ea8b // sdot v11.4s, v20.16b, v17.4b[3]
+	WORD $0x4fb2ea8d // sdot v13.4s, v20.16b, v18.4b[3]
+	WORD $0x4fb3ea8f // sdot v15.4s, v20.16b, v19.4b[3]
+	FMOVD 128(R7), F16
+	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
+	FMOVD 128(R8), F17
 	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
-	FMOVD 128(R8), F18
-	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
-	FMOVS 36(R6), F20
+	FMOVS 36(R6), F19
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4f939212 // fmul v18.4s, v16.4s, v19.s[0]
+	WORD $0x4e32cd00 // fmla v0.4s, v8.4s, v18.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4f949233 // fmul v19.4s, v17.4s, v20.s[0]
-	WORD $0x4e33cd21 // fmla v1.4s, v9.4s, v19.4s
+	WORD $0x4f939232 // fmul v18.4s, v17.4s, v19.s[0]
+	WORD $0x4e32cd21 // fmla v1.4s, v9.4s, v18.4s
+	FMOVS 76(R6), F19
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x4f949253 // fmul v19.4s, v18.4s, v20.s[0]
-	WORD $0x4e33cd42 // fmla v2.4s, v10.4s, v19.4s
-	FMOVS 76(R6), F21
+	WORD $0x4f939212 // fmul v18.4s, v16.4s, v19.s[0]
+	WORD $0x4e32cd42 // fmla v2.4s, v10.4s, v18.4s
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4f959233 // fmul v19.4s, v17.4s, v21.s[0]
-	WORD $0x4e33cd63 // fmla v3.4s, v11.4s, v19.4s
+	WORD $0x4f939232 // fmul v18.4s, v17.4s, v19.s[0]
+	WORD $0x4e32cd63 // fmla v3.4s, v11.4s, v18.4s
+	FMOVS 116(R6), F19
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4f959253 // fmul v19.4s, v18.4s, v21.s[0]
-	WORD $0x4e33cd84 // fmla v4.4s, v12.4s, v19.4s
-	FMOVS 116(R6), F22
+	WORD $0x4f939212 // fmul v18.4s, v16.4s, v19.s[0]
+	WORD $0x4e32cd84 // fmla v4.4s, v12.4s, v18.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4f969233 // fmul v19.4s, v17.4s, v22.s[0]
-	WORD $0x4e33cda5 // fmla v5.4s, v13.4s, v19.4s
+	WORD $0x4f939232 // fmul v18.4s, v17.4s, v19.s[0]
+	WORD $0x4e32cda5 // fmla v5.4s, v13.4s, v18.4s
+	FMOVS 156(R6), F19
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4f969253 // fmul v19.4s, v18.4s, v22.s[0]
-	WORD $0x4e33cdc6 // fmla v6.4s, v14.4s, v19.4s
-	FMOVS 156(R6), F23
+	WORD $0x4f939212 // fmul v18.4s, v16.4s, v19.s[0]
+	WORD $0x4e32cdc6 // fmla v6.4s, v14.4s, v18.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4f979233 // fmul v19.4s, v17.4s, v23.s[0]
-	WORD $0x4e33cde7 // fmla v7.4s, v15.4s, v19.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4f979253 // fmul v19.4s, v18.4s, v23.s[0]
-	WORD $0x4e33ce08 // fmla v8.4s, v16.4s, v19.4s
+	WORD $0x4f939232 // fmul v18.4s, v17.4s, v19.s[0]
+	WORD $0x4e32cde7 // fmla v7.4s, v15.4s, v18.4s
 	ADD R3, R6
 	ADD $136, R7
 	ADD $136, R8
 	SUBS $32, R9
-	BGT loop168
+	BGT loop366
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
-	FMOVQ 0(R11), F9
-	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
-	FMOVQ F1, 0(R11)
+	FMOVQ 0(R11), F8
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	FMOVQ F0, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F9
-	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
-	FMOVQ F2, 0(R12)
+	FMOVQ 0(R12), F8
+	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	FMOVQ F1, 0(R12)
 	ADD R2, R12
-	FMOVQ 0(R11), F9
-	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
-	FMOVQ F3, 0(R11)
+	FMOVQ 0(R11), F8
+	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	FMOVQ F2, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F9
-	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
-	FMOVQ F4, 0(R12)
+	FMOVQ 0(R12), F8
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	FMOVQ F3, 0(R12)
 	ADD R2, R12
-	FMOVQ 0(R11), F9
-	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
-	FMOVQ F5, 0(R11)
+	FMOVQ 0(R11), F8
+	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	FMOVQ F4, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F9
-	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
-	FMOVQ F6, 0(R12)
+	FMOVQ 0(R12), F8
+	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	FMOVQ F5, 0(R12)
 	ADD R2, R12
-	FMOVQ 0(R11), F9
-	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
-	FMOVQ F7, 0(R11)
+	FMOVQ 0(R11), F8
+	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	FMOVQ F6, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F9
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	FMOVQ F8, 0(R12)
+	FMOVQ 0(R12), F8
+	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 0(R12)
 	ADD R2, R12
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop167
+	BGT loop365
 	SUB $4, R5
 	ADD $160, R4
 	ADD R2<<2, R0
 
-skip166:
+skip364:
 	CMP $2, R5
-	BLT skip169
+	BLT skip367
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -788,145 +1062,145 @@ skip166:
 	MOVD R0, R10
 	MOVD R0, R11
 	ADD R1, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
 	ADD R2, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop170:
+loop368:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
+	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
 
-loop171:
+loop369:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2176(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	PRFM 2112(R8), PLDL1KEEP
 	PRFM 2176(R8), PLDL1KEEP
+	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
-	VMOVI $0, V8.B16
-	FMOVQ 0(R6), F9
-	FMOVQ 40(R6), F10
-	FMOVQ 0(R7), F11
-	WORD $0x4f89e165 // sdot v5.4s, v11.16b, v9.4b[0]
-	WORD $0x4f8ae167 // sdot v7.4s, v11.16b, v10.4b[0]
-	FMOVQ 0(R8), F11
-	WORD $0x4f89e166 // sdot v6.4s, v11.16b, v9.4b[0]
-	WORD $0x4f8ae168 // sdot v8.4s, v11.16b, v10.4b[0]
-	FMOVQ 16(R7), F11
-	WORD $0x4fa9e165 // sdot v5.4s, v11.16b, v9.4b[1]
-	WORD $0x4faae167 // sdot v7.4s, v11.16b, v10.4b[1]
-	FMOVQ 16(R8), F11
-	WORD $0x4fa9e166 // sdot v6.4s, v11.16b, v9.4b[1]
-	WORD $0x4faae168 // sdot v8.4s, v11.16b, v10.4b[1]
-	FMOVQ 32(R7), F11
-	WORD $0x4f89e965 // sdot v5.4s, v11.16b, v9.4b[2]
-	WORD $0x4f8ae967 // sdot v7.4s, v11.16b, v10.4b[2]
-	FMOVQ 32(R8), F11
-	WORD $0x4f89e966 // sdot v6.4s, v11.16b, v9.4b[2]
-	WORD $0x4f8ae968 // sdot v8.4s, v11.16b, v10.4b[2]
-	FMOVQ 48(R7), F11
-	WORD $0x4fa9e965 // sdot v5.4s, v11.16b, v9.4b[3]
-	WORD $0x4faae967 // sdot v7.4s, v11.16b, v10.4b[3]
-	FMOVQ 48(R8), F11
-	WORD $0x4fa9e966 // sdot v6.4s, v11.16b, v9.4b[3]
-	WORD $0x4faae968 // sdot v8.4s, v11.16b, v10.4b[3]
-	FMOVQ 16(R6), F9
-	FMOVQ 56(R6), F10
-	FMOVQ 64(R7), F11
-	WORD $0x4f89e165 // sdot v5.4s, v11.16b, v9.4b[0]
-	WORD $0x4f8ae167 // sdot v7.4s, v11.16b, v10.4b[0]
-	FMOVQ 64(R8), F11
-	WORD $0x4f89e166 // sdot v6.4s, v11.16b, v9.4b[0]
-	WORD $0x4f8ae168 // sdot v8.4s, v11.16b, v10.4b[0]
-	FMOVQ 80(R7), F11
-	WORD $0x4fa9e165 // sdot v5.4s, v11.16b, v9.4b[1]
-	WORD $0x4faae167 // sdot v7.4s, v11.16b, v10.4b[1]
-	FMOVQ 80(R8), F11
-	WORD $0x4fa9e166 // sdot v6.4s, v11.16b, v9.4b[1]
-	WORD $0x4faae168 // sdot v8.4s, v11.16b, v10.4b[1]
-	FMOVQ 96(R7), F11
-	WORD $0x4f89e965 // sdot v5.4s, v11.16b, v9.4b[2]
-	WORD $0x4f8ae967 // sdot v7.4s, v11.16b, v10.4b[2]
-	FMOVQ 96(R8), F11
-	WORD $0x4f89e966 // sdot v6.4s, v11.16b, v9.4b[2]
-	WORD $0x4f8ae968 // sdot v8.4s, v11.16b, v10.4b[2]
-	FMOVQ 112(R7), F11
-	WORD $0x4fa9e965 // sdot v5.4s, v11.16b, v9.4b[3]
-	WORD $0x4faae967 // sdot v7.4s, v11.16b, v10.4b[3]
-	FMOVQ 112(R8), F11
-	WORD $0x4fa9e966 // sdot v6.4s, v11.16b, v9.4b[3]
-	WORD $0x4faae968 // sdot v8.4s, v11.16b, v10.4b[3]
-	FMOVD 128(R7), F9
+	FMOVQ 0(R6), F8
+	FMOVQ 40(R6), F9
+	FMOVQ 0(R7), F10
+	WORD $0x4f88e144 // sdot v4.4s, v10.16b, v8.4b[0]
+	WORD $0x4f89e146 // sdot v6.4s, v10.16b, v9.4b[0]
+	FMOVQ 0(R8), F10
+	WORD $0x4f88e145 // sdot v5.4s, v10.16b, v8.4b[0]
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 16(R7), F10
+	WORD $0x4fa8e144 // sdot v4.4s, v10.16b, v8.4b[1]
+	WORD $0x4fa9e146 // sdot v6.4s, v10.16b, v9.4b[1]
+	FMOVQ 16(R8), F10
+	WORD $0x4fa8e145 // sdot v5.4s, v10.16b, v8.4b[1]
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 32(R7), F10
+	WORD $0x4f88e944 // sdot v4.4s, v10.16b, v8.4b[2]
+	WORD $0x4f89e946 // sdot v6.4s, v10.16b, v9.4b[2]
+	FMOVQ 32(R8), F10
+	WORD $0x4f88e945 // sdot v5.4s, v10.16b, v8.4b[2]
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 48(R7), F10
+	WORD $0x4fa8e944 // sdot v4.4s, v10.16b, v8.4b[3]
+	WORD $0x4fa9e946 // sdot v6.4s, v10.16b, v9.4b[3]
+	FMOVQ 48(R8), F10
+	WORD $0x4fa8e945 // sdot v5.4s, v10.16b, v8.4b[3]
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVQ 16(R6), F8
+	FMOVQ 56(R6), F9
+	FMOVQ 64(R7), F10
+	WORD $0x4f88e144 // sdot v4.4s, v10.16b, v8.4b[0]
+	WORD $0x4f89e146 // sdot v6.4s, v10.16b, v9.4b[0]
+	FMOVQ 64(R8), F10
+	WORD $0x4f88e145 // sdot v5.4s, v10.16b, v8.4b[0]
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 80(R7), F10
+	WORD $0x4fa8e144 // sdot v4.4s, v10.16b, v8.4b[1]
+	WORD $0x4fa9e146 // sdot v6.4s, v10.16b, v9.4b[1]
+	FMOVQ 80(R8), F10
+	WORD $0x4fa8e145 // sdot v5.4s, v10.16b, v8.4b[1]
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 96(R7), F10
+	WORD $0x4f88e944 // sdot v4.4s, v10.16b, v8.4b[2]
+	WORD $0x4f89e946 // sdot v6.4s, v10.16b, v9.4b[2]
+	FMOVQ 96(R8), F10
+	WORD $0x4f88e945 // sdot v5.4s, v10.16b, v8.4b[2]
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 112(R7), F10
+	WORD $0x4fa8e944 // sdot v4.4s, v10.16b, v8.4b[3]
+	WORD $0x4fa9e946 // sdot v6.4s, v10.16b, v9.4b[3]
+	FMOVQ 112(R8), F10
+	WORD $0x4fa8e945 // sdot v5.4s, v10.16b, v8.4b[3]
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVD 128(R7), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVD 128(R8), F9
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
-	FMOVD 128(R8), F10
-	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
-	FMOVS 36(R6), F12
+	FMOVS 36(R6), F11
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4f8b910a // fmul v10.4s, v8.4s, v11.s[0]
+	WORD $0x4e2acc80 // fmla v0.4s, v4.4s, v10.4s
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4f8c912b // fmul v11.4s, v9.4s, v12.s[0]
-	WORD $0x4e2bcca1 // fmla v1.4s, v5.4s, v11.4s
+	WORD $0x4f8b912a // fmul v10.4s, v9.4s, v11.s[0]
+	WORD $0x4e2acca1 // fmla v1.4s, v5.4s, v10.4s
+	FMOVS 76(R6), F11
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4f8c914b // fmul v11.4s, v10.4s, v12.s[0]
-	WORD $0x4e2bccc2 // fmla v2.4s, v6.4s, v11.4s
-	FMOVS 76(R6), F13
+	WORD $0x4f8b910a // fmul v10.4s, v8.4s, v11.s[0]
+	WORD $0x4e2accc2 // fmla v2.4s, v6.4s, v10.4s
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4f8d912b // fmul v11.4s, v9.4s, v13.s[0]
-	WORD $0x4e2bcce3 // fmla v3.4s, v7.4s, v11.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4f8d914b // fmul v11.4s, v10.4s, v13.s[0]
-	WORD $0x4e2bcd04 // fmla v4.4s, v8.4s, v11.4s
+	WORD $0x4f8b912a // fmul v10.4s, v9.4s, v11.s[0]
+	WORD $0x4e2acce3 // fmla v3.4s, v7.4s, v10.4s
 	ADD R3, R6
 	ADD $136, R7
 	ADD $136, R8
 	SUBS $32, R9
-	BGT loop171
+	BGT loop369
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
-	FMOVQ 0(R11), F5
-	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	FMOVQ F1, 0(R11)
+	FMOVQ 0(R11), F4
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVQ F0, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F5
-	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
-	FMOVQ F2, 0(R12)
+	FMOVQ 0(R12), F4
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	FMOVQ F1, 0(R12)
 	ADD R2, R12
-	FMOVQ 0(R11), F5
-	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
-	FMOVQ F3, 0(R11)
+	FMOVQ 0(R11), F4
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F5
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	FMOVQ F4, 0(R12)
+	FMOVQ 0(R12), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ F3, 0(R12)
 	ADD R2, R12
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop170
+	BGT loop368
 	SUB $2, R5
 	ADD $80, R4
 	ADD R2<<1, R0
 
-skip169:
+skip367:
 	CMP $1, R5
-	BLT skip172
+	BLT skip370
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -934,100 +1208,100 @@ skip169:
 	MOVD R0, R10
 	MOVD R0, R11
 	ADD R1, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V0.B16
+	FMOVQ F0, 0(R11)
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop173:
+loop371:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
+	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
 
-loop174:
+loop372:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2176(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	PRFM 2112(R8), PLDL1KEEP
 	PRFM 2176(R8), PLDL1KEEP
+	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	FMOVQ 0(R6), F5
-	FMOVQ 0(R7), F6
-	WORD $0x4f85e0c3 // sdot v3.4s, v6.16b, v5.4b[0]
-	FMOVQ 0(R8), F6
-	WORD $0x4f85e0c4 // sdot v4.4s, v6.16b, v5.4b[0]
-	FMOVQ 16(R7), F6
-	WORD $0x4fa5e0c3 // sdot v3.4s, v6.16b, v5.4b[1]
-	FMOVQ 16(R8), F6
-	WORD $0x4fa5e0c4 // sdot v4.4s, v6.16b, v5.4b[1]
-	FMOVQ 32(R7), F6
-	WORD $0x4f85e8c3 // sdot v3.4s, v6.16b, v5.4b[2]
-	FMOVQ 32(R8), F6
-	WORD $0x4f85e8c4 // sdot v4.4s, v6.16b, v5.4b[2]
-	FMOVQ 48(R7), F6
-	WORD $0x4fa5e8c3 // sdot v3.4s, v6.16b, v5.4b[3]
-	FMOVQ 48(R8), F6
-	WORD $0x4fa5e8c4 // sdot v4.4s, v6.16b, v5.4b[3]
-	FMOVQ 16(R6), F5
-	FMOVQ 64(R7), F6
-	WORD $0x4f85e0c3 // sdot v3.4s, v6.16b, v5.4b[0]
-	FMOVQ 64(R8), F6
-	WORD $0x4f85e0c4 // sdot v4.4s, v6.16b, v5.4b[0]
-	FMOVQ 80(R7), F6
-	WORD $0x4fa5e0c3 // sdot v3.4s, v6.16b, v5.4b[1]
-	FMOVQ 80(R8), F6
-	WORD $0x4fa5e0c4 // sdot v4.4s, v6.16b, v5.4b[1]
-	FMOVQ 96(R7), F6
-	WORD $0x4f85e8c3 // sdot v3.4s, v6.16b, v5.4b[2]
-	FMOVQ 96(R8), F6
-	WORD $0x4f85e8c4 // sdot v4.4s, v6.16b, v5.4b[2]
-	FMOVQ 112(R7), F6
-	WORD $0x4fa5e8c3 // sdot v3.4s, v6.16b, v5.4b[3]
-	FMOVQ 112(R8), F6
-	WORD $0x4fa5e8c4 // sdot v4.4s, v6.16b, v5.4b[3]
-	FMOVD 128(R7), F5
+	FMOVQ 0(R6), F4
+	FMOVQ 0(R7), F5
+	WORD $0x4f84e0a2 // sdot v2.4s, v5.16b, v4.4b[0]
+	FMOVQ 0(R8), F5
+	WORD $0x4f84e0a3 // sdot v3.4s, v5.16b, v4.4b[0]
+	FMOVQ 16(R7), F5
+	WORD $0x4fa4e0a2 // sdot v2.4s, v5.16b, v4.4b[1]
+	FMOVQ 16(R8), F5
+	WORD $0x4fa4e0a3 // sdot v3.4s, v5.16b, v4.4b[1]
+	FMOVQ 32(R7), F5
+	WORD $0x4f84e8a2 // sdot v2.4s, v5.16b, v4.4b[2]
+	FMOVQ 32(R8), F5
+	WORD $0x4f84e8a3 // sdot v3.4s, v5.16b, v4.4b[2]
+	FMOVQ 48(R7), F5
+	WORD $0x4fa4e8a2 // sdot v2.4s, v5.16b, v4.4b[3]
+	FMOVQ 48(R8), F5
+	WORD $0x4fa4e8a3 // sdot v3.4s, v5.16b, v4.4b[3]
+	FMOVQ 16(R6), F4
+	FMOVQ 64(R7), F5
+	WORD $0x4f84e0a2 // sdot v2.4s, v5.16b, v4.4b[0]
+	FMOVQ 64(R8), F5
+	WORD $0x4f84e0a3 // sdot v3.4s, v5.16b, v4.4b[0]
+	FMOVQ 80(R7), F5
+	WORD $0x4fa4e0a2 // sdot v2.4s, v5.16b, v4.4b[1]
+	FMOVQ 80(R8), F5
+	WORD $0x4fa4e0a3 // sdot v3.4s, v5.16b, v4.4b[1]
+	FMOVQ 96(R7), F5
+	WORD $0x4f84e8a2 // sdot v2.4s, v5.16b, v4.4b[2]
+	FMOVQ 96(R8), F5
+	WORD $0x4f84e8a3 // sdot v3.4s, v5.16b, v4.4b[2]
+	FMOVQ 112(R7), F5
+	WORD $0x4fa4e8a2 // sdot v2.4s, v5.16b, v4.4b[3]
+	FMOVQ 112(R8), F5
+	WORD $0x4fa4e8a3 // sdot v3.4s, v5.16b, v4.4b[3]
+	FMOVD 128(R7), F4
+	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	FMOVD 128(R8), F5
 	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	FMOVD 128(R8), F6
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	FMOVS 36(R6), F8
+	FMOVS 36(R6), F7
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4f879086 // fmul v6.4s, v4.4s, v7.s[0]
+	WORD $0x4e26cc40 // fmla v0.4s, v2.4s, v6.4s
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4f8890a7 // fmul v7.4s, v5.4s, v8.s[0]
-	WORD $0x4e27cc61 // fmla v1.4s, v3.4s, v7.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4f8890c7 // fmul v7.4s, v6.4s, v8.s[0]
-	WORD $0x4e27cc82 // fmla v2.4s, v4.4s, v7.4s
+	WORD $0x4f8790a6 // fmul v6.4s, v5.4s, v7.s[0]
+	WORD $0x4e26cc61 // fmla v1.4s, v3.4s, v6.4s
 	ADD R3, R6
 	ADD $136, R7
 	ADD $136, R8
 	SUBS $32, R9
-	BGT loop174
+	BGT loop372
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
-	FMOVQ 0(R11), F3
-	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
-	FMOVQ F1, 0(R11)
+	FMOVQ 0(R11), F2
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	FMOVQ F0, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F3
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	FMOVQ F2, 0(R12)
+	FMOVQ 0(R12), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ F1, 0(R12)
 	ADD R2, R12
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop173
+	BGT loop371
 	SUB $1, R5
 	ADD $40, R4
 	ADD R2<<0, R0
 
-skip172:
+skip370:
 	RET
 
 // func productQ40NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
@@ -1042,7 +1316,7 @@ TEXT ·productQ40NEON(SB), NOSPLIT, $0-64
 	MOVD $40, R3
 	MUL R5, R3
 	CMP $4, R5
-	BLT skip175
+	BLT skip373
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -1076,7 +1350,7 @@ TEXT ·productQ40NEON(SB), NOSPLIT, $0-64
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop176:
+loop374:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
@@ -1089,7 +1363,7 @@ loop176:
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
 
-loop177:
+loop375:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
@@ -1233,32 +1507,32 @@ loop177:
 	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
 	WORD $0x4f949253 // fmul v19.4s, v18.4s, v20.s[0]
 	WORD $0x4e33cd42 // fmla v2.4s, v10.4s, v19.4s
-	FMOVS 76(R6), F21
+	FMOVS 76(R6), F20
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x4f959233 // fmul v19.4s, v17.4s, v21.s[0]
+	WORD $0x4f949233 // fmul v19.4s, v17.4s, v20.s[0]
 	WORD $0x4e33cd63 // fmla v3.4s, v11.4s, v19.4s
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4f959253 // fmul v19.4s, v18.4s, v21.s[0]
+	WORD $0x4f949253 // fmul v19.4s, v18.4s, v20.s[0]
 	WORD $0x4e33cd84 // fmla v4.4s, v12.4s, v19.4s
-	FMOVS 116(R6), F22
+	FMOVS 116(R6), F20
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4f969233 // fmul v19.4s, v17.4s, v22.s[0]
+	WORD $0x4f949233 // fmul v19.4s, v17.4s, v20.s[0]
 	WORD $0x4e33cda5 // fmla v5.4s, v13.4s, v19.4s
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4f969253 // fmul v19.4s, v18.4s, v22.s[0]
+	WORD $0x4f949253 // fmul v19.4s, v18.4s, v20.s[0]
 	WORD $0x4e33cdc6 // fmla v6.4s, v14.4s, v19.4s
-	FMOVS 156(R6), F23
+	FMOVS 156(R6), F20
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4f979233 // fmul v19.4s, v17.4s, v23.s[0]
+	WORD $0x4f949233 // fmul v19.4s, v17.4s, v20.s[0]
 	WORD $0x4e33cde7 // fmla v7.4s, v15.4s, v19.4s
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4f979253 // fmul v19.4s, v18.4s, v23.s[0]
+	WORD $0x4f949253 // fmul v19.4s, v18.4s, v20.s[0]
 	WORD $0x4e33ce08 // fmla v8.4s, v16.4s, v19.4s
 	ADD R3, R6
 	ADD $72, R7
 	ADD $72, R8
 	SUBS $32, R9
-	BGT loop177
+	BGT loop375
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
@@ -1297,14 +1571,14 @@ loop177:
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop176
+	BGT loop374
 	SUB $4, R5
 	ADD $160, R4
 	ADD R2<<2, R0
 
-skip175:
+skip373:
 	CMP $2, R5
-	BLT skip178
+	BLT skip376
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -1326,7 +1600,7 @@ skip175:
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop179:
+loop377:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
@@ -1335,7 +1609,7 @@ loop179:
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 
-loop180:
+loop378:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
@@ -1435,18 +1709,18 @@ loop180:
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4f8c914b // fmul v11.4s, v10.4s, v12.s[0]
 	WORD $0x4e2bccc2 // fmla v2.4s, v6.4s, v11.4s
-	FMOVS 76(R6), F13
+	FMOVS 76(R6), F12
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4f8d912b // fmul v11.4s, v9.4s, v13.s[0]
+	WORD $0x4f8c912b // fmul v11.4s, v9.4s, v12.s[0]
 	WORD $0x4e2bcce3 // fmla v3.4s, v7.4s, v11.4s
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4f8d914b // fmul v11.4s, v10.4s, v13.s[0]
+	WORD $0x4f8c914b // fmul v11.4s, v10.4s, v12.s[0]
 	WORD $0x4e2bcd04 // fmla v4.4s, v8.4s, v11.4s
 	ADD R3, R6
 	ADD $72, R7
 	ADD $72, R8
 	SUBS $32, R9
-	BGT loop180
+	BGT loop378
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
@@ -1469,14 +1743,14 @@ loop180:
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop179
+	BGT loop377
 	SUB $2, R5
 	ADD $80, R4
 	ADD R2<<1, R0
 
-skip178:
+skip376:
 	CMP $1, R5
-	BLT skip181
+	BLT skip379
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -1492,14 +1766,14 @@ skip178:
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop182:
+loop380:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 
-loop183:
+loop381:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
@@ -1581,7 +1855,7 @@ loop183:
 	ADD $72, R7
 	ADD $72, R8
 	SUBS $32, R9
-	BGT loop183
+	BGT loop381
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
@@ -1596,12 +1870,626 @@ loop183:
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop182
+	BGT loop380
 	SUB $1, R5
 	ADD $40, R4
 	ADD R2<<0, R0
 
-skip181:
+skip379:
+	RET
+
+// func productQ41NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+TEXT ·productQ41NEON(SB), NOSPLIT, $0-64
+	MOVD $0xf0f0f0f, R0
+	VDUP R0, V0.S4
+	MOVD y+0(FP), R0
+	MOVD yPanel+8(FP), R1
+	MOVD yStride+16(FP), R2
+	MOVD x+40(FP), R4
+	MOVD tokens+48(FP), R5
+	MOVD $40, R3
+	MUL R5, R3
+	CMP $4, R5
+	BLT skip382
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop383:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+
+loop384:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	FMOVQ 0(R6), F17
+	FMOVQ 40(R6), F18
+	FMOVQ 80(R6), F19
+	FMOVQ 120(R6), F20
+	FMOVQ 0(R7), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4f91e2a9 // sdot v9.4s, v21.16b, v17.4b[0]
+	WORD $0x4f92e2ab // sdot v11.4s, v21.16b, v18.4b[0]
+	WORD $0x4f93e2ad // sdot v13.4s, v21.16b, v19.4b[0]
+	WORD $0x4f94e2af // sdot v15.4s, v21.16b, v20.4b[0]
+	FMOVQ 0(R8), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4f91e2aa // sdot v10.4s, v21.16b, v17.4b[0]
+	WORD $0x4f92e2ac // sdot v12.4s, v21.16b, v18.4b[0]
+	WORD $0x4f93e2ae // sdot v14.4s, v21.16b, v19.4b[0]
+	WORD $0x4f94e2b0 // sdot v16.4s, v21.16b, v20.4b[0]
+	FMOVQ 16(R7), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4fb1e2a9 // sdot v9.4s, v21.16b, v17.4b[1]
+	WORD $0x4fb2e2ab // sdot v11.4s, v21.16b, v18.4b[1]
+	WORD $0x4fb3e2ad // sdot v13.4s, v21.16b, v19.4b[1]
+	WORD $0x4fb4e2af // sdot v15.4s, v21.16b, v20.4b[1]
+	FMOVQ 16(R8), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4fb1e2aa // sdot v10.4s, v21.16b, v17.4b[1]
+	WORD $0x4fb2e2ac // sdot v12.4s, v21.16b, v18.4b[1]
+	WORD $0x4fb3e2ae // sdot v14.4s, v21.16b, v19.4b[1]
+	WORD $0x4fb4e2b0 // sdot v16.4s, v21.16b, v20.4b[1]
+	FMOVQ 32(R7), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4f91eaa9 // sdot v9.4s, v21.16b, v17.4b[2]
+	WORD $0x4f92eaab // sdot v11.4s, v21.16b, v18.4b[2]
+	WORD $0x4f93eaad // sdot v13.4s, v21.16b, v19.4b[2]
+	WORD $0x4f94eaaf // sdot v15.4s, v21.16b, v20.4b[2]
+	FMOVQ 32(R8), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4f91eaaa // sdot v10.4s, v21.16b, v17.4b[2]
+	WORD $0x4f92eaac // sdot v12.4s, v21.16b, v18.4b[2]
+	WORD $0x4f93eaae // sdot v14.4s, v21.16b, v19.4b[2]
+	WORD $0x4f94eab0 // sdot v16.4s, v21.16b, v20.4b[2]
+	FMOVQ 48(R7), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4fb1eaa9 // sdot v9.4s, v21.16b, v17.4b[3]
+	WORD $0x4fb2eaab // sdot v11.4s, v21.16b, v18.4b[3]
+	WORD $0x4fb3eaad // sdot v13.4s, v21.16b, v19.4b[3]
+	WORD $0x4fb4eaaf // sdot v15.4s, v21.16b, v20.4b[3]
+	FMOVQ 48(R8), F21
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4fb1eaaa // sdot v10.4s, v21.16b, v17.4b[3]
+	WORD $0x4fb2eaac // sdot v12.4s, v21.16b, v18.4b[3]
+	WORD $0x4fb3eaae // sdot v14.4s, v21.16b, v19.4b[3]
+	WORD $0x4fb4eab0 // sdot v16.4s, v21.16b, v20.4b[3]
+	FMOVQ 16(R6), F17
+	FMOVQ 56(R6), F18
+	FMOVQ 96(R6), F19
+	FMOVQ 136(R6), F20
+	FMOVQ 0(R7), F21
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4f91e2a9 // sdot v9.4s, v21.16b, v17.4b[0]
+	WORD $0x4f92e2ab // sdot v11.4s, v21.16b, v18.4b[0]
+	WORD $0x4f93e2ad // sdot v13.4s, v21.16b, v19.4b[0]
+	WORD $0x4f94e2af // sdot v15.4s, v21.16b, v20.4b[0]
+	FMOVQ 0(R8), F21
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4f91e2aa // sdot v10.4s, v21.16b, v17.4b[0]
+	WORD $0x4f92e2ac // sdot v12.4s, v21.16b, v18.4b[0]
+	WORD $0x4f93e2ae // sdot v14.4s, v21.16b, v19.4b[0]
+	WORD $0x4f94e2b0 // sdot v16.4s, v21.16b, v20.4b[0]
+	FMOVQ 16(R7), F21
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4fb1e2a9 // sdot v9.4s, v21.16b, v17.4b[1]
+	WORD $0x4fb2e2ab // sdot v11.4s, v21.16b, v18.4b[1]
+	WORD $0x4fb3e2ad // sdot v13.4s, v21.16b, v19.4b[1]
+	WORD $0x4fb4e2af // sdot v15.4s, v21.16b, v20.4b[1]
+	FMOVQ 16(R8), F21
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4fb1e2aa // sdot v10.4s, v21.16b, v17.4b[1]
+	WORD $0x4fb2e2ac // sdot v12.4s, v21.16b, v18.4b[1]
+	WORD $0x4fb3e2ae // sdot v14.4s, v21.16b, v19.4b[1]
+	WORD $0x4fb4e2b0 // sdot v16.4s, v21.16b, v20.4b[1]
+	FMOVQ 32(R7), F21
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4f91eaa9 // sdot v9.4s, v21.16b, v17.4b[2]
+	WORD $0x4f92eaab // sdot v11.4s, v21.16b, v18.4b[2]
+	WORD $0x4f93eaad // sdot v13.4s, v21.16b, v19.4b[2]
+	WORD $0x4f94eaaf // sdot v15.4s, v21.16b, v20.4b[2]
+	FMOVQ 32(R8), F21
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4f91eaaa // sdot v10.4s, v21.16b, v17.4b[2]
+	WORD $0x4f92eaac // sdot v12.4s, v21.16b, v18.4b[2]
+	WORD $0x4f93eaae // sdot v14.4s, v21.16b, v19.4b[2]
+	WORD $0x4f94eab0 // sdot v16.4s, v21.16b, v20.4b[2]
+	FMOVQ 48(R7), F21
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4fb1eaa9 // sdot v9.4s, v21.16b, v17.4b[3]
+	WORD $0x4fb2eaab // sdot v11.4s, v21.16b, v18.4b[3]
+	WORD $0x4fb3eaad // sdot v13.4s, v21.16b, v19.4b[3]
+	WORD $0x4fb4eaaf // sdot v15.4s, v21.16b, v20.4b[3]
+	FMOVQ 48(R8), F21
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
+	WORD $0x4fb1eaaa // sdot v10.4s, v21.16b, v17.4b[3]
+	WORD $0x4fb2eaac // sdot v12.4s, v21.16b, v18.4b[3]
+	WORD $0x4fb3eaae // sdot v14.4s, v21.16b, v19.4b[3]
+	WORD $0x4fb4eab0 // sdot v16.4s, v21.16b, v20.4b[3]
+	FMOVD 72(R7), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVD 72(R8), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	FMOVD 64(R7), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	FMOVD 64(R8), F21
+	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
+	FMOVS 36(R6), F22
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4f969233 // fmul v19.4s, v17.4s, v22.s[0]
+	WORD $0x4e33cd21 // fmla v1.4s, v9.4s, v19.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4f969253 // fmul v19.4s, v18.4s, v22.s[0]
+	WORD $0x4e33cd42 // fmla v2.4s, v10.4s, v19.4s
+	FMOVS 32(R6), F23
+	WORD $0x4e0406f7 // dup v23.4s, v23.s[0]
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4f9692f7 // fmul v23.4s, v23.4s, v22.s[0]
+	WORD $0x4eb7ce81 // fmls v1.4s, v20.4s, v23.4s
+	WORD $0x4eb7cea2 // fmls v2.4s, v21.4s, v23.4s
+	FMOVS 76(R6), F22
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4f969233 // fmul v19.4s, v17.4s, v22.s[0]
+	WORD $0x4e33cd63 // fmla v3.4s, v11.4s, v19.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f969253 // fmul v19.4s, v18.4s, v22.s[0]
+	WORD $0x4e33cd84 // fmla v4.4s, v12.4s, v19.4s
+	FMOVS 72(R6), F23
+	WORD $0x4e0406f7 // dup v23.4s, v23.s[0]
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4f9692f7 // fmul v23.4s, v23.4s, v22.s[0]
+	WORD $0x4eb7ce83 // fmls v3.4s, v20.4s, v23.4s
+	WORD $0x4eb7cea4 // fmls v4.4s, v21.4s, v23.4s
+	FMOVS 116(R6), F22
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4f969233 // fmul v19.4s, v17.4s, v22.s[0]
+	WORD $0x4e33cda5 // fmla v5.4s, v13.4s, v19.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4f969253 // fmul v19.4s, v18.4s, v22.s[0]
+	WORD $0x4e33cdc6 // fmla v6.4s, v14.4s, v19.4s
+	FMOVS 112(R6), F23
+	WORD $0x4e0406f7 // dup v23.4s, v23.s[0]
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4f9692f7 // fmul v23.4s, v23.4s, v22.s[0]
+	WORD $0x4eb7ce85 // fmls v5.4s, v20.4s, v23.4s
+	WORD $0x4eb7cea6 // fmls v6.4s, v21.4s, v23.4s
+	FMOVS 156(R6), F22
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4f969233 // fmul v19.4s, v17.4s, v22.s[0]
+	WORD $0x4e33cde7 // fmla v7.4s, v15.4s, v19.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4f969253 // fmul v19.4s, v18.4s, v22.s[0]
+	WORD $0x4e33ce08 // fmla v8.4s, v16.4s, v19.4s
+	FMOVS 152(R6), F23
+	WORD $0x4e0406f7 // dup v23.4s, v23.s[0]
+	WORD $0x4e21daf7 // scvtf v23.4s, v23.4s
+	WORD $0x4f9692f7 // fmul v23.4s, v23.4s, v22.s[0]
+	WORD $0x4eb7ce87 // fmls v7.4s, v20.4s, v23.4s
+	WORD $0x4eb7cea8 // fmls v8.4s, v21.4s, v23.4s
+	ADD R3, R6
+	ADD $80, R7
+	ADD $80, R8
+	SUBS $32, R9
+	BGT loop384
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F9
+	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
+	FMOVQ F1, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F9
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	FMOVQ F2, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F9
+	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
+	FMOVQ F3, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F9
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	FMOVQ F4, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F9
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F9
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	FMOVQ F6, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F9
+	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
+	FMOVQ F7, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F9
+	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	FMOVQ F8, 0(R12)
+	ADD R2, R12
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop383
+	SUB $4, R5
+	ADD $160, R4
+	ADD R2<<2, R0
+
+skip382:
+	CMP $2, R5
+	BLT skip385
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop386:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+
+loop387:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	FMOVQ 0(R6), F9
+	FMOVQ 40(R6), F10
+	FMOVQ 0(R7), F11
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4f89e165 // sdot v5.4s, v11.16b, v9.4b[0]
+	WORD $0x4f8ae167 // sdot v7.4s, v11.16b, v10.4b[0]
+	FMOVQ 0(R8), F11
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4f89e166 // sdot v6.4s, v11.16b, v9.4b[0]
+	WORD $0x4f8ae168 // sdot v8.4s, v11.16b, v10.4b[0]
+	FMOVQ 16(R7), F11
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4fa9e165 // sdot v5.4s, v11.16b, v9.4b[1]
+	WORD $0x4faae167 // sdot v7.4s, v11.16b, v10.4b[1]
+	FMOVQ 16(R8), F11
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4fa9e166 // sdot v6.4s, v11.16b, v9.4b[1]
+	WORD $0x4faae168 // sdot v8.4s, v11.16b, v10.4b[1]
+	FMOVQ 32(R7), F11
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4f89e965 // sdot v5.4s, v11.16b, v9.4b[2]
+	WORD $0x4f8ae967 // sdot v7.4s, v11.16b, v10.4b[2]
+	FMOVQ 32(R8), F11
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4f89e966 // sdot v6.4s, v11.16b, v9.4b[2]
+	WORD $0x4f8ae968 // sdot v8.4s, v11.16b, v10.4b[2]
+	FMOVQ 48(R7), F11
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4fa9e965 // sdot v5.4s, v11.16b, v9.4b[3]
+	WORD $0x4faae967 // sdot v7.4s, v11.16b, v10.4b[3]
+	FMOVQ 48(R8), F11
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4fa9e966 // sdot v6.4s, v11.16b, v9.4b[3]
+	WORD $0x4faae968 // sdot v8.4s, v11.16b, v10.4b[3]
+	FMOVQ 16(R6), F9
+	FMOVQ 56(R6), F10
+	FMOVQ 0(R7), F11
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4f89e165 // sdot v5.4s, v11.16b, v9.4b[0]
+	WORD $0x4f8ae167 // sdot v7.4s, v11.16b, v10.4b[0]
+	FMOVQ 0(R8), F11
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4f89e166 // sdot v6.4s, v11.16b, v9.4b[0]
+	WORD $0x4f8ae168 // sdot v8.4s, v11.16b, v10.4b[0]
+	FMOVQ 16(R7), F11
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4fa9e165 // sdot v5.4s, v11.16b, v9.4b[1]
+	WORD $0x4faae167 // sdot v7.4s, v11.16b, v10.4b[1]
+	FMOVQ 16(R8), F11
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4fa9e166 // sdot v6.4s, v11.16b, v9.4b[1]
+	WORD $0x4faae168 // sdot v8.4s, v11.16b, v10.4b[1]
+	FMOVQ 32(R7), F11
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4f89e965 // sdot v5.4s, v11.16b, v9.4b[2]
+	WORD $0x4f8ae967 // sdot v7.4s, v11.16b, v10.4b[2]
+	FMOVQ 32(R8), F11
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4f89e966 // sdot v6.4s, v11.16b, v9.4b[2]
+	WORD $0x4f8ae968 // sdot v8.4s, v11.16b, v10.4b[2]
+	FMOVQ 48(R7), F11
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4fa9e965 // sdot v5.4s, v11.16b, v9.4b[3]
+	WORD $0x4faae967 // sdot v7.4s, v11.16b, v10.4b[3]
+	FMOVQ 48(R8), F11
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
+	WORD $0x4fa9e966 // sdot v6.4s, v11.16b, v9.4b[3]
+	WORD $0x4faae968 // sdot v8.4s, v11.16b, v10.4b[3]
+	FMOVD 72(R7), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVD 72(R8), F10
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVD 64(R7), F12
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVD 64(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVS 36(R6), F14
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4f8e912b // fmul v11.4s, v9.4s, v14.s[0]
+	WORD $0x4e2bcca1 // fmla v1.4s, v5.4s, v11.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4f8e914b // fmul v11.4s, v10.4s, v14.s[0]
+	WORD $0x4e2bccc2 // fmla v2.4s, v6.4s, v11.4s
+	FMOVS 32(R6), F15
+	WORD $0x4e0405ef // dup v15.4s, v15.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4f8e91ef // fmul v15.4s, v15.4s, v14.s[0]
+	WORD $0x4eafcd81 // fmls v1.4s, v12.4s, v15.4s
+	WORD $0x4eafcda2 // fmls v2.4s, v13.4s, v15.4s
+	FMOVS 76(R6), F14
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4f8e912b // fmul v11.4s, v9.4s, v14.s[0]
+	WORD $0x4e2bcce3 // fmla v3.4s, v7.4s, v11.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4f8e914b // fmul v11.4s, v10.4s, v14.s[0]
+	WORD $0x4e2bcd04 // fmla v4.4s, v8.4s, v11.4s
+	FMOVS 72(R6), F15
+	WORD $0x4e0405ef // dup v15.4s, v15.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4f8e91ef // fmul v15.4s, v15.4s, v14.s[0]
+	WORD $0x4eafcd83 // fmls v3.4s, v12.4s, v15.4s
+	WORD $0x4eafcda4 // fmls v4.4s, v13.4s, v15.4s
+	ADD R3, R6
+	ADD $80, R7
+	ADD $80, R8
+	SUBS $32, R9
+	BGT loop387
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F5
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FMOVQ F1, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F5
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	FMOVQ F2, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F5
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	FMOVQ F3, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F5
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	FMOVQ F4, 0(R12)
+	ADD R2, R12
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop386
+	SUB $2, R5
+	ADD $80, R4
+	ADD R2<<1, R0
+
+skip385:
+	CMP $1, R5
+	BLT skip388
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V1.B16
+	FMOVQ F1, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop389:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+
+loop390:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	FMOVQ 0(R6), F5
+	FMOVQ 0(R7), F6
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4f85e0c3 // sdot v3.4s, v6.16b, v5.4b[0]
+	FMOVQ 0(R8), F6
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4f85e0c4 // sdot v4.4s, v6.16b, v5.4b[0]
+	FMOVQ 16(R7), F6
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4fa5e0c3 // sdot v3.4s, v6.16b, v5.4b[1]
+	FMOVQ 16(R8), F6
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4fa5e0c4 // sdot v4.4s, v6.16b, v5.4b[1]
+	FMOVQ 32(R7), F6
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4f85e8c3 // sdot v3.4s, v6.16b, v5.4b[2]
+	FMOVQ 32(R8), F6
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4f85e8c4 // sdot v4.4s, v6.16b, v5.4b[2]
+	FMOVQ 48(R7), F6
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4fa5e8c3 // sdot v3.4s, v6.16b, v5.4b[3]
+	FMOVQ 48(R8), F6
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4fa5e8c4 // sdot v4.4s, v6.16b, v5.4b[3]
+	FMOVQ 16(R6), F5
+	FMOVQ 0(R7), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4f85e0c3 // sdot v3.4s, v6.16b, v5.4b[0]
+	FMOVQ 0(R8), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4f85e0c4 // sdot v4.4s, v6.16b, v5.4b[0]
+	FMOVQ 16(R7), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4fa5e0c3 // sdot v3.4s, v6.16b, v5.4b[1]
+	FMOVQ 16(R8), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4fa5e0c4 // sdot v4.4s, v6.16b, v5.4b[1]
+	FMOVQ 32(R7), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4f85e8c3 // sdot v3.4s, v6.16b, v5.4b[2]
+	FMOVQ 32(R8), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4f85e8c4 // sdot v4.4s, v6.16b, v5.4b[2]
+	FMOVQ 48(R7), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4fa5e8c3 // sdot v3.4s, v6.16b, v5.4b[3]
+	FMOVQ 48(R8), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
+	WORD $0x4fa5e8c4 // sdot v4.4s, v6.16b, v5.4b[3]
+	FMOVD 72(R7), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVD 72(R8), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 64(R7), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVD 64(R8), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVS 36(R6), F10
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4f8a90a7 // fmul v7.4s, v5.4s, v10.s[0]
+	WORD $0x4e27cc61 // fmla v1.4s, v3.4s, v7.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4f8a90c7 // fmul v7.4s, v6.4s, v10.s[0]
+	WORD $0x4e27cc82 // fmla v2.4s, v4.4s, v7.4s
+	FMOVS 32(R6), F11
+	WORD $0x4e04056b // dup v11.4s, v11.s[0]
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4f8a916b // fmul v11.4s, v11.4s, v10.s[0]
+	WORD $0x4eabcd01 // fmls v1.4s, v8.4s, v11.4s
+	WORD $0x4eabcd22 // fmls v2.4s, v9.4s, v11.4s
+	ADD R3, R6
+	ADD $80, R7
+	ADD $80, R8
+	SUBS $32, R9
+	BGT loop390
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F3
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	FMOVQ F1, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F3
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	FMOVQ F2, 0(R12)
+	ADD R2, R12
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop389
+	SUB $1, R5
+	ADD $40, R4
+	ADD R2<<0, R0
+
+skip388:
 	RET
 
 // func productQ50NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
@@ -1618,7 +2506,7 @@ TEXT ·productQ50NEON(SB), NOSPLIT, $0-64
 	MOVD $40, R3
 	MUL R5, R3
 	CMP $4, R5
-	BLT skip184
+	BLT skip391
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -1652,7 +2540,7 @@ TEXT ·productQ50NEON(SB), NOSPLIT, $0-64
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop185:
+loop392:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
@@ -1665,7 +2553,7 @@ loop185:
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
 
-loop186:
+loop393:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
@@ -1770,7 +2658,6 @@ loop186:
 	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	FMOVQ 64(R7), F23
-	WORD $0x4f2056f7 // shl v23.4s, v23.4s, #0
 	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
 	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
 	WORD $0x4f93e2cc // sdot v12.4s, v22.16b, v19.4b[0]
@@ -1780,7 +2667,6 @@ loop186:
 	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	FMOVQ 64(R8), F23
-	WORD $0x4f2056f7 // shl v23.4s, v23.4s, #0
 	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
 	WORD $0x4f92e2cb // sdot v11.4s, v22.16b, v18.4b[0]
 	WORD $0x4f93e2cd // sdot v13.4s, v22.16b, v19.4b[0]
@@ -1857,32 +2743,32 @@ loop186:
 	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
 	WORD $0x4f959274 // fmul v20.4s, v19.4s, v21.s[0]
 	WORD $0x4e34cd63 // fmla v3.4s, v11.4s, v20.4s
-	FMOVS 76(R6), F22
+	FMOVS 76(R6), F21
 	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x4f969254 // fmul v20.4s, v18.4s, v22.s[0]
+	WORD $0x4f959254 // fmul v20.4s, v18.4s, v21.s[0]
 	WORD $0x4e34cd84 // fmla v4.4s, v12.4s, v20.4s
 	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x4f969274 // fmul v20.4s, v19.4s, v22.s[0]
+	WORD $0x4f959274 // fmul v20.4s, v19.4s, v21.s[0]
 	WORD $0x4e34cda5 // fmla v5.4s, v13.4s, v20.4s
-	FMOVS 116(R6), F23
+	FMOVS 116(R6), F21
 	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x4f979254 // fmul v20.4s, v18.4s, v23.s[0]
+	WORD $0x4f959254 // fmul v20.4s, v18.4s, v21.s[0]
 	WORD $0x4e34cdc6 // fmla v6.4s, v14.4s, v20.4s
 	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x4f979274 // fmul v20.4s, v19.4s, v23.s[0]
+	WORD $0x4f959274 // fmul v20.4s, v19.4s, v21.s[0]
 	WORD $0x4e34cde7 // fmla v7.4s, v15.4s, v20.4s
-	FMOVS 156(R6), F24
+	FMOVS 156(R6), F21
 	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x4f989254 // fmul v20.4s, v18.4s, v24.s[0]
+	WORD $0x4f959254 // fmul v20.4s, v18.4s, v21.s[0]
 	WORD $0x4e34ce08 // fmla v8.4s, v16.4s, v20.4s
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x4f989274 // fmul v20.4s, v19.4s, v24.s[0]
+	WORD $0x4f959274 // fmul v20.4s, v19.4s, v21.s[0]
 	WORD $0x4e34ce29 // fmla v9.4s, v17.4s, v20.4s
 	ADD R3, R6
 	ADD $88, R7
 	ADD $88, R8
 	SUBS $32, R9
-	BGT loop186
+	BGT loop393
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
@@ -1921,14 +2807,14 @@ loop186:
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop185
+	BGT loop392
 	SUB $4, R5
 	ADD $160, R4
 	ADD R2<<2, R0
 
-skip184:
+skip391:
 	CMP $2, R5
-	BLT skip187
+	BLT skip394
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -1950,7 +2836,7 @@ skip184:
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop188:
+loop395:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
@@ -1959,7 +2845,7 @@ loop188:
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 
-loop189:
+loop396:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
@@ -2036,7 +2922,6 @@ loop189:
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	FMOVQ 64(R7), F13
-	WORD $0x4f2055ad // shl v13.4s, v13.4s, #0
 	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
 	WORD $0x4f8ae186 // sdot v6.4s, v12.16b, v10.4b[0]
 	WORD $0x4f8be188 // sdot v8.4s, v12.16b, v11.4b[0]
@@ -2044,7 +2929,6 @@ loop189:
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	FMOVQ 64(R8), F13
-	WORD $0x4f2055ad // shl v13.4s, v13.4s, #0
 	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
 	WORD $0x4f8ae187 // sdot v7.4s, v12.16b, v10.4b[0]
 	WORD $0x4f8be189 // sdot v9.4s, v12.16b, v11.4b[0]
@@ -2107,18 +2991,18 @@ loop189:
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4f8d916c // fmul v12.4s, v11.4s, v13.s[0]
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	FMOVS 76(R6), F14
+	FMOVS 76(R6), F13
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x4f8e914c // fmul v12.4s, v10.4s, v14.s[0]
+	WORD $0x4f8d914c // fmul v12.4s, v10.4s, v13.s[0]
 	WORD $0x4e2ccd04 // fmla v4.4s, v8.4s, v12.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x4f8e916c // fmul v12.4s, v11.4s, v14.s[0]
+	WORD $0x4f8d916c // fmul v12.4s, v11.4s, v13.s[0]
 	WORD $0x4e2ccd25 // fmla v5.4s, v9.4s, v12.4s
 	ADD R3, R6
 	ADD $88, R7
 	ADD $88, R8
 	SUBS $32, R9
-	BGT loop189
+	BGT loop396
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
@@ -2141,14 +3025,14 @@ loop189:
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop188
+	BGT loop395
 	SUB $2, R5
 	ADD $80, R4
 	ADD R2<<1, R0
 
-skip187:
+skip394:
 	CMP $1, R5
-	BLT skip190
+	BLT skip397
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -2164,14 +3048,14 @@ skip187:
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop191:
+loop398:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 
-loop192:
+loop399:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
@@ -2234,14 +3118,12 @@ loop192:
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
 	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
 	FMOVQ 64(R7), F8
-	WORD $0x4f205508 // shl v8.4s, v8.4s, #0
 	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
 	WORD $0x4f86e0e4 // sdot v4.4s, v7.16b, v6.4b[0]
 	FMOVQ 0(R8), F7
 	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
 	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
 	FMOVQ 64(R8), F8
-	WORD $0x4f205508 // shl v8.4s, v8.4s, #0
 	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
 	WORD $0x4f86e0e5 // sdot v5.4s, v7.16b, v6.4b[0]
 	FMOVQ 16(R7), F7
@@ -2301,7 +3183,7 @@ loop192:
 	ADD $88, R7
 	ADD $88, R8
 	SUBS $32, R9
-	BGT loop192
+	BGT loop399
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
@@ -2316,27 +3198,29 @@ loop192:
 	ADD $0, R7
 	ADD $0, R8
 	SUBS $256, R10
-	BGT loop191
+	BGT loop398
 	SUB $1, R5
 	ADD $40, R4
 	ADD R2<<0, R0
 
-skip190:
+skip397:
 	RET
 
-// func productQ4KNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
-TEXT ·productQ4KNEON(SB), NOSPLIT, $0-64
+// func productQ51NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+TEXT ·productQ51NEON(SB), NOSPLIT, $0-64
 	MOVD $0xf0f0f0f, R0
 	VDUP R0, V0.S4
+	MOVD $0x10101010, R0
+	VDUP R0, V1.S4
 	MOVD y+0(FP), R0
 	MOVD yPanel+8(FP), R1
 	MOVD yStride+16(FP), R2
 	MOVD x+40(FP), R4
 	MOVD tokens+48(FP), R5
-	MOVD $88, R3
+	MOVD $40, R3
 	MUL R5, R3
 	CMP $4, R5
-	BLT skip193
+	BLT skip400
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -2344,37 +3228,36 @@ TEXT ·productQ4KNEON(SB), NOSPLIT, $0-64
 	MOVD R0, R10
 	MOVD R0, R11
 	ADD R1, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
 	ADD R2, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
 	ADD R2, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
 	ADD R2, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop194:
+loop401:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
-	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
@@ -2382,10 +3265,5370 @@ loop194:
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
-	MOVD $0x3f, R11
-	VDUP R11, V9.S4
+	VMOVI $0, V9.B16
 
-loop195:
+loop402:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	FMOVQ 0(R6), F18
+	FMOVQ 40(R6), F19
+	FMOVQ 80(R6), F20
+	FMOVQ 120(R6), F21
+	FMOVQ 0(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R7), F23
+	WORD $0x4f2456f7 // shl v23.4s, v23.4s, #4
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cc // sdot v12.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2ce // sdot v14.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d0 // sdot v16.4s, v22.16b, v21.4b[0]
+	FMOVQ 0(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R8), F23
+	WORD $0x4f2456f7 // shl v23.4s, v23.4s, #4
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4f92e2cb // sdot v11.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cd // sdot v13.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2cf // sdot v15.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d1 // sdot v17.4s, v22.16b, v21.4b[0]
+	FMOVQ 16(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R7), F23
+	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4fb2e2ca // sdot v10.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cc // sdot v12.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2ce // sdot v14.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d0 // sdot v16.4s, v22.16b, v21.4b[1]
+	FMOVQ 16(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R8), F23
+	WORD $0x4f2356f7 // shl v23.4s, v23.4s, #3
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4fb2e2cb // sdot v11.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cd // sdot v13.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2cf // sdot v15.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d1 // sdot v17.4s, v22.16b, v21.4b[1]
+	FMOVQ 32(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R7), F23
+	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4f92eaca // sdot v10.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacc // sdot v12.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eace // sdot v14.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead0 // sdot v16.4s, v22.16b, v21.4b[2]
+	FMOVQ 32(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R8), F23
+	WORD $0x4f2256f7 // shl v23.4s, v23.4s, #2
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4f92eacb // sdot v11.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacd // sdot v13.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eacf // sdot v15.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead1 // sdot v17.4s, v22.16b, v21.4b[2]
+	FMOVQ 48(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R7), F23
+	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4fb2eaca // sdot v10.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacc // sdot v12.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eace // sdot v14.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead0 // sdot v16.4s, v22.16b, v21.4b[3]
+	FMOVQ 48(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R8), F23
+	WORD $0x4f2156f7 // shl v23.4s, v23.4s, #1
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4fb2eacb // sdot v11.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacd // sdot v13.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
+	FMOVQ 16(R6), F18
+	FMOVQ 56(R6), F19
+	FMOVQ 96(R6), F20
+	FMOVQ 136(R6), F21
+	FMOVQ 0(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R7), F23
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cc // sdot v12.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2ce // sdot v14.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d0 // sdot v16.4s, v22.16b, v21.4b[0]
+	FMOVQ 0(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R8), F23
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4f92e2cb // sdot v11.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cd // sdot v13.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2cf // sdot v15.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d1 // sdot v17.4s, v22.16b, v21.4b[0]
+	FMOVQ 16(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R7), F23
+	WORD $0x6f3f06f7 // ushr v23.4s, v23.4s, #1
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4fb2e2ca // sdot v10.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cc // sdot v12.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2ce // sdot v14.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d0 // sdot v16.4s, v22.16b, v21.4b[1]
+	FMOVQ 16(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R8), F23
+	WORD $0x6f3f06f7 // ushr v23.4s, v23.4s, #1
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4fb2e2cb // sdot v11.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cd // sdot v13.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2cf // sdot v15.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d1 // sdot v17.4s, v22.16b, v21.4b[1]
+	FMOVQ 32(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R7), F23
+	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4f92eaca // sdot v10.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacc // sdot v12.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eace // sdot v14.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead0 // sdot v16.4s, v22.16b, v21.4b[2]
+	FMOVQ 32(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R8), F23
+	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4f92eacb // sdot v11.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacd // sdot v13.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eacf // sdot v15.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead1 // sdot v17.4s, v22.16b, v21.4b[2]
+	FMOVQ 48(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R7), F23
+	WORD $0x6f3d06f7 // ushr v23.4s, v23.4s, #3
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4fb2eaca // sdot v10.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacc // sdot v12.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eace // sdot v14.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead0 // sdot v16.4s, v22.16b, v21.4b[3]
+	FMOVQ 48(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	FMOVQ 64(R8), F23
+	WORD $0x6f3d06f7 // ushr v23.4s, v23.4s, #3
+	WORD $0x6ea11ef6 // bit v22.16b, v23.16b, v1.16b
+	WORD $0x4fb2eacb // sdot v11.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacd // sdot v13.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
+	FMOVD 88(R7), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	FMOVD 88(R8), F19
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	FMOVD 80(R7), F21
+	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
+	FMOVD 80(R8), F22
+	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
+	FMOVS 36(R6), F23
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4f979254 // fmul v20.4s, v18.4s, v23.s[0]
+	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4f979274 // fmul v20.4s, v19.4s, v23.s[0]
+	WORD $0x4e34cd63 // fmla v3.4s, v11.4s, v20.4s
+	FMOVS 32(R6), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4f979318 // fmul v24.4s, v24.4s, v23.s[0]
+	WORD $0x4eb8cea2 // fmls v2.4s, v21.4s, v24.4s
+	WORD $0x4eb8cec3 // fmls v3.4s, v22.4s, v24.4s
+	FMOVS 76(R6), F23
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f979254 // fmul v20.4s, v18.4s, v23.s[0]
+	WORD $0x4e34cd84 // fmla v4.4s, v12.4s, v20.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4f979274 // fmul v20.4s, v19.4s, v23.s[0]
+	WORD $0x4e34cda5 // fmla v5.4s, v13.4s, v20.4s
+	FMOVS 72(R6), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4f979318 // fmul v24.4s, v24.4s, v23.s[0]
+	WORD $0x4eb8cea4 // fmls v4.4s, v21.4s, v24.4s
+	WORD $0x4eb8cec5 // fmls v5.4s, v22.4s, v24.4s
+	FMOVS 116(R6), F23
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4f979254 // fmul v20.4s, v18.4s, v23.s[0]
+	WORD $0x4e34cdc6 // fmla v6.4s, v14.4s, v20.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4f979274 // fmul v20.4s, v19.4s, v23.s[0]
+	WORD $0x4e34cde7 // fmla v7.4s, v15.4s, v20.4s
+	FMOVS 112(R6), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4f979318 // fmul v24.4s, v24.4s, v23.s[0]
+	WORD $0x4eb8cea6 // fmls v6.4s, v21.4s, v24.4s
+	WORD $0x4eb8cec7 // fmls v7.4s, v22.4s, v24.4s
+	FMOVS 156(R6), F23
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4f979254 // fmul v20.4s, v18.4s, v23.s[0]
+	WORD $0x4e34ce08 // fmla v8.4s, v16.4s, v20.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4f979274 // fmul v20.4s, v19.4s, v23.s[0]
+	WORD $0x4e34ce29 // fmla v9.4s, v17.4s, v20.4s
+	FMOVS 152(R6), F24
+	WORD $0x4e040718 // dup v24.4s, v24.s[0]
+	WORD $0x4e21db18 // scvtf v24.4s, v24.4s
+	WORD $0x4f979318 // fmul v24.4s, v24.4s, v23.s[0]
+	WORD $0x4eb8cea8 // fmls v8.4s, v21.4s, v24.4s
+	WORD $0x4eb8cec9 // fmls v9.4s, v22.4s, v24.4s
+	ADD R3, R6
+	ADD $96, R7
+	ADD $96, R8
+	SUBS $32, R9
+	BGT loop402
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	FMOVQ F3, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	FMOVQ F5, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	FMOVQ F6, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	FMOVQ F7, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	FMOVQ F8, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	FMOVQ F9, 0(R12)
+	ADD R2, R12
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop401
+	SUB $4, R5
+	ADD $160, R4
+	ADD R2<<2, R0
+
+skip400:
+	CMP $2, R5
+	BLT skip403
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop404:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+
+loop405:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	FMOVQ 0(R6), F10
+	FMOVQ 40(R6), F11
+	FMOVQ 0(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R7), F13
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4f8ae186 // sdot v6.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be188 // sdot v8.4s, v12.16b, v11.4b[0]
+	FMOVQ 0(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R8), F13
+	WORD $0x4f2455ad // shl v13.4s, v13.4s, #4
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4f8ae187 // sdot v7.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be189 // sdot v9.4s, v12.16b, v11.4b[0]
+	FMOVQ 16(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R7), F13
+	WORD $0x4f2355ad // shl v13.4s, v13.4s, #3
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4faae186 // sdot v6.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe188 // sdot v8.4s, v12.16b, v11.4b[1]
+	FMOVQ 16(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R8), F13
+	WORD $0x4f2355ad // shl v13.4s, v13.4s, #3
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4faae187 // sdot v7.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe189 // sdot v9.4s, v12.16b, v11.4b[1]
+	FMOVQ 32(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R7), F13
+	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4f8ae986 // sdot v6.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be988 // sdot v8.4s, v12.16b, v11.4b[2]
+	FMOVQ 32(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R8), F13
+	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4f8ae987 // sdot v7.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be989 // sdot v9.4s, v12.16b, v11.4b[2]
+	FMOVQ 48(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R7), F13
+	WORD $0x4f2155ad // shl v13.4s, v13.4s, #1
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4faae986 // sdot v6.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe988 // sdot v8.4s, v12.16b, v11.4b[3]
+	FMOVQ 48(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R8), F13
+	WORD $0x4f2155ad // shl v13.4s, v13.4s, #1
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
+	FMOVQ 16(R6), F10
+	FMOVQ 56(R6), F11
+	FMOVQ 0(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R7), F13
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4f8ae186 // sdot v6.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be188 // sdot v8.4s, v12.16b, v11.4b[0]
+	FMOVQ 0(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R8), F13
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4f8ae187 // sdot v7.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be189 // sdot v9.4s, v12.16b, v11.4b[0]
+	FMOVQ 16(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R7), F13
+	WORD $0x6f3f05ad // ushr v13.4s, v13.4s, #1
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4faae186 // sdot v6.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe188 // sdot v8.4s, v12.16b, v11.4b[1]
+	FMOVQ 16(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R8), F13
+	WORD $0x6f3f05ad // ushr v13.4s, v13.4s, #1
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4faae187 // sdot v7.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe189 // sdot v9.4s, v12.16b, v11.4b[1]
+	FMOVQ 32(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R7), F13
+	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4f8ae986 // sdot v6.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be988 // sdot v8.4s, v12.16b, v11.4b[2]
+	FMOVQ 32(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R8), F13
+	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4f8ae987 // sdot v7.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be989 // sdot v9.4s, v12.16b, v11.4b[2]
+	FMOVQ 48(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R7), F13
+	WORD $0x6f3d05ad // ushr v13.4s, v13.4s, #3
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4faae986 // sdot v6.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe988 // sdot v8.4s, v12.16b, v11.4b[3]
+	FMOVQ 48(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	FMOVQ 64(R8), F13
+	WORD $0x6f3d05ad // ushr v13.4s, v13.4s, #3
+	WORD $0x6ea11dac // bit v12.16b, v13.16b, v1.16b
+	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
+	FMOVD 88(R7), F10
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVD 88(R8), F11
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVD 80(R7), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVD 80(R8), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	FMOVS 36(R6), F15
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4f8f914c // fmul v12.4s, v10.4s, v15.s[0]
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4f8f916c // fmul v12.4s, v11.4s, v15.s[0]
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	FMOVS 32(R6), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4f8f9210 // fmul v16.4s, v16.4s, v15.s[0]
+	WORD $0x4eb0cda2 // fmls v2.4s, v13.4s, v16.4s
+	WORD $0x4eb0cdc3 // fmls v3.4s, v14.4s, v16.4s
+	FMOVS 76(R6), F15
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4f8f914c // fmul v12.4s, v10.4s, v15.s[0]
+	WORD $0x4e2ccd04 // fmla v4.4s, v8.4s, v12.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4f8f916c // fmul v12.4s, v11.4s, v15.s[0]
+	WORD $0x4e2ccd25 // fmla v5.4s, v9.4s, v12.4s
+	FMOVS 72(R6), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4f8f9210 // fmul v16.4s, v16.4s, v15.s[0]
+	WORD $0x4eb0cda4 // fmls v4.4s, v13.4s, v16.4s
+	WORD $0x4eb0cdc5 // fmls v5.4s, v14.4s, v16.4s
+	ADD R3, R6
+	ADD $96, R7
+	ADD $96, R8
+	SUBS $32, R9
+	BGT loop405
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 0(R12)
+	ADD R2, R12
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop404
+	SUB $2, R5
+	ADD $80, R4
+	ADD R2<<1, R0
+
+skip403:
+	CMP $1, R5
+	BLT skip406
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop407:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+
+loop408:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	FMOVQ 0(R6), F6
+	FMOVQ 0(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R7), F8
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4f86e0e4 // sdot v4.4s, v7.16b, v6.4b[0]
+	FMOVQ 0(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R8), F8
+	WORD $0x4f245508 // shl v8.4s, v8.4s, #4
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4f86e0e5 // sdot v5.4s, v7.16b, v6.4b[0]
+	FMOVQ 16(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R7), F8
+	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4fa6e0e4 // sdot v4.4s, v7.16b, v6.4b[1]
+	FMOVQ 16(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R8), F8
+	WORD $0x4f235508 // shl v8.4s, v8.4s, #3
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4fa6e0e5 // sdot v5.4s, v7.16b, v6.4b[1]
+	FMOVQ 32(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R7), F8
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4f86e8e4 // sdot v4.4s, v7.16b, v6.4b[2]
+	FMOVQ 32(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R8), F8
+	WORD $0x4f225508 // shl v8.4s, v8.4s, #2
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4f86e8e5 // sdot v5.4s, v7.16b, v6.4b[2]
+	FMOVQ 48(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R7), F8
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4fa6e8e4 // sdot v4.4s, v7.16b, v6.4b[3]
+	FMOVQ 48(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R8), F8
+	WORD $0x4f215508 // shl v8.4s, v8.4s, #1
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4fa6e8e5 // sdot v5.4s, v7.16b, v6.4b[3]
+	FMOVQ 16(R6), F6
+	FMOVQ 0(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R7), F8
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4f86e0e4 // sdot v4.4s, v7.16b, v6.4b[0]
+	FMOVQ 0(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R8), F8
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4f86e0e5 // sdot v5.4s, v7.16b, v6.4b[0]
+	FMOVQ 16(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R7), F8
+	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4fa6e0e4 // sdot v4.4s, v7.16b, v6.4b[1]
+	FMOVQ 16(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R8), F8
+	WORD $0x6f3f0508 // ushr v8.4s, v8.4s, #1
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4fa6e0e5 // sdot v5.4s, v7.16b, v6.4b[1]
+	FMOVQ 32(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R7), F8
+	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4f86e8e4 // sdot v4.4s, v7.16b, v6.4b[2]
+	FMOVQ 32(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R8), F8
+	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4f86e8e5 // sdot v5.4s, v7.16b, v6.4b[2]
+	FMOVQ 48(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R7), F8
+	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4fa6e8e4 // sdot v4.4s, v7.16b, v6.4b[3]
+	FMOVQ 48(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	FMOVQ 64(R8), F8
+	WORD $0x6f3d0508 // ushr v8.4s, v8.4s, #3
+	WORD $0x6ea11d07 // bit v7.16b, v8.16b, v1.16b
+	WORD $0x4fa6e8e5 // sdot v5.4s, v7.16b, v6.4b[3]
+	FMOVD 88(R7), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 88(R8), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVD 80(R7), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVD 80(R8), F10
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVS 36(R6), F11
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4f8b90c8 // fmul v8.4s, v6.4s, v11.s[0]
+	WORD $0x4e28cc82 // fmla v2.4s, v4.4s, v8.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4f8b90e8 // fmul v8.4s, v7.4s, v11.s[0]
+	WORD $0x4e28cca3 // fmla v3.4s, v5.4s, v8.4s
+	FMOVS 32(R6), F12
+	WORD $0x4e04058c // dup v12.4s, v12.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f8b918c // fmul v12.4s, v12.4s, v11.s[0]
+	WORD $0x4eaccd22 // fmls v2.4s, v9.4s, v12.4s
+	WORD $0x4eaccd43 // fmls v3.4s, v10.4s, v12.4s
+	ADD R3, R6
+	ADD $96, R7
+	ADD $96, R8
+	SUBS $32, R9
+	BGT loop408
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F4
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ F3, 0(R12)
+	ADD R2, R12
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop407
+	SUB $1, R5
+	ADD $40, R4
+	ADD R2<<0, R0
+
+skip406:
+	RET
+
+// func productIQ4NLNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+TEXT ·productIQ4NLNEON(SB), NOSPLIT, $0-64
+	MOVD $0xf0f0f0f, R0
+	VDUP R0, V0.S4
+	VMOVQ $0xf6eaddcfbfad9881, $0x7159453526190d01, V1
+	MOVD y+0(FP), R0
+	MOVD yPanel+8(FP), R1
+	MOVD yStride+16(FP), R2
+	MOVD x+40(FP), R4
+	MOVD tokens+48(FP), R5
+	MOVD $40, R3
+	MUL R5, R3
+	CMP $4, R5
+	BLT skip409
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop410:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+
+loop411:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	FMOVQ 0(R6), F18
+	FMOVQ 40(R6), F19
+	FMOVQ 80(R6), F20
+	FMOVQ 120(R6), F21
+	FMOVQ 0(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cc // sdot v12.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2ce // sdot v14.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d0 // sdot v16.4s, v22.16b, v21.4b[0]
+	FMOVQ 0(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92e2cb // sdot v11.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cd // sdot v13.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2cf // sdot v15.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d1 // sdot v17.4s, v22.16b, v21.4b[0]
+	FMOVQ 16(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2e2ca // sdot v10.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cc // sdot v12.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2ce // sdot v14.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d0 // sdot v16.4s, v22.16b, v21.4b[1]
+	FMOVQ 16(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2e2cb // sdot v11.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cd // sdot v13.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2cf // sdot v15.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d1 // sdot v17.4s, v22.16b, v21.4b[1]
+	FMOVQ 32(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92eaca // sdot v10.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacc // sdot v12.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eace // sdot v14.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead0 // sdot v16.4s, v22.16b, v21.4b[2]
+	FMOVQ 32(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92eacb // sdot v11.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacd // sdot v13.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eacf // sdot v15.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead1 // sdot v17.4s, v22.16b, v21.4b[2]
+	FMOVQ 48(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2eaca // sdot v10.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacc // sdot v12.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eace // sdot v14.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead0 // sdot v16.4s, v22.16b, v21.4b[3]
+	FMOVQ 48(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2eacb // sdot v11.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacd // sdot v13.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
+	FMOVQ 16(R6), F18
+	FMOVQ 56(R6), F19
+	FMOVQ 96(R6), F20
+	FMOVQ 136(R6), F21
+	FMOVQ 0(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cc // sdot v12.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2ce // sdot v14.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d0 // sdot v16.4s, v22.16b, v21.4b[0]
+	FMOVQ 0(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92e2cb // sdot v11.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cd // sdot v13.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2cf // sdot v15.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d1 // sdot v17.4s, v22.16b, v21.4b[0]
+	FMOVQ 16(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2e2ca // sdot v10.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cc // sdot v12.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2ce // sdot v14.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d0 // sdot v16.4s, v22.16b, v21.4b[1]
+	FMOVQ 16(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2e2cb // sdot v11.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cd // sdot v13.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2cf // sdot v15.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d1 // sdot v17.4s, v22.16b, v21.4b[1]
+	FMOVQ 32(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92eaca // sdot v10.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacc // sdot v12.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eace // sdot v14.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead0 // sdot v16.4s, v22.16b, v21.4b[2]
+	FMOVQ 32(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92eacb // sdot v11.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacd // sdot v13.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eacf // sdot v15.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead1 // sdot v17.4s, v22.16b, v21.4b[2]
+	FMOVQ 48(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2eaca // sdot v10.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacc // sdot v12.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eace // sdot v14.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead0 // sdot v16.4s, v22.16b, v21.4b[3]
+	FMOVQ 48(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2eacb // sdot v11.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacd // sdot v13.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
+	FMOVD 64(R7), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	FMOVD 64(R8), F19
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	FMOVS 36(R6), F21
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4f959254 // fmul v20.4s, v18.4s, v21.s[0]
+	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4f959274 // fmul v20.4s, v19.4s, v21.s[0]
+	WORD $0x4e34cd63 // fmla v3.4s, v11.4s, v20.4s
+	FMOVS 76(R6), F21
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f959254 // fmul v20.4s, v18.4s, v21.s[0]
+	WORD $0x4e34cd84 // fmla v4.4s, v12.4s, v20.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4f959274 // fmul v20.4s, v19.4s, v21.s[0]
+	WORD $0x4e34cda5 // fmla v5.4s, v13.4s, v20.4s
+	FMOVS 116(R6), F21
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4f959254 // fmul v20.4s, v18.4s, v21.s[0]
+	WORD $0x4e34cdc6 // fmla v6.4s, v14.4s, v20.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4f959274 // fmul v20.4s, v19.4s, v21.s[0]
+	WORD $0x4e34cde7 // fmla v7.4s, v15.4s, v20.4s
+	FMOVS 156(R6), F21
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4f959254 // fmul v20.4s, v18.4s, v21.s[0]
+	WORD $0x4e34ce08 // fmla v8.4s, v16.4s, v20.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4f959274 // fmul v20.4s, v19.4s, v21.s[0]
+	WORD $0x4e34ce29 // fmla v9.4s, v17.4s, v20.4s
+	ADD R3, R6
+	ADD $72, R7
+	ADD $72, R8
+	SUBS $32, R9
+	BGT loop411
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	FMOVQ F3, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	FMOVQ F5, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	FMOVQ F6, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	FMOVQ F7, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	FMOVQ F8, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	FMOVQ F9, 0(R12)
+	ADD R2, R12
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop410
+	SUB $4, R5
+	ADD $160, R4
+	ADD R2<<2, R0
+
+skip409:
+	CMP $2, R5
+	BLT skip412
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop413:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+
+loop414:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	FMOVQ 0(R6), F10
+	FMOVQ 40(R6), F11
+	FMOVQ 0(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae186 // sdot v6.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be188 // sdot v8.4s, v12.16b, v11.4b[0]
+	FMOVQ 0(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae187 // sdot v7.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be189 // sdot v9.4s, v12.16b, v11.4b[0]
+	FMOVQ 16(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae186 // sdot v6.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe188 // sdot v8.4s, v12.16b, v11.4b[1]
+	FMOVQ 16(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae187 // sdot v7.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe189 // sdot v9.4s, v12.16b, v11.4b[1]
+	FMOVQ 32(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae986 // sdot v6.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be988 // sdot v8.4s, v12.16b, v11.4b[2]
+	FMOVQ 32(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae987 // sdot v7.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be989 // sdot v9.4s, v12.16b, v11.4b[2]
+	FMOVQ 48(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae986 // sdot v6.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe988 // sdot v8.4s, v12.16b, v11.4b[3]
+	FMOVQ 48(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
+	FMOVQ 16(R6), F10
+	FMOVQ 56(R6), F11
+	FMOVQ 0(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae186 // sdot v6.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be188 // sdot v8.4s, v12.16b, v11.4b[0]
+	FMOVQ 0(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae187 // sdot v7.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be189 // sdot v9.4s, v12.16b, v11.4b[0]
+	FMOVQ 16(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae186 // sdot v6.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe188 // sdot v8.4s, v12.16b, v11.4b[1]
+	FMOVQ 16(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae187 // sdot v7.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe189 // sdot v9.4s, v12.16b, v11.4b[1]
+	FMOVQ 32(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae986 // sdot v6.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be988 // sdot v8.4s, v12.16b, v11.4b[2]
+	FMOVQ 32(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae987 // sdot v7.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be989 // sdot v9.4s, v12.16b, v11.4b[2]
+	FMOVQ 48(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae986 // sdot v6.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe988 // sdot v8.4s, v12.16b, v11.4b[3]
+	FMOVQ 48(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
+	FMOVD 64(R7), F10
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVD 64(R8), F11
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVS 36(R6), F13
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4f8d914c // fmul v12.4s, v10.4s, v13.s[0]
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4f8d916c // fmul v12.4s, v11.4s, v13.s[0]
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	FMOVS 76(R6), F13
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4f8d914c // fmul v12.4s, v10.4s, v13.s[0]
+	WORD $0x4e2ccd04 // fmla v4.4s, v8.4s, v12.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4f8d916c // fmul v12.4s, v11.4s, v13.s[0]
+	WORD $0x4e2ccd25 // fmla v5.4s, v9.4s, v12.4s
+	ADD R3, R6
+	ADD $72, R7
+	ADD $72, R8
+	SUBS $32, R9
+	BGT loop414
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 0(R12)
+	ADD R2, R12
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop413
+	SUB $2, R5
+	ADD $80, R4
+	ADD R2<<1, R0
+
+skip412:
+	CMP $1, R5
+	BLT skip415
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop416:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+
+loop417:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	FMOVQ 0(R6), F6
+	FMOVQ 0(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e0e4 // sdot v4.4s, v7.16b, v6.4b[0]
+	FMOVQ 0(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e0e5 // sdot v5.4s, v7.16b, v6.4b[0]
+	FMOVQ 16(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e0e4 // sdot v4.4s, v7.16b, v6.4b[1]
+	FMOVQ 16(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e0e5 // sdot v5.4s, v7.16b, v6.4b[1]
+	FMOVQ 32(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e8e4 // sdot v4.4s, v7.16b, v6.4b[2]
+	FMOVQ 32(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e8e5 // sdot v5.4s, v7.16b, v6.4b[2]
+	FMOVQ 48(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e8e4 // sdot v4.4s, v7.16b, v6.4b[3]
+	FMOVQ 48(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e8e5 // sdot v5.4s, v7.16b, v6.4b[3]
+	FMOVQ 16(R6), F6
+	FMOVQ 0(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e0e4 // sdot v4.4s, v7.16b, v6.4b[0]
+	FMOVQ 0(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e0e5 // sdot v5.4s, v7.16b, v6.4b[0]
+	FMOVQ 16(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e0e4 // sdot v4.4s, v7.16b, v6.4b[1]
+	FMOVQ 16(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e0e5 // sdot v5.4s, v7.16b, v6.4b[1]
+	FMOVQ 32(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e8e4 // sdot v4.4s, v7.16b, v6.4b[2]
+	FMOVQ 32(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e8e5 // sdot v5.4s, v7.16b, v6.4b[2]
+	FMOVQ 48(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e8e4 // sdot v4.4s, v7.16b, v6.4b[3]
+	FMOVQ 48(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e8e5 // sdot v5.4s, v7.16b, v6.4b[3]
+	FMOVD 64(R7), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 64(R8), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVS 36(R6), F9
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4f8990c8 // fmul v8.4s, v6.4s, v9.s[0]
+	WORD $0x4e28cc82 // fmla v2.4s, v4.4s, v8.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4f8990e8 // fmul v8.4s, v7.4s, v9.s[0]
+	WORD $0x4e28cca3 // fmla v3.4s, v5.4s, v8.4s
+	ADD R3, R6
+	ADD $72, R7
+	ADD $72, R8
+	SUBS $32, R9
+	BGT loop417
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F4
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ F3, 0(R12)
+	ADD R2, R12
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop416
+	SUB $1, R5
+	ADD $40, R4
+	ADD R2<<0, R0
+
+skip415:
+	RET
+
+// func productMXFP4NEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+TEXT ·productMXFP4NEON(SB), NOSPLIT, $0-64
+	MOVD $0xf0f0f0f, R0
+	VDUP R0, V0.S4
+	VMOVQ $0xc08060403020100, $0xf4f8fafcfdfeff00, V1
+	MOVD y+0(FP), R0
+	MOVD yPanel+8(FP), R1
+	MOVD yStride+16(FP), R2
+	MOVD x+40(FP), R4
+	MOVD tokens+48(FP), R5
+	MOVD $40, R3
+	MUL R5, R3
+	CMP $4, R5
+	BLT skip418
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop419:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+
+loop420:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	FMOVQ 0(R6), F18
+	FMOVQ 40(R6), F19
+	FMOVQ 80(R6), F20
+	FMOVQ 120(R6), F21
+	FMOVQ 0(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cc // sdot v12.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2ce // sdot v14.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d0 // sdot v16.4s, v22.16b, v21.4b[0]
+	FMOVQ 0(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92e2cb // sdot v11.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cd // sdot v13.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2cf // sdot v15.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d1 // sdot v17.4s, v22.16b, v21.4b[0]
+	FMOVQ 16(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2e2ca // sdot v10.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cc // sdot v12.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2ce // sdot v14.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d0 // sdot v16.4s, v22.16b, v21.4b[1]
+	FMOVQ 16(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2e2cb // sdot v11.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cd // sdot v13.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2cf // sdot v15.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d1 // sdot v17.4s, v22.16b, v21.4b[1]
+	FMOVQ 32(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92eaca // sdot v10.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacc // sdot v12.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eace // sdot v14.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead0 // sdot v16.4s, v22.16b, v21.4b[2]
+	FMOVQ 32(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92eacb // sdot v11.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacd // sdot v13.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eacf // sdot v15.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead1 // sdot v17.4s, v22.16b, v21.4b[2]
+	FMOVQ 48(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2eaca // sdot v10.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacc // sdot v12.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eace // sdot v14.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead0 // sdot v16.4s, v22.16b, v21.4b[3]
+	FMOVQ 48(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2eacb // sdot v11.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacd // sdot v13.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
+	FMOVQ 16(R6), F18
+	FMOVQ 56(R6), F19
+	FMOVQ 96(R6), F20
+	FMOVQ 136(R6), F21
+	FMOVQ 0(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cc // sdot v12.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2ce // sdot v14.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d0 // sdot v16.4s, v22.16b, v21.4b[0]
+	FMOVQ 0(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92e2cb // sdot v11.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cd // sdot v13.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2cf // sdot v15.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d1 // sdot v17.4s, v22.16b, v21.4b[0]
+	FMOVQ 16(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2e2ca // sdot v10.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cc // sdot v12.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2ce // sdot v14.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d0 // sdot v16.4s, v22.16b, v21.4b[1]
+	FMOVQ 16(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2e2cb // sdot v11.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cd // sdot v13.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2cf // sdot v15.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d1 // sdot v17.4s, v22.16b, v21.4b[1]
+	FMOVQ 32(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92eaca // sdot v10.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacc // sdot v12.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eace // sdot v14.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead0 // sdot v16.4s, v22.16b, v21.4b[2]
+	FMOVQ 32(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4f92eacb // sdot v11.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacd // sdot v13.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eacf // sdot v15.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead1 // sdot v17.4s, v22.16b, v21.4b[2]
+	FMOVQ 48(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2eaca // sdot v10.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacc // sdot v12.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eace // sdot v14.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead0 // sdot v16.4s, v22.16b, v21.4b[3]
+	FMOVQ 48(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4e160036 // tbl v22.16b, {v1.16b}, v22.16b
+	WORD $0x4fb2eacb // sdot v11.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacd // sdot v13.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
+	FMOVS 64(R7), F18
+	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
+	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
+	MOVD $0x1, R11
+	VDUP R11, V19.S4
+	WORD $0x4eb38654 // add v20.4s, v18.4s, v19.4s
+	WORD $0x4f355694 // shl v20.4s, v20.4s, #21
+	WORD $0x6eb38652 // sub v18.4s, v18.4s, v19.4s
+	WORD $0x4f375652 // shl v18.4s, v18.4s, #23
+	WORD $0x4eb46652 // smax v18.4s, v18.4s, v20.4s
+	FMOVS 64(R8), F21
+	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	MOVD $0x1, R11
+	VDUP R11, V22.S4
+	WORD $0x4eb686b7 // add v23.4s, v21.4s, v22.4s
+	WORD $0x4f3556f7 // shl v23.4s, v23.4s, #21
+	WORD $0x6eb686b5 // sub v21.4s, v21.4s, v22.4s
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4eb766b5 // smax v21.4s, v21.4s, v23.4s
+	FMOVS 36(R6), F25
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4f999258 // fmul v24.4s, v18.4s, v25.s[0]
+	WORD $0x4e38cd42 // fmla v2.4s, v10.4s, v24.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4f9992b8 // fmul v24.4s, v21.4s, v25.s[0]
+	WORD $0x4e38cd63 // fmla v3.4s, v11.4s, v24.4s
+	FMOVS 76(R6), F25
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f999258 // fmul v24.4s, v18.4s, v25.s[0]
+	WORD $0x4e38cd84 // fmla v4.4s, v12.4s, v24.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4f9992b8 // fmul v24.4s, v21.4s, v25.s[0]
+	WORD $0x4e38cda5 // fmla v5.4s, v13.4s, v24.4s
+	FMOVS 116(R6), F25
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4f999258 // fmul v24.4s, v18.4s, v25.s[0]
+	WORD $0x4e38cdc6 // fmla v6.4s, v14.4s, v24.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4f9992b8 // fmul v24.4s, v21.4s, v25.s[0]
+	WORD $0x4e38cde7 // fmla v7.4s, v15.4s, v24.4s
+	FMOVS 156(R6), F25
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4f999258 // fmul v24.4s, v18.4s, v25.s[0]
+	WORD $0x4e38ce08 // fmla v8.4s, v16.4s, v24.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4f9992b8 // fmul v24.4s, v21.4s, v25.s[0]
+	WORD $0x4e38ce29 // fmla v9.4s, v17.4s, v24.4s
+	ADD R3, R6
+	ADD $68, R7
+	ADD $68, R8
+	SUBS $32, R9
+	BGT loop420
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	FMOVQ F3, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	FMOVQ F5, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	FMOVQ F6, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	FMOVQ F7, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
+	FMOVQ F8, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	FMOVQ F9, 0(R12)
+	ADD R2, R12
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop419
+	SUB $4, R5
+	ADD $160, R4
+	ADD R2<<2, R0
+
+skip418:
+	CMP $2, R5
+	BLT skip421
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop422:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+
+loop423:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	FMOVQ 0(R6), F10
+	FMOVQ 40(R6), F11
+	FMOVQ 0(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae186 // sdot v6.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be188 // sdot v8.4s, v12.16b, v11.4b[0]
+	FMOVQ 0(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae187 // sdot v7.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be189 // sdot v9.4s, v12.16b, v11.4b[0]
+	FMOVQ 16(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae186 // sdot v6.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe188 // sdot v8.4s, v12.16b, v11.4b[1]
+	FMOVQ 16(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae187 // sdot v7.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe189 // sdot v9.4s, v12.16b, v11.4b[1]
+	FMOVQ 32(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae986 // sdot v6.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be988 // sdot v8.4s, v12.16b, v11.4b[2]
+	FMOVQ 32(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae987 // sdot v7.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be989 // sdot v9.4s, v12.16b, v11.4b[2]
+	FMOVQ 48(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae986 // sdot v6.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe988 // sdot v8.4s, v12.16b, v11.4b[3]
+	FMOVQ 48(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
+	FMOVQ 16(R6), F10
+	FMOVQ 56(R6), F11
+	FMOVQ 0(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae186 // sdot v6.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be188 // sdot v8.4s, v12.16b, v11.4b[0]
+	FMOVQ 0(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae187 // sdot v7.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be189 // sdot v9.4s, v12.16b, v11.4b[0]
+	FMOVQ 16(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae186 // sdot v6.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe188 // sdot v8.4s, v12.16b, v11.4b[1]
+	FMOVQ 16(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae187 // sdot v7.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe189 // sdot v9.4s, v12.16b, v11.4b[1]
+	FMOVQ 32(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae986 // sdot v6.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be988 // sdot v8.4s, v12.16b, v11.4b[2]
+	FMOVQ 32(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4f8ae987 // sdot v7.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be989 // sdot v9.4s, v12.16b, v11.4b[2]
+	FMOVQ 48(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae986 // sdot v6.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe988 // sdot v8.4s, v12.16b, v11.4b[3]
+	FMOVQ 48(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4e0c002c // tbl v12.16b, {v1.16b}, v12.16b
+	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
+	FMOVS 64(R7), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	MOVD $0x1, R11
+	VDUP R11, V11.S4
+	WORD $0x4eab854c // add v12.4s, v10.4s, v11.4s
+	WORD $0x4f35558c // shl v12.4s, v12.4s, #21
+	WORD $0x6eab854a // sub v10.4s, v10.4s, v11.4s
+	WORD $0x4f37554a // shl v10.4s, v10.4s, #23
+	WORD $0x4eac654a // smax v10.4s, v10.4s, v12.4s
+	FMOVS 64(R8), F13
+	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	MOVD $0x1, R11
+	VDUP R11, V14.S4
+	WORD $0x4eae85af // add v15.4s, v13.4s, v14.4s
+	WORD $0x4f3555ef // shl v15.4s, v15.4s, #21
+	WORD $0x6eae85ad // sub v13.4s, v13.4s, v14.4s
+	WORD $0x4f3755ad // shl v13.4s, v13.4s, #23
+	WORD $0x4eaf65ad // smax v13.4s, v13.4s, v15.4s
+	FMOVS 36(R6), F17
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4f919150 // fmul v16.4s, v10.4s, v17.s[0]
+	WORD $0x4e30ccc2 // fmla v2.4s, v6.4s, v16.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4f9191b0 // fmul v16.4s, v13.4s, v17.s[0]
+	WORD $0x4e30cce3 // fmla v3.4s, v7.4s, v16.4s
+	FMOVS 76(R6), F17
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4f919150 // fmul v16.4s, v10.4s, v17.s[0]
+	WORD $0x4e30cd04 // fmla v4.4s, v8.4s, v16.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4f9191b0 // fmul v16.4s, v13.4s, v17.s[0]
+	WORD $0x4e30cd25 // fmla v5.4s, v9.4s, v16.4s
+	ADD R3, R6
+	ADD $68, R7
+	ADD $68, R8
+	SUBS $32, R9
+	BGT loop423
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F6
+	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	FMOVQ F3, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F6
+	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F6
+	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	FMOVQ F5, 0(R12)
+	ADD R2, R12
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop422
+	SUB $2, R5
+	ADD $80, R4
+	ADD R2<<1, R0
+
+skip421:
+	CMP $1, R5
+	BLT skip424
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop425:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+
+loop426:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	FMOVQ 0(R6), F6
+	FMOVQ 0(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e0e4 // sdot v4.4s, v7.16b, v6.4b[0]
+	FMOVQ 0(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e0e5 // sdot v5.4s, v7.16b, v6.4b[0]
+	FMOVQ 16(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e0e4 // sdot v4.4s, v7.16b, v6.4b[1]
+	FMOVQ 16(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e0e5 // sdot v5.4s, v7.16b, v6.4b[1]
+	FMOVQ 32(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e8e4 // sdot v4.4s, v7.16b, v6.4b[2]
+	FMOVQ 32(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e8e5 // sdot v5.4s, v7.16b, v6.4b[2]
+	FMOVQ 48(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e8e4 // sdot v4.4s, v7.16b, v6.4b[3]
+	FMOVQ 48(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e8e5 // sdot v5.4s, v7.16b, v6.4b[3]
+	FMOVQ 16(R6), F6
+	FMOVQ 0(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e0e4 // sdot v4.4s, v7.16b, v6.4b[0]
+	FMOVQ 0(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e0e5 // sdot v5.4s, v7.16b, v6.4b[0]
+	FMOVQ 16(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e0e4 // sdot v4.4s, v7.16b, v6.4b[1]
+	FMOVQ 16(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e0e5 // sdot v5.4s, v7.16b, v6.4b[1]
+	FMOVQ 32(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e8e4 // sdot v4.4s, v7.16b, v6.4b[2]
+	FMOVQ 32(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4f86e8e5 // sdot v5.4s, v7.16b, v6.4b[2]
+	FMOVQ 48(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e8e4 // sdot v4.4s, v7.16b, v6.4b[3]
+	FMOVQ 48(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4e070027 // tbl v7.16b, {v1.16b}, v7.16b
+	WORD $0x4fa6e8e5 // sdot v5.4s, v7.16b, v6.4b[3]
+	FMOVS 64(R7), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	MOVD $0x1, R11
+	VDUP R11, V7.S4
+	WORD $0x4ea784c8 // add v8.4s, v6.4s, v7.4s
+	WORD $0x4f355508 // shl v8.4s, v8.4s, #21
+	WORD $0x6ea784c6 // sub v6.4s, v6.4s, v7.4s
+	WORD $0x4f3754c6 // shl v6.4s, v6.4s, #23
+	WORD $0x4ea864c6 // smax v6.4s, v6.4s, v8.4s
+	FMOVS 64(R8), F9
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	MOVD $0x1, R11
+	VDUP R11, V10.S4
+	WORD $0x4eaa852b // add v11.4s, v9.4s, v10.4s
+	WORD $0x4f35556b // shl v11.4s, v11.4s, #21
+	WORD $0x6eaa8529 // sub v9.4s, v9.4s, v10.4s
+	WORD $0x4f375529 // shl v9.4s, v9.4s, #23
+	WORD $0x4eab6529 // smax v9.4s, v9.4s, v11.4s
+	FMOVS 36(R6), F13
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4f8d90cc // fmul v12.4s, v6.4s, v13.s[0]
+	WORD $0x4e2ccc82 // fmla v2.4s, v4.4s, v12.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4f8d912c // fmul v12.4s, v9.4s, v13.s[0]
+	WORD $0x4e2ccca3 // fmla v3.4s, v5.4s, v12.4s
+	ADD R3, R6
+	ADD $68, R7
+	ADD $68, R8
+	SUBS $32, R9
+	BGT loop426
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F4
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F4
+	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	FMOVQ F3, 0(R12)
+	ADD R2, R12
+	ADD $0, R7
+	ADD $0, R8
+	SUBS $256, R10
+	BGT loop425
+	SUB $1, R5
+	ADD $40, R4
+	ADD R2<<0, R0
+
+skip424:
+	RET
+
+// func productQ2KNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+TEXT ·productQ2KNEON(SB), NOSPLIT, $0-64
+	MOVD $0x3030303, R0
+	VDUP R0, V0.S4
+	MOVD $0xf, R0
+	VDUP R0, V1.S4
+	MOVD y+0(FP), R0
+	MOVD yPanel+8(FP), R1
+	MOVD yStride+16(FP), R2
+	MOVD x+40(FP), R4
+	MOVD tokens+48(FP), R5
+	MOVD $96, R3
+	MUL R5, R3
+	CMP $4, R5
+	BLT skip427
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop428:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+
+loop429:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	FMOVQ 0(R6), F18
+	FMOVQ 96(R6), F19
+	FMOVQ 192(R6), F20
+	FMOVQ 288(R6), F21
+	FMOVQ 0(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cc // sdot v12.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2ce // sdot v14.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d0 // sdot v16.4s, v22.16b, v21.4b[0]
+	FMOVQ 0(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92e2cb // sdot v11.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cd // sdot v13.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2cf // sdot v15.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d1 // sdot v17.4s, v22.16b, v21.4b[0]
+	FMOVQ 0(R7), F22
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2e2ca // sdot v10.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cc // sdot v12.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2ce // sdot v14.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d0 // sdot v16.4s, v22.16b, v21.4b[1]
+	FMOVQ 0(R8), F22
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2e2cb // sdot v11.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cd // sdot v13.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2cf // sdot v15.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d1 // sdot v17.4s, v22.16b, v21.4b[1]
+	FMOVQ 0(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92eaca // sdot v10.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacc // sdot v12.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eace // sdot v14.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead0 // sdot v16.4s, v22.16b, v21.4b[2]
+	FMOVQ 0(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92eacb // sdot v11.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacd // sdot v13.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eacf // sdot v15.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead1 // sdot v17.4s, v22.16b, v21.4b[2]
+	FMOVQ 0(R7), F22
+	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2eaca // sdot v10.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacc // sdot v12.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eace // sdot v14.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead0 // sdot v16.4s, v22.16b, v21.4b[3]
+	FMOVQ 0(R8), F22
+	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2eacb // sdot v11.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacd // sdot v13.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
+	FMOVQ 64(R7), F18
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb29542 // mla v2.4s, v10.4s, v18.4s
+	WORD $0x4eb29584 // mla v4.4s, v12.4s, v18.4s
+	WORD $0x4eb295c6 // mla v6.4s, v14.4s, v18.4s
+	WORD $0x4eb29608 // mla v8.4s, v16.4s, v18.4s
+	FMOVQ 64(R8), F19
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4eb39563 // mla v3.4s, v11.4s, v19.4s
+	WORD $0x4eb395a5 // mla v5.4s, v13.4s, v19.4s
+	WORD $0x4eb395e7 // mla v7.4s, v15.4s, v19.4s
+	WORD $0x4eb39629 // mla v9.4s, v17.4s, v19.4s
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	FMOVQ 16(R6), F18
+	FMOVQ 112(R6), F19
+	FMOVQ 208(R6), F20
+	FMOVQ 304(R6), F21
+	FMOVQ 16(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cc // sdot v12.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2ce // sdot v14.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d0 // sdot v16.4s, v22.16b, v21.4b[0]
+	FMOVQ 16(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92e2cb // sdot v11.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cd // sdot v13.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2cf // sdot v15.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d1 // sdot v17.4s, v22.16b, v21.4b[0]
+	FMOVQ 16(R7), F22
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2e2ca // sdot v10.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cc // sdot v12.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2ce // sdot v14.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d0 // sdot v16.4s, v22.16b, v21.4b[1]
+	FMOVQ 16(R8), F22
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2e2cb // sdot v11.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cd // sdot v13.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2cf // sdot v15.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d1 // sdot v17.4s, v22.16b, v21.4b[1]
+	FMOVQ 16(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92eaca // sdot v10.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacc // sdot v12.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eace // sdot v14.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead0 // sdot v16.4s, v22.16b, v21.4b[2]
+	FMOVQ 16(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92eacb // sdot v11.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacd // sdot v13.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eacf // sdot v15.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead1 // sdot v17.4s, v22.16b, v21.4b[2]
+	FMOVQ 16(R7), F22
+	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2eaca // sdot v10.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacc // sdot v12.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eace // sdot v14.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead0 // sdot v16.4s, v22.16b, v21.4b[3]
+	FMOVQ 16(R8), F22
+	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2eacb // sdot v11.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacd // sdot v13.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
+	FMOVQ 64(R7), F18
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb29542 // mla v2.4s, v10.4s, v18.4s
+	WORD $0x4eb29584 // mla v4.4s, v12.4s, v18.4s
+	WORD $0x4eb295c6 // mla v6.4s, v14.4s, v18.4s
+	WORD $0x4eb29608 // mla v8.4s, v16.4s, v18.4s
+	FMOVQ 64(R8), F19
+	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4eb39563 // mla v3.4s, v11.4s, v19.4s
+	WORD $0x4eb395a5 // mla v5.4s, v13.4s, v19.4s
+	WORD $0x4eb395e7 // mla v7.4s, v15.4s, v19.4s
+	WORD $0x4eb39629 // mla v9.4s, v17.4s, v19.4s
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	FMOVQ 32(R6), F18
+	FMOVQ 128(R6), F19
+	FMOVQ 224(R6), F20
+	FMOVQ 320(R6), F21
+	FMOVQ 32(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cc // sdot v12.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2ce // sdot v14.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d0 // sdot v16.4s, v22.16b, v21.4b[0]
+	FMOVQ 32(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92e2cb // sdot v11.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cd // sdot v13.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2cf // sdot v15.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d1 // sdot v17.4s, v22.16b, v21.4b[0]
+	FMOVQ 32(R7), F22
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2e2ca // sdot v10.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cc // sdot v12.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2ce // sdot v14.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d0 // sdot v16.4s, v22.16b, v21.4b[1]
+	FMOVQ 32(R8), F22
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2e2cb // sdot v11.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cd // sdot v13.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2cf // sdot v15.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d1 // sdot v17.4s, v22.16b, v21.4b[1]
+	FMOVQ 32(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92eaca // sdot v10.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacc // sdot v12.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eace // sdot v14.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead0 // sdot v16.4s, v22.16b, v21.4b[2]
+	FMOVQ 32(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92eacb // sdot v11.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacd // sdot v13.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eacf // sdot v15.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead1 // sdot v17.4s, v22.16b, v21.4b[2]
+	FMOVQ 32(R7), F22
+	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2eaca // sdot v10.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacc // sdot v12.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eace // sdot v14.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead0 // sdot v16.4s, v22.16b, v21.4b[3]
+	FMOVQ 32(R8), F22
+	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2eacb // sdot v11.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacd // sdot v13.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
+	FMOVQ 64(R7), F18
+	WORD $0x6f380652 // ushr v18.4s, v18.4s, #8
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb29542 // mla v2.4s, v10.4s, v18.4s
+	WORD $0x4eb29584 // mla v4.4s, v12.4s, v18.4s
+	WORD $0x4eb295c6 // mla v6.4s, v14.4s, v18.4s
+	WORD $0x4eb29608 // mla v8.4s, v16.4s, v18.4s
+	FMOVQ 64(R8), F19
+	WORD $0x6f380673 // ushr v19.4s, v19.4s, #8
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4eb39563 // mla v3.4s, v11.4s, v19.4s
+	WORD $0x4eb395a5 // mla v5.4s, v13.4s, v19.4s
+	WORD $0x4eb395e7 // mla v7.4s, v15.4s, v19.4s
+	WORD $0x4eb39629 // mla v9.4s, v17.4s, v19.4s
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	FMOVQ 48(R6), F18
+	FMOVQ 144(R6), F19
+	FMOVQ 240(R6), F20
+	FMOVQ 336(R6), F21
+	FMOVQ 48(R7), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cc // sdot v12.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2ce // sdot v14.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d0 // sdot v16.4s, v22.16b, v21.4b[0]
+	FMOVQ 48(R8), F22
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92e2cb // sdot v11.4s, v22.16b, v18.4b[0]
+	WORD $0x4f93e2cd // sdot v13.4s, v22.16b, v19.4b[0]
+	WORD $0x4f94e2cf // sdot v15.4s, v22.16b, v20.4b[0]
+	WORD $0x4f95e2d1 // sdot v17.4s, v22.16b, v21.4b[0]
+	FMOVQ 48(R7), F22
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2e2ca // sdot v10.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cc // sdot v12.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2ce // sdot v14.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d0 // sdot v16.4s, v22.16b, v21.4b[1]
+	FMOVQ 48(R8), F22
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2e2cb // sdot v11.4s, v22.16b, v18.4b[1]
+	WORD $0x4fb3e2cd // sdot v13.4s, v22.16b, v19.4b[1]
+	WORD $0x4fb4e2cf // sdot v15.4s, v22.16b, v20.4b[1]
+	WORD $0x4fb5e2d1 // sdot v17.4s, v22.16b, v21.4b[1]
+	FMOVQ 48(R7), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92eaca // sdot v10.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacc // sdot v12.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eace // sdot v14.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead0 // sdot v16.4s, v22.16b, v21.4b[2]
+	FMOVQ 48(R8), F22
+	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4f92eacb // sdot v11.4s, v22.16b, v18.4b[2]
+	WORD $0x4f93eacd // sdot v13.4s, v22.16b, v19.4b[2]
+	WORD $0x4f94eacf // sdot v15.4s, v22.16b, v20.4b[2]
+	WORD $0x4f95ead1 // sdot v17.4s, v22.16b, v21.4b[2]
+	FMOVQ 48(R7), F22
+	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2eaca // sdot v10.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacc // sdot v12.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eace // sdot v14.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead0 // sdot v16.4s, v22.16b, v21.4b[3]
+	FMOVQ 48(R8), F22
+	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
+	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
+	WORD $0x4fb2eacb // sdot v11.4s, v22.16b, v18.4b[3]
+	WORD $0x4fb3eacd // sdot v13.4s, v22.16b, v19.4b[3]
+	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
+	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
+	FMOVQ 64(R7), F18
+	WORD $0x6f280652 // ushr v18.4s, v18.4s, #24
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb29542 // mla v2.4s, v10.4s, v18.4s
+	WORD $0x4eb29584 // mla v4.4s, v12.4s, v18.4s
+	WORD $0x4eb295c6 // mla v6.4s, v14.4s, v18.4s
+	WORD $0x4eb29608 // mla v8.4s, v16.4s, v18.4s
+	FMOVQ 64(R8), F19
+	WORD $0x6f280673 // ushr v19.4s, v19.4s, #24
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4eb39563 // mla v3.4s, v11.4s, v19.4s
+	WORD $0x4eb395a5 // mla v5.4s, v13.4s, v19.4s
+	WORD $0x4eb395e7 // mla v7.4s, v15.4s, v19.4s
+	WORD $0x4eb39629 // mla v9.4s, v17.4s, v19.4s
+	ADD R3, R6
+	ADD $80, R7
+	ADD $80, R8
+	SUBS $64, R9
+	BGT loop429
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	SUB R3, R6
+	FMOVQ -16(R7), F18
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 88(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024a // mla v10.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028a // mla v10.4s, v20.4s, v21.s[1]
+	FMOVS 184(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024c // mla v12.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028c // mla v12.4s, v20.4s, v22.s[1]
+	FMOVS 280(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024e // mla v14.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028e // mla v14.4s, v20.4s, v23.s[1]
+	FMOVS 376(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980250 // mla v16.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80290 // mla v16.4s, v20.4s, v24.s[1]
+	FMOVQ -16(R8), F18
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 88(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024b // mla v11.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028b // mla v11.4s, v20.4s, v21.s[1]
+	FMOVS 184(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024d // mla v13.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028d // mla v13.4s, v20.4s, v22.s[1]
+	FMOVS 280(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024f // mla v15.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028f // mla v15.4s, v20.4s, v23.s[1]
+	FMOVS 376(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980251 // mla v17.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80291 // mla v17.4s, v20.4s, v24.s[1]
+	FMOVQ -16(R7), F18
+	WORD $0x6f340652 // ushr v18.4s, v18.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 92(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024a // mla v10.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028a // mla v10.4s, v20.4s, v21.s[1]
+	FMOVS 188(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024c // mla v12.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028c // mla v12.4s, v20.4s, v22.s[1]
+	FMOVS 284(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024e // mla v14.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028e // mla v14.4s, v20.4s, v23.s[1]
+	FMOVS 380(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980250 // mla v16.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80290 // mla v16.4s, v20.4s, v24.s[1]
+	FMOVQ -16(R8), F18
+	WORD $0x6f340652 // ushr v18.4s, v18.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 92(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024b // mla v11.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028b // mla v11.4s, v20.4s, v21.s[1]
+	FMOVS 188(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024d // mla v13.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028d // mla v13.4s, v20.4s, v22.s[1]
+	FMOVS 284(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024f // mla v15.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028f // mla v15.4s, v20.4s, v23.s[1]
+	FMOVS 380(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980251 // mla v17.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80291 // mla v17.4s, v20.4s, v24.s[1]
+	SUB R3, R6
+	FMOVQ -96(R7), F18
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 88(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024a // mla v10.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028a // mla v10.4s, v20.4s, v21.s[1]
+	FMOVS 184(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024c // mla v12.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028c // mla v12.4s, v20.4s, v22.s[1]
+	FMOVS 280(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024e // mla v14.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028e // mla v14.4s, v20.4s, v23.s[1]
+	FMOVS 376(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980250 // mla v16.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80290 // mla v16.4s, v20.4s, v24.s[1]
+	FMOVQ -96(R8), F18
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 88(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024b // mla v11.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028b // mla v11.4s, v20.4s, v21.s[1]
+	FMOVS 184(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024d // mla v13.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028d // mla v13.4s, v20.4s, v22.s[1]
+	FMOVS 280(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024f // mla v15.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028f // mla v15.4s, v20.4s, v23.s[1]
+	FMOVS 376(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980251 // mla v17.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80291 // mla v17.4s, v20.4s, v24.s[1]
+	FMOVQ -96(R7), F18
+	WORD $0x6f340652 // ushr v18.4s, v18.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 92(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024a // mla v10.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028a // mla v10.4s, v20.4s, v21.s[1]
+	FMOVS 188(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024c // mla v12.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028c // mla v12.4s, v20.4s, v22.s[1]
+	FMOVS 284(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024e // mla v14.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028e // mla v14.4s, v20.4s, v23.s[1]
+	FMOVS 380(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980250 // mla v16.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80290 // mla v16.4s, v20.4s, v24.s[1]
+	FMOVQ -96(R8), F18
+	WORD $0x6f340652 // ushr v18.4s, v18.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 92(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024b // mla v11.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028b // mla v11.4s, v20.4s, v21.s[1]
+	FMOVS 188(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024d // mla v13.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028d // mla v13.4s, v20.4s, v22.s[1]
+	FMOVS 284(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024f // mla v15.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028f // mla v15.4s, v20.4s, v23.s[1]
+	FMOVS 380(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980251 // mla v17.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80291 // mla v17.4s, v20.4s, v24.s[1]
+	SUB R3, R6
+	FMOVQ -176(R7), F18
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 88(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024a // mla v10.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028a // mla v10.4s, v20.4s, v21.s[1]
+	FMOVS 184(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024c // mla v12.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028c // mla v12.4s, v20.4s, v22.s[1]
+	FMOVS 280(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024e // mla v14.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028e // mla v14.4s, v20.4s, v23.s[1]
+	FMOVS 376(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980250 // mla v16.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80290 // mla v16.4s, v20.4s, v24.s[1]
+	FMOVQ -176(R8), F18
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 88(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024b // mla v11.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028b // mla v11.4s, v20.4s, v21.s[1]
+	FMOVS 184(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024d // mla v13.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028d // mla v13.4s, v20.4s, v22.s[1]
+	FMOVS 280(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024f // mla v15.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028f // mla v15.4s, v20.4s, v23.s[1]
+	FMOVS 376(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980251 // mla v17.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80291 // mla v17.4s, v20.4s, v24.s[1]
+	FMOVQ -176(R7), F18
+	WORD $0x6f340652 // ushr v18.4s, v18.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 92(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024a // mla v10.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028a // mla v10.4s, v20.4s, v21.s[1]
+	FMOVS 188(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024c // mla v12.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028c // mla v12.4s, v20.4s, v22.s[1]
+	FMOVS 284(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024e // mla v14.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028e // mla v14.4s, v20.4s, v23.s[1]
+	FMOVS 380(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980250 // mla v16.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80290 // mla v16.4s, v20.4s, v24.s[1]
+	FMOVQ -176(R8), F18
+	WORD $0x6f340652 // ushr v18.4s, v18.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 92(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024b // mla v11.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028b // mla v11.4s, v20.4s, v21.s[1]
+	FMOVS 188(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024d // mla v13.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028d // mla v13.4s, v20.4s, v22.s[1]
+	FMOVS 284(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024f // mla v15.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028f // mla v15.4s, v20.4s, v23.s[1]
+	FMOVS 380(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980251 // mla v17.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80291 // mla v17.4s, v20.4s, v24.s[1]
+	SUB R3, R6
+	FMOVQ -256(R7), F18
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 88(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024a // mla v10.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028a // mla v10.4s, v20.4s, v21.s[1]
+	FMOVS 184(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024c // mla v12.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028c // mla v12.4s, v20.4s, v22.s[1]
+	FMOVS 280(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024e // mla v14.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028e // mla v14.4s, v20.4s, v23.s[1]
+	FMOVS 376(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980250 // mla v16.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80290 // mla v16.4s, v20.4s, v24.s[1]
+	FMOVQ -256(R8), F18
+	WORD $0x6f3c0652 // ushr v18.4s, v18.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 88(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024b // mla v11.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028b // mla v11.4s, v20.4s, v21.s[1]
+	FMOVS 184(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024d // mla v13.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028d // mla v13.4s, v20.4s, v22.s[1]
+	FMOVS 280(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024f // mla v15.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028f // mla v15.4s, v20.4s, v23.s[1]
+	FMOVS 376(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980251 // mla v17.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80291 // mla v17.4s, v20.4s, v24.s[1]
+	FMOVQ -256(R7), F18
+	WORD $0x6f340652 // ushr v18.4s, v18.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 92(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024a // mla v10.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028a // mla v10.4s, v20.4s, v21.s[1]
+	FMOVS 188(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024c // mla v12.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028c // mla v12.4s, v20.4s, v22.s[1]
+	FMOVS 284(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024e // mla v14.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028e // mla v14.4s, v20.4s, v23.s[1]
+	FMOVS 380(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980250 // mla v16.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80290 // mla v16.4s, v20.4s, v24.s[1]
+	FMOVQ -256(R8), F18
+	WORD $0x6f340652 // ushr v18.4s, v18.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	WORD $0x6f300654 // ushr v20.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 92(R6), F21
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x6f95024b // mla v11.4s, v18.4s, v21.s[0]
+	WORD $0x6fb5028b // mla v11.4s, v20.4s, v21.s[1]
+	FMOVS 188(R6), F22
+	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
+	WORD $0x6f96024d // mla v13.4s, v18.4s, v22.s[0]
+	WORD $0x6fb6028d // mla v13.4s, v20.4s, v22.s[1]
+	FMOVS 284(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024f // mla v15.4s, v18.4s, v23.s[0]
+	WORD $0x6fb7028f // mla v15.4s, v20.4s, v23.s[1]
+	FMOVS 380(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f980251 // mla v17.4s, v18.4s, v24.s[0]
+	WORD $0x6fb80291 // mla v17.4s, v20.4s, v24.s[1]
+	ADD R3<<2, R6
+	FMOVD 8(R7), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	FMOVD 8(R8), F19
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	FMOVD 0(R7), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	FMOVD 0(R8), F21
+	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
+	SUB R3, R6
+	FMOVS 84(R6), F22
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6ea0f94a // fneg v10.4s, v10.4s
+	WORD $0x4e22ce8a // fmla v10.4s, v20.4s, v2.4s
+	WORD $0x4f969142 // fmul v2.4s, v10.4s, v22.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x6ea0f96b // fneg v11.4s, v11.4s
+	WORD $0x4e23ceab // fmla v11.4s, v21.4s, v3.4s
+	WORD $0x4f969163 // fmul v3.4s, v11.4s, v22.s[0]
+	FMOVS 180(R6), F23
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
+	WORD $0x6ea0f98c // fneg v12.4s, v12.4s
+	WORD $0x4e24ce8c // fmla v12.4s, v20.4s, v4.4s
+	WORD $0x4f979184 // fmul v4.4s, v12.4s, v23.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e33ddad // fmul v13.4s, v13.4s, v19.4s
+	WORD $0x6ea0f9ad // fneg v13.4s, v13.4s
+	WORD $0x4e25cead // fmla v13.4s, v21.4s, v5.4s
+	WORD $0x4f9791a5 // fmul v5.4s, v13.4s, v23.s[0]
+	FMOVS 276(R6), F24
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6ea0f9ce // fneg v14.4s, v14.4s
+	WORD $0x4e26ce8e // fmla v14.4s, v20.4s, v6.4s
+	WORD $0x4f9891c6 // fmul v6.4s, v14.4s, v24.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6ea0f9ef // fneg v15.4s, v15.4s
+	WORD $0x4e27ceaf // fmla v15.4s, v21.4s, v7.4s
+	WORD $0x4f9891e7 // fmul v7.4s, v15.4s, v24.s[0]
+	FMOVS 372(R6), F25
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
+	WORD $0x6ea0fa10 // fneg v16.4s, v16.4s
+	WORD $0x4e28ce90 // fmla v16.4s, v20.4s, v8.4s
+	WORD $0x4f999208 // fmul v8.4s, v16.4s, v25.s[0]
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e33de31 // fmul v17.4s, v17.4s, v19.4s
+	WORD $0x6ea0fa31 // fneg v17.4s, v17.4s
+	WORD $0x4e29ceb1 // fmla v17.4s, v21.4s, v9.4s
+	WORD $0x4f999229 // fmul v9.4s, v17.4s, v25.s[0]
+	ADD R3, R6
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F26
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F26
+	WORD $0x4e3ad463 // fadd v3.4s, v3.4s, v26.4s
+	FMOVQ F3, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F26
+	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F26
+	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
+	FMOVQ F5, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F26
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	FMOVQ F6, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F26
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	FMOVQ F7, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F26
+	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
+	FMOVQ F8, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F26
+	WORD $0x4e3ad529 // fadd v9.4s, v9.4s, v26.4s
+	FMOVQ F9, 0(R12)
+	ADD R2, R12
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	ADD $16, R7
+	ADD $16, R8
+	SUBS $256, R10
+	BGT loop428
+	SUB $4, R5
+	ADD $384, R4
+	ADD R2<<2, R0
+
+skip427:
+	CMP $2, R5
+	BLT skip430
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop431:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+
+loop432:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	FMOVQ 0(R6), F10
+	FMOVQ 96(R6), F11
+	FMOVQ 0(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae186 // sdot v6.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be188 // sdot v8.4s, v12.16b, v11.4b[0]
+	FMOVQ 0(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae187 // sdot v7.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be189 // sdot v9.4s, v12.16b, v11.4b[0]
+	FMOVQ 0(R7), F12
+	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae186 // sdot v6.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe188 // sdot v8.4s, v12.16b, v11.4b[1]
+	FMOVQ 0(R8), F12
+	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae187 // sdot v7.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe189 // sdot v9.4s, v12.16b, v11.4b[1]
+	FMOVQ 0(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae986 // sdot v6.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be988 // sdot v8.4s, v12.16b, v11.4b[2]
+	FMOVQ 0(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae987 // sdot v7.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be989 // sdot v9.4s, v12.16b, v11.4b[2]
+	FMOVQ 0(R7), F12
+	WORD $0x6f3a058c // ushr v12.4s, v12.4s, #6
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae986 // sdot v6.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe988 // sdot v8.4s, v12.16b, v11.4b[3]
+	FMOVQ 0(R8), F12
+	WORD $0x6f3a058c // ushr v12.4s, v12.4s, #6
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
+	FMOVQ 64(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eaa9504 // mla v4.4s, v8.4s, v10.4s
+	FMOVQ 64(R8), F11
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	WORD $0x4eab9525 // mla v5.4s, v9.4s, v11.4s
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	FMOVQ 16(R6), F10
+	FMOVQ 112(R6), F11
+	FMOVQ 16(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae186 // sdot v6.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be188 // sdot v8.4s, v12.16b, v11.4b[0]
+	FMOVQ 16(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae187 // sdot v7.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be189 // sdot v9.4s, v12.16b, v11.4b[0]
+	FMOVQ 16(R7), F12
+	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae186 // sdot v6.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe188 // sdot v8.4s, v12.16b, v11.4b[1]
+	FMOVQ 16(R8), F12
+	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae187 // sdot v7.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe189 // sdot v9.4s, v12.16b, v11.4b[1]
+	FMOVQ 16(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae986 // sdot v6.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be988 // sdot v8.4s, v12.16b, v11.4b[2]
+	FMOVQ 16(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae987 // sdot v7.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be989 // sdot v9.4s, v12.16b, v11.4b[2]
+	FMOVQ 16(R7), F12
+	WORD $0x6f3a058c // ushr v12.4s, v12.4s, #6
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae986 // sdot v6.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe988 // sdot v8.4s, v12.16b, v11.4b[3]
+	FMOVQ 16(R8), F12
+	WORD $0x6f3a058c // ushr v12.4s, v12.4s, #6
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
+	FMOVQ 64(R7), F10
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eaa9504 // mla v4.4s, v8.4s, v10.4s
+	FMOVQ 64(R8), F11
+	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	WORD $0x4eab9525 // mla v5.4s, v9.4s, v11.4s
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	FMOVQ 32(R6), F10
+	FMOVQ 128(R6), F11
+	FMOVQ 32(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae186 // sdot v6.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be188 // sdot v8.4s, v12.16b, v11.4b[0]
+	FMOVQ 32(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae187 // sdot v7.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be189 // sdot v9.4s, v12.16b, v11.4b[0]
+	FMOVQ 32(R7), F12
+	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae186 // sdot v6.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe188 // sdot v8.4s, v12.16b, v11.4b[1]
+	FMOVQ 32(R8), F12
+	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae187 // sdot v7.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe189 // sdot v9.4s, v12.16b, v11.4b[1]
+	FMOVQ 32(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae986 // sdot v6.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be988 // sdot v8.4s, v12.16b, v11.4b[2]
+	FMOVQ 32(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae987 // sdot v7.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be989 // sdot v9.4s, v12.16b, v11.4b[2]
+	FMOVQ 32(R7), F12
+	WORD $0x6f3a058c // ushr v12.4s, v12.4s, #6
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae986 // sdot v6.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe988 // sdot v8.4s, v12.16b, v11.4b[3]
+	FMOVQ 32(R8), F12
+	WORD $0x6f3a058c // ushr v12.4s, v12.4s, #6
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
+	FMOVQ 64(R7), F10
+	WORD $0x6f38054a // ushr v10.4s, v10.4s, #8
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eaa9504 // mla v4.4s, v8.4s, v10.4s
+	FMOVQ 64(R8), F11
+	WORD $0x6f38056b // ushr v11.4s, v11.4s, #8
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	WORD $0x4eab9525 // mla v5.4s, v9.4s, v11.4s
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	FMOVQ 48(R6), F10
+	FMOVQ 144(R6), F11
+	FMOVQ 48(R7), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae186 // sdot v6.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be188 // sdot v8.4s, v12.16b, v11.4b[0]
+	FMOVQ 48(R8), F12
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae187 // sdot v7.4s, v12.16b, v10.4b[0]
+	WORD $0x4f8be189 // sdot v9.4s, v12.16b, v11.4b[0]
+	FMOVQ 48(R7), F12
+	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae186 // sdot v6.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe188 // sdot v8.4s, v12.16b, v11.4b[1]
+	FMOVQ 48(R8), F12
+	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae187 // sdot v7.4s, v12.16b, v10.4b[1]
+	WORD $0x4fabe189 // sdot v9.4s, v12.16b, v11.4b[1]
+	FMOVQ 48(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae986 // sdot v6.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be988 // sdot v8.4s, v12.16b, v11.4b[2]
+	FMOVQ 48(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4f8ae987 // sdot v7.4s, v12.16b, v10.4b[2]
+	WORD $0x4f8be989 // sdot v9.4s, v12.16b, v11.4b[2]
+	FMOVQ 48(R7), F12
+	WORD $0x6f3a058c // ushr v12.4s, v12.4s, #6
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae986 // sdot v6.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe988 // sdot v8.4s, v12.16b, v11.4b[3]
+	FMOVQ 48(R8), F12
+	WORD $0x6f3a058c // ushr v12.4s, v12.4s, #6
+	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
+	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
+	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
+	FMOVQ 64(R7), F10
+	WORD $0x6f28054a // ushr v10.4s, v10.4s, #24
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eaa9504 // mla v4.4s, v8.4s, v10.4s
+	FMOVQ 64(R8), F11
+	WORD $0x6f28056b // ushr v11.4s, v11.4s, #24
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	WORD $0x4eab9525 // mla v5.4s, v9.4s, v11.4s
+	ADD R3, R6
+	ADD $80, R7
+	ADD $80, R8
+	SUBS $64, R9
+	BGT loop432
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	SUB R3, R6
+	FMOVQ -16(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 88(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0146 // mla v6.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0186 // mla v6.4s, v12.4s, v13.s[1]
+	FMOVS 184(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0148 // mla v8.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0188 // mla v8.4s, v12.4s, v14.s[1]
+	FMOVQ -16(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 88(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0147 // mla v7.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0187 // mla v7.4s, v12.4s, v13.s[1]
+	FMOVS 184(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0149 // mla v9.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0189 // mla v9.4s, v12.4s, v14.s[1]
+	FMOVQ -16(R7), F10
+	WORD $0x6f34054a // ushr v10.4s, v10.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 92(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0146 // mla v6.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0186 // mla v6.4s, v12.4s, v13.s[1]
+	FMOVS 188(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0148 // mla v8.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0188 // mla v8.4s, v12.4s, v14.s[1]
+	FMOVQ -16(R8), F10
+	WORD $0x6f34054a // ushr v10.4s, v10.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 92(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0147 // mla v7.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0187 // mla v7.4s, v12.4s, v13.s[1]
+	FMOVS 188(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0149 // mla v9.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0189 // mla v9.4s, v12.4s, v14.s[1]
+	SUB R3, R6
+	FMOVQ -96(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 88(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0146 // mla v6.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0186 // mla v6.4s, v12.4s, v13.s[1]
+	FMOVS 184(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0148 // mla v8.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0188 // mla v8.4s, v12.4s, v14.s[1]
+	FMOVQ -96(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 88(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0147 // mla v7.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0187 // mla v7.4s, v12.4s, v13.s[1]
+	FMOVS 184(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0149 // mla v9.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0189 // mla v9.4s, v12.4s, v14.s[1]
+	FMOVQ -96(R7), F10
+	WORD $0x6f34054a // ushr v10.4s, v10.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 92(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0146 // mla v6.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0186 // mla v6.4s, v12.4s, v13.s[1]
+	FMOVS 188(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0148 // mla v8.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0188 // mla v8.4s, v12.4s, v14.s[1]
+	FMOVQ -96(R8), F10
+	WORD $0x6f34054a // ushr v10.4s, v10.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 92(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0147 // mla v7.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0187 // mla v7.4s, v12.4s, v13.s[1]
+	FMOVS 188(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0149 // mla v9.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0189 // mla v9.4s, v12.4s, v14.s[1]
+	SUB R3, R6
+	FMOVQ -176(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 88(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0146 // mla v6.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0186 // mla v6.4s, v12.4s, v13.s[1]
+	FMOVS 184(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0148 // mla v8.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0188 // mla v8.4s, v12.4s, v14.s[1]
+	FMOVQ -176(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 88(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0147 // mla v7.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0187 // mla v7.4s, v12.4s, v13.s[1]
+	FMOVS 184(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0149 // mla v9.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0189 // mla v9.4s, v12.4s, v14.s[1]
+	FMOVQ -176(R7), F10
+	WORD $0x6f34054a // ushr v10.4s, v10.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 92(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0146 // mla v6.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0186 // mla v6.4s, v12.4s, v13.s[1]
+	FMOVS 188(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0148 // mla v8.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0188 // mla v8.4s, v12.4s, v14.s[1]
+	FMOVQ -176(R8), F10
+	WORD $0x6f34054a // ushr v10.4s, v10.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 92(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0147 // mla v7.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0187 // mla v7.4s, v12.4s, v13.s[1]
+	FMOVS 188(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0149 // mla v9.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0189 // mla v9.4s, v12.4s, v14.s[1]
+	SUB R3, R6
+	FMOVQ -256(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 88(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0146 // mla v6.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0186 // mla v6.4s, v12.4s, v13.s[1]
+	FMOVS 184(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0148 // mla v8.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0188 // mla v8.4s, v12.4s, v14.s[1]
+	FMOVQ -256(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 88(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0147 // mla v7.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0187 // mla v7.4s, v12.4s, v13.s[1]
+	FMOVS 184(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0149 // mla v9.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0189 // mla v9.4s, v12.4s, v14.s[1]
+	FMOVQ -256(R7), F10
+	WORD $0x6f34054a // ushr v10.4s, v10.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 92(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0146 // mla v6.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0186 // mla v6.4s, v12.4s, v13.s[1]
+	FMOVS 188(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0148 // mla v8.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0188 // mla v8.4s, v12.4s, v14.s[1]
+	FMOVQ -256(R8), F10
+	WORD $0x6f34054a // ushr v10.4s, v10.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	WORD $0x6f30054c // ushr v12.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 92(R6), F13
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x6f8d0147 // mla v7.4s, v10.4s, v13.s[0]
+	WORD $0x6fad0187 // mla v7.4s, v12.4s, v13.s[1]
+	FMOVS 188(R6), F14
+	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
+	WORD $0x6f8e0149 // mla v9.4s, v10.4s, v14.s[0]
+	WORD $0x6fae0189 // mla v9.4s, v12.4s, v14.s[1]
+	ADD R3<<2, R6
+	FMOVD 8(R7), F10
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVD 8(R8), F11
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVD 0(R7), F12
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVD 0(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	SUB R3, R6
+	FMOVS 84(R6), F14
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6ea0f8c6 // fneg v6.4s, v6.4s
+	WORD $0x4e22cd86 // fmla v6.4s, v12.4s, v2.4s
+	WORD $0x4f8e90c2 // fmul v2.4s, v6.4s, v14.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x6ea0f8e7 // fneg v7.4s, v7.4s
+	WORD $0x4e23cda7 // fmla v7.4s, v13.4s, v3.4s
+	WORD $0x4f8e90e3 // fmul v3.4s, v7.4s, v14.s[0]
+	FMOVS 180(R6), F15
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	WORD $0x6ea0f908 // fneg v8.4s, v8.4s
+	WORD $0x4e24cd88 // fmla v8.4s, v12.4s, v4.4s
+	WORD $0x4f8f9104 // fmul v4.4s, v8.4s, v15.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2bdd29 // fmul v9.4s, v9.4s, v11.4s
+	WORD $0x6ea0f929 // fneg v9.4s, v9.4s
+	WORD $0x4e25cda9 // fmla v9.4s, v13.4s, v5.4s
+	WORD $0x4f8f9125 // fmul v5.4s, v9.4s, v15.s[0]
+	ADD R3, R6
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F16
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F16
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	FMOVQ F3, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F16
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F16
+	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
+	FMOVQ F5, 0(R12)
+	ADD R2, R12
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	ADD $16, R7
+	ADD $16, R8
+	SUBS $256, R10
+	BGT loop431
+	SUB $2, R5
+	ADD $192, R4
+	ADD R2<<1, R0
+
+skip430:
+	CMP $1, R5
+	BLT skip433
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop434:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+
+loop435:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	FMOVQ 0(R6), F6
+	FMOVQ 0(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e0e4 // sdot v4.4s, v7.16b, v6.4b[0]
+	FMOVQ 0(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e0e5 // sdot v5.4s, v7.16b, v6.4b[0]
+	FMOVQ 0(R7), F7
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e0e4 // sdot v4.4s, v7.16b, v6.4b[1]
+	FMOVQ 0(R8), F7
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e0e5 // sdot v5.4s, v7.16b, v6.4b[1]
+	FMOVQ 0(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e8e4 // sdot v4.4s, v7.16b, v6.4b[2]
+	FMOVQ 0(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e8e5 // sdot v5.4s, v7.16b, v6.4b[2]
+	FMOVQ 0(R7), F7
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e8e4 // sdot v4.4s, v7.16b, v6.4b[3]
+	FMOVQ 0(R8), F7
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e8e5 // sdot v5.4s, v7.16b, v6.4b[3]
+	FMOVQ 64(R7), F6
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea69482 // mla v2.4s, v4.4s, v6.4s
+	FMOVQ 64(R8), F7
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea794a3 // mla v3.4s, v5.4s, v7.4s
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	FMOVQ 16(R6), F6
+	FMOVQ 16(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e0e4 // sdot v4.4s, v7.16b, v6.4b[0]
+	FMOVQ 16(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e0e5 // sdot v5.4s, v7.16b, v6.4b[0]
+	FMOVQ 16(R7), F7
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e0e4 // sdot v4.4s, v7.16b, v6.4b[1]
+	FMOVQ 16(R8), F7
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e0e5 // sdot v5.4s, v7.16b, v6.4b[1]
+	FMOVQ 16(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e8e4 // sdot v4.4s, v7.16b, v6.4b[2]
+	FMOVQ 16(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e8e5 // sdot v5.4s, v7.16b, v6.4b[2]
+	FMOVQ 16(R7), F7
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e8e4 // sdot v4.4s, v7.16b, v6.4b[3]
+	FMOVQ 16(R8), F7
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e8e5 // sdot v5.4s, v7.16b, v6.4b[3]
+	FMOVQ 64(R7), F6
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea69482 // mla v2.4s, v4.4s, v6.4s
+	FMOVQ 64(R8), F7
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea794a3 // mla v3.4s, v5.4s, v7.4s
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	FMOVQ 32(R6), F6
+	FMOVQ 32(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e0e4 // sdot v4.4s, v7.16b, v6.4b[0]
+	FMOVQ 32(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e0e5 // sdot v5.4s, v7.16b, v6.4b[0]
+	FMOVQ 32(R7), F7
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e0e4 // sdot v4.4s, v7.16b, v6.4b[1]
+	FMOVQ 32(R8), F7
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e0e5 // sdot v5.4s, v7.16b, v6.4b[1]
+	FMOVQ 32(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e8e4 // sdot v4.4s, v7.16b, v6.4b[2]
+	FMOVQ 32(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e8e5 // sdot v5.4s, v7.16b, v6.4b[2]
+	FMOVQ 32(R7), F7
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e8e4 // sdot v4.4s, v7.16b, v6.4b[3]
+	FMOVQ 32(R8), F7
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e8e5 // sdot v5.4s, v7.16b, v6.4b[3]
+	FMOVQ 64(R7), F6
+	WORD $0x6f3804c6 // ushr v6.4s, v6.4s, #8
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea69482 // mla v2.4s, v4.4s, v6.4s
+	FMOVQ 64(R8), F7
+	WORD $0x6f3804e7 // ushr v7.4s, v7.4s, #8
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea794a3 // mla v3.4s, v5.4s, v7.4s
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	FMOVQ 48(R6), F6
+	FMOVQ 48(R7), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e0e4 // sdot v4.4s, v7.16b, v6.4b[0]
+	FMOVQ 48(R8), F7
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e0e5 // sdot v5.4s, v7.16b, v6.4b[0]
+	FMOVQ 48(R7), F7
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e0e4 // sdot v4.4s, v7.16b, v6.4b[1]
+	FMOVQ 48(R8), F7
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e0e5 // sdot v5.4s, v7.16b, v6.4b[1]
+	FMOVQ 48(R7), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e8e4 // sdot v4.4s, v7.16b, v6.4b[2]
+	FMOVQ 48(R8), F7
+	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4f86e8e5 // sdot v5.4s, v7.16b, v6.4b[2]
+	FMOVQ 48(R7), F7
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e8e4 // sdot v4.4s, v7.16b, v6.4b[3]
+	FMOVQ 48(R8), F7
+	WORD $0x6f3a04e7 // ushr v7.4s, v7.4s, #6
+	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
+	WORD $0x4fa6e8e5 // sdot v5.4s, v7.16b, v6.4b[3]
+	FMOVQ 64(R7), F6
+	WORD $0x6f2804c6 // ushr v6.4s, v6.4s, #24
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea69482 // mla v2.4s, v4.4s, v6.4s
+	FMOVQ 64(R8), F7
+	WORD $0x6f2804e7 // ushr v7.4s, v7.4s, #24
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea794a3 // mla v3.4s, v5.4s, v7.4s
+	ADD R3, R6
+	ADD $80, R7
+	ADD $80, R8
+	SUBS $64, R9
+	BGT loop435
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	SUB R3, R6
+	FMOVQ -16(R7), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 88(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c4 // mla v4.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90104 // mla v4.4s, v8.4s, v9.s[1]
+	FMOVQ -16(R8), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 88(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c5 // mla v5.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90105 // mla v5.4s, v8.4s, v9.s[1]
+	FMOVQ -16(R7), F6
+	WORD $0x6f3404c6 // ushr v6.4s, v6.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 92(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c4 // mla v4.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90104 // mla v4.4s, v8.4s, v9.s[1]
+	FMOVQ -16(R8), F6
+	WORD $0x6f3404c6 // ushr v6.4s, v6.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 92(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c5 // mla v5.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90105 // mla v5.4s, v8.4s, v9.s[1]
+	SUB R3, R6
+	FMOVQ -96(R7), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 88(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c4 // mla v4.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90104 // mla v4.4s, v8.4s, v9.s[1]
+	FMOVQ -96(R8), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 88(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c5 // mla v5.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90105 // mla v5.4s, v8.4s, v9.s[1]
+	FMOVQ -96(R7), F6
+	WORD $0x6f3404c6 // ushr v6.4s, v6.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 92(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c4 // mla v4.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90104 // mla v4.4s, v8.4s, v9.s[1]
+	FMOVQ -96(R8), F6
+	WORD $0x6f3404c6 // ushr v6.4s, v6.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 92(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c5 // mla v5.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90105 // mla v5.4s, v8.4s, v9.s[1]
+	SUB R3, R6
+	FMOVQ -176(R7), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 88(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c4 // mla v4.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90104 // mla v4.4s, v8.4s, v9.s[1]
+	FMOVQ -176(R8), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 88(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c5 // mla v5.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90105 // mla v5.4s, v8.4s, v9.s[1]
+	FMOVQ -176(R7), F6
+	WORD $0x6f3404c6 // ushr v6.4s, v6.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 92(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c4 // mla v4.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90104 // mla v4.4s, v8.4s, v9.s[1]
+	FMOVQ -176(R8), F6
+	WORD $0x6f3404c6 // ushr v6.4s, v6.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 92(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c5 // mla v5.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90105 // mla v5.4s, v8.4s, v9.s[1]
+	SUB R3, R6
+	FMOVQ -256(R7), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 88(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c4 // mla v4.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90104 // mla v4.4s, v8.4s, v9.s[1]
+	FMOVQ -256(R8), F6
+	WORD $0x6f3c04c6 // ushr v6.4s, v6.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 88(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c5 // mla v5.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90105 // mla v5.4s, v8.4s, v9.s[1]
+	FMOVQ -256(R7), F6
+	WORD $0x6f3404c6 // ushr v6.4s, v6.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 92(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c4 // mla v4.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90104 // mla v4.4s, v8.4s, v9.s[1]
+	FMOVQ -256(R8), F6
+	WORD $0x6f3404c6 // ushr v6.4s, v6.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	WORD $0x6f3004c8 // ushr v8.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 92(R6), F9
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x6f8900c5 // mla v5.4s, v6.4s, v9.s[0]
+	WORD $0x6fa90105 // mla v5.4s, v8.4s, v9.s[1]
+	ADD R3<<2, R6
+	FMOVD 8(R7), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 8(R8), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVD 0(R7), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVD 0(R8), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	SUB R3, R6
+	FMOVS 84(R6), F10
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6ea0f884 // fneg v4.4s, v4.4s
+	WORD $0x4e22cd04 // fmla v4.4s, v8.4s, v2.4s
+	WORD $0x4f8a9082 // fmul v2.4s, v4.4s, v10.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	WORD $0x6ea0f8a5 // fneg v5.4s, v5.4s
+	WORD $0x4e23cd25 // fmla v5.4s, v9.4s, v3.4s
+	WORD $0x4f8a90a3 // fmul v3.4s, v5.4s, v10.s[0]
+	ADD R3, R6
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F11
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F11
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	FMOVQ F3, 0(R12)
+	ADD R2, R12
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	ADD $16, R7
+	ADD $16, R8
+	SUBS $256, R10
+	BGT loop434
+	SUB $1, R5
+	ADD $96, R4
+	ADD R2<<0, R0
+
+skip433:
+	RET
+
+// func productQ3KNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+TEXT ·productQ3KNEON(SB), NOSPLIT, $0-64
+	MOVD $0x20, R0
+	VDUP R0, V0.S4
+	MOVD $0x3030303, R0
+	VDUP R0, V1.S4
+	MOVD $0x4040404, R0
+	VDUP R0, V2.S4
+	MOVD $0x3f, R0
+	VDUP R0, V3.S4
+	MOVD $0x30, R0
+	VDUP R0, V4.S4
+	MOVD y+0(FP), R0
+	MOVD yPanel+8(FP), R1
+	MOVD yStride+16(FP), R2
+	MOVD x+40(FP), R4
+	MOVD tokens+48(FP), R5
+	MOVD $96, R3
+	MUL R5, R3
+	CMP $4, R5
+	BLT skip436
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop437:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+
+loop438:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	FMOVS 64(R6), F13
+	WORD $0x4e0405ad // dup v13.4s, v13.s[0]
+	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
+	WORD $0x4ead1dae // orr v14.16b, v13.16b, v13.16b
+	FMOVS 160(R6), F15
+	WORD $0x4e0405ef // dup v15.4s, v15.s[0]
+	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	FMOVS 256(R6), F17
+	WORD $0x4e040631 // dup v17.4s, v17.s[0]
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4eb11e32 // orr v18.16b, v17.16b, v17.16b
+	FMOVS 352(R6), F19
+	WORD $0x4e040673 // dup v19.4s, v19.s[0]
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	FMOVQ 0(R6), F21
+	FMOVQ 96(R6), F22
+	FMOVQ 192(R6), F23
+	FMOVQ 288(R6), F24
+	FMOVQ 0(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R7), F26
+	WORD $0x4f22575a // shl v26.4s, v26.4s, #2
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32f // sdot v15.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e331 // sdot v17.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 0(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R8), F26
+	WORD $0x4f22575a // shl v26.4s, v26.4s, #2
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95e32e // sdot v14.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e330 // sdot v16.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e332 // sdot v18.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e334 // sdot v20.4s, v25.16b, v24.4b[0]
+	FMOVQ 0(R7), F25
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R7), F26
+	WORD $0x4f21575a // shl v26.4s, v26.4s, #1
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5e32d // sdot v13.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32f // sdot v15.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e331 // sdot v17.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e333 // sdot v19.4s, v25.16b, v24.4b[1]
+	FMOVQ 0(R8), F25
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R8), F26
+	WORD $0x4f21575a // shl v26.4s, v26.4s, #1
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5e32e // sdot v14.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e330 // sdot v16.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e332 // sdot v18.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e334 // sdot v20.4s, v25.16b, v24.4b[1]
+	FMOVQ 0(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R7), F26
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95eb2d // sdot v13.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb2f // sdot v15.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb31 // sdot v17.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb33 // sdot v19.4s, v25.16b, v24.4b[2]
+	FMOVQ 0(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R8), F26
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95eb2e // sdot v14.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb30 // sdot v16.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb32 // sdot v18.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb34 // sdot v20.4s, v25.16b, v24.4b[2]
+	FMOVQ 0(R7), F25
+	WORD $0x6f3a0739 // ushr v25.4s, v25.4s, #6
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R7), F26
+	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5eb2d // sdot v13.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2f // sdot v15.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb31 // sdot v17.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	FMOVQ 0(R8), F25
+	WORD $0x6f3a0739 // ushr v25.4s, v25.4s, #6
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R8), F26
+	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5eb2e // sdot v14.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb30 // sdot v16.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb32 // sdot v18.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb34 // sdot v20.4s, v25.16b, v24.4b[3]
+	FMOVD 96(R7), F21
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x4e231eb5 // and v21.16b, v21.16b, v3.16b
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x4eb595a5 // mla v5.4s, v13.4s, v21.4s
+	WORD $0x4eb595e7 // mla v7.4s, v15.4s, v21.4s
+	WORD $0x4eb59629 // mla v9.4s, v17.4s, v21.4s
+	WORD $0x4eb5966b // mla v11.4s, v19.4s, v21.4s
+	FMOVD 96(R8), F22
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x4e231ed6 // and v22.16b, v22.16b, v3.16b
+	WORD $0x6ea086d6 // sub v22.4s, v22.4s, v0.4s
+	WORD $0x4eb695c6 // mla v6.4s, v14.4s, v22.4s
+	WORD $0x4eb69608 // mla v8.4s, v16.4s, v22.4s
+	WORD $0x4eb6964a // mla v10.4s, v18.4s, v22.4s
+	WORD $0x4eb6968c // mla v12.4s, v20.4s, v22.4s
+	FMOVS 68(R6), F13
+	WORD $0x4e0405ad // dup v13.4s, v13.s[0]
+	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
+	WORD $0x4ead1dae // orr v14.16b, v13.16b, v13.16b
+	FMOVS 164(R6), F15
+	WORD $0x4e0405ef // dup v15.4s, v15.s[0]
+	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	FMOVS 260(R6), F17
+	WORD $0x4e040631 // dup v17.4s, v17.s[0]
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4eb11e32 // orr v18.16b, v17.16b, v17.16b
+	FMOVS 356(R6), F19
+	WORD $0x4e040673 // dup v19.4s, v19.s[0]
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	FMOVQ 16(R6), F21
+	FMOVQ 112(R6), F22
+	FMOVQ 208(R6), F23
+	FMOVQ 304(R6), F24
+	FMOVQ 16(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R7), F26
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32f // sdot v15.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e331 // sdot v17.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 16(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R8), F26
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95e32e // sdot v14.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e330 // sdot v16.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e332 // sdot v18.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e334 // sdot v20.4s, v25.16b, v24.4b[0]
+	FMOVQ 16(R7), F25
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R7), F26
+	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5e32d // sdot v13.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32f // sdot v15.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e331 // sdot v17.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e333 // sdot v19.4s, v25.16b, v24.4b[1]
+	FMOVQ 16(R8), F25
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R8), F26
+	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5e32e // sdot v14.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e330 // sdot v16.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e332 // sdot v18.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e334 // sdot v20.4s, v25.16b, v24.4b[1]
+	FMOVQ 16(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R7), F26
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95eb2d // sdot v13.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb2f // sdot v15.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb31 // sdot v17.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb33 // sdot v19.4s, v25.16b, v24.4b[2]
+	FMOVQ 16(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R8), F26
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95eb2e // sdot v14.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb30 // sdot v16.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb32 // sdot v18.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb34 // sdot v20.4s, v25.16b, v24.4b[2]
+	FMOVQ 16(R7), F25
+	WORD $0x6f3a0739 // ushr v25.4s, v25.4s, #6
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R7), F26
+	WORD $0x6f3b075a // ushr v26.4s, v26.4s, #5
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5eb2d // sdot v13.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2f // sdot v15.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb31 // sdot v17.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	FMOVQ 16(R8), F25
+	WORD $0x6f3a0739 // ushr v25.4s, v25.4s, #6
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 64(R8), F26
+	WORD $0x6f3b075a // ushr v26.4s, v26.4s, #5
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5eb2e // sdot v14.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb30 // sdot v16.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb32 // sdot v18.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb34 // sdot v20.4s, v25.16b, v24.4b[3]
+	FMOVD 96(R7), F21
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
+	WORD $0x4e231eb5 // and v21.16b, v21.16b, v3.16b
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x4eb595a5 // mla v5.4s, v13.4s, v21.4s
+	WORD $0x4eb595e7 // mla v7.4s, v15.4s, v21.4s
+	WORD $0x4eb59629 // mla v9.4s, v17.4s, v21.4s
+	WORD $0x4eb5966b // mla v11.4s, v19.4s, v21.4s
+	FMOVD 96(R8), F22
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
+	WORD $0x4e231ed6 // and v22.16b, v22.16b, v3.16b
+	WORD $0x6ea086d6 // sub v22.4s, v22.4s, v0.4s
+	WORD $0x4eb695c6 // mla v6.4s, v14.4s, v22.4s
+	WORD $0x4eb69608 // mla v8.4s, v16.4s, v22.4s
+	WORD $0x4eb6964a // mla v10.4s, v18.4s, v22.4s
+	WORD $0x4eb6968c // mla v12.4s, v20.4s, v22.4s
+	FMOVS 72(R6), F13
+	WORD $0x4e0405ad // dup v13.4s, v13.s[0]
+	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
+	WORD $0x4ead1dae // orr v14.16b, v13.16b, v13.16b
+	FMOVS 168(R6), F15
+	WORD $0x4e0405ef // dup v15.4s, v15.s[0]
+	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	FMOVS 264(R6), F17
+	WORD $0x4e040631 // dup v17.4s, v17.s[0]
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4eb11e32 // orr v18.16b, v17.16b, v17.16b
+	FMOVS 360(R6), F19
+	WORD $0x4e040673 // dup v19.4s, v19.s[0]
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	FMOVQ 32(R6), F21
+	FMOVQ 128(R6), F22
+	FMOVQ 224(R6), F23
+	FMOVQ 320(R6), F24
+	FMOVQ 32(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R7), F26
+	WORD $0x4f22575a // shl v26.4s, v26.4s, #2
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32f // sdot v15.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e331 // sdot v17.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 32(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R8), F26
+	WORD $0x4f22575a // shl v26.4s, v26.4s, #2
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95e32e // sdot v14.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e330 // sdot v16.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e332 // sdot v18.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e334 // sdot v20.4s, v25.16b, v24.4b[0]
+	FMOVQ 32(R7), F25
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R7), F26
+	WORD $0x4f21575a // shl v26.4s, v26.4s, #1
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5e32d // sdot v13.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32f // sdot v15.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e331 // sdot v17.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e333 // sdot v19.4s, v25.16b, v24.4b[1]
+	FMOVQ 32(R8), F25
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R8), F26
+	WORD $0x4f21575a // shl v26.4s, v26.4s, #1
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5e32e // sdot v14.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e330 // sdot v16.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e332 // sdot v18.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e334 // sdot v20.4s, v25.16b, v24.4b[1]
+	FMOVQ 32(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R7), F26
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95eb2d // sdot v13.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb2f // sdot v15.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb31 // sdot v17.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb33 // sdot v19.4s, v25.16b, v24.4b[2]
+	FMOVQ 32(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R8), F26
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95eb2e // sdot v14.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb30 // sdot v16.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb32 // sdot v18.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb34 // sdot v20.4s, v25.16b, v24.4b[2]
+	FMOVQ 32(R7), F25
+	WORD $0x6f3a0739 // ushr v25.4s, v25.4s, #6
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R7), F26
+	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5eb2d // sdot v13.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2f // sdot v15.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb31 // sdot v17.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	FMOVQ 32(R8), F25
+	WORD $0x6f3a0739 // ushr v25.4s, v25.4s, #6
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R8), F26
+	WORD $0x6f3f075a // ushr v26.4s, v26.4s, #1
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5eb2e // sdot v14.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb30 // sdot v16.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb32 // sdot v18.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb34 // sdot v20.4s, v25.16b, v24.4b[3]
+	FMOVS 104(R7), F21
+	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x4e231eb5 // and v21.16b, v21.16b, v3.16b
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x4eb595a5 // mla v5.4s, v13.4s, v21.4s
+	WORD $0x4eb595e7 // mla v7.4s, v15.4s, v21.4s
+	WORD $0x4eb59629 // mla v9.4s, v17.4s, v21.4s
+	WORD $0x4eb5966b // mla v11.4s, v19.4s, v21.4s
+	FMOVS 104(R8), F22
+	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x4e231ed6 // and v22.16b, v22.16b, v3.16b
+	WORD $0x6ea086d6 // sub v22.4s, v22.4s, v0.4s
+	WORD $0x4eb695c6 // mla v6.4s, v14.4s, v22.4s
+	WORD $0x4eb69608 // mla v8.4s, v16.4s, v22.4s
+	WORD $0x4eb6964a // mla v10.4s, v18.4s, v22.4s
+	WORD $0x4eb6968c // mla v12.4s, v20.4s, v22.4s
+	FMOVS 76(R6), F13
+	WORD $0x4e0405ad // dup v13.4s, v13.s[0]
+	WORD $0x4f2255ad // shl v13.4s, v13.4s, #2
+	WORD $0x4ead1dae // orr v14.16b, v13.16b, v13.16b
+	FMOVS 172(R6), F15
+	WORD $0x4e0405ef // dup v15.4s, v15.s[0]
+	WORD $0x4f2255ef // shl v15.4s, v15.4s, #2
+	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
+	FMOVS 268(R6), F17
+	WORD $0x4e040631 // dup v17.4s, v17.s[0]
+	WORD $0x4f225631 // shl v17.4s, v17.4s, #2
+	WORD $0x4eb11e32 // orr v18.16b, v17.16b, v17.16b
+	FMOVS 364(R6), F19
+	WORD $0x4e040673 // dup v19.4s, v19.s[0]
+	WORD $0x4f225673 // shl v19.4s, v19.4s, #2
+	WORD $0x4eb31e74 // orr v20.16b, v19.16b, v19.16b
+	FMOVQ 48(R6), F21
+	FMOVQ 144(R6), F22
+	FMOVQ 240(R6), F23
+	FMOVQ 336(R6), F24
+	FMOVQ 48(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R7), F26
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32f // sdot v15.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e331 // sdot v17.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 48(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R8), F26
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95e32e // sdot v14.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e330 // sdot v16.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e332 // sdot v18.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e334 // sdot v20.4s, v25.16b, v24.4b[0]
+	FMOVQ 48(R7), F25
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R7), F26
+	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5e32d // sdot v13.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32f // sdot v15.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e331 // sdot v17.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e333 // sdot v19.4s, v25.16b, v24.4b[1]
+	FMOVQ 48(R8), F25
+	WORD $0x6f3e0739 // ushr v25.4s, v25.4s, #2
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R8), F26
+	WORD $0x6f3d075a // ushr v26.4s, v26.4s, #3
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5e32e // sdot v14.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e330 // sdot v16.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e332 // sdot v18.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e334 // sdot v20.4s, v25.16b, v24.4b[1]
+	FMOVQ 48(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R7), F26
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95eb2d // sdot v13.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb2f // sdot v15.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb31 // sdot v17.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb33 // sdot v19.4s, v25.16b, v24.4b[2]
+	FMOVQ 48(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R8), F26
+	WORD $0x6f3c075a // ushr v26.4s, v26.4s, #4
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4f95eb2e // sdot v14.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb30 // sdot v16.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb32 // sdot v18.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb34 // sdot v20.4s, v25.16b, v24.4b[2]
+	FMOVQ 48(R7), F25
+	WORD $0x6f3a0739 // ushr v25.4s, v25.4s, #6
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R7), F26
+	WORD $0x6f3b075a // ushr v26.4s, v26.4s, #5
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5eb2d // sdot v13.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2f // sdot v15.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb31 // sdot v17.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	FMOVQ 48(R8), F25
+	WORD $0x6f3a0739 // ushr v25.4s, v25.4s, #6
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	FMOVQ 80(R8), F26
+	WORD $0x6f3b075a // ushr v26.4s, v26.4s, #5
+	WORD $0x6ea21f59 // bit v25.16b, v26.16b, v2.16b
+	WORD $0x4fb5eb2e // sdot v14.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb30 // sdot v16.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb32 // sdot v18.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb34 // sdot v20.4s, v25.16b, v24.4b[3]
+	FMOVD 96(R7), F21
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x6f3406b5 // ushr v21.4s, v21.4s, #12
+	FMOVS 104(R7), F22
+	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x6ea41ed5 // bit v21.16b, v22.16b, v4.16b
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x4eb595a5 // mla v5.4s, v13.4s, v21.4s
+	WORD $0x4eb595e7 // mla v7.4s, v15.4s, v21.4s
+	WORD $0x4eb59629 // mla v9.4s, v17.4s, v21.4s
+	WORD $0x4eb5966b // mla v11.4s, v19.4s, v21.4s
+	FMOVD 96(R8), F23
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x6f3406f7 // ushr v23.4s, v23.4s, #12
+	FMOVS 104(R8), F24
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
+	WORD $0x6ea41f17 // bit v23.16b, v24.16b, v4.16b
+	WORD $0x6ea086f7 // sub v23.4s, v23.4s, v0.4s
+	WORD $0x4eb795c6 // mla v6.4s, v14.4s, v23.4s
+	WORD $0x4eb79608 // mla v8.4s, v16.4s, v23.4s
+	WORD $0x4eb7964a // mla v10.4s, v18.4s, v23.4s
+	WORD $0x4eb7968c // mla v12.4s, v20.4s, v23.4s
+	ADD R3, R6
+	ADD $108, R7
+	ADD $108, R8
+	SUBS $64, R9
+	BGT loop438
+	FMOVD 0(R7), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVD 0(R8), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	SUB R3, R6
+	FMOVS 84(R6), F15
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
+	WORD $0x4f8f90a5 // fmul v5.4s, v5.4s, v15.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
+	WORD $0x4f8f90c6 // fmul v6.4s, v6.4s, v15.s[0]
+	FMOVS 180(R6), F16
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2ddce7 // fmul v7.4s, v7.4s, v13.4s
+	WORD $0x4f9090e7 // fmul v7.4s, v7.4s, v16.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2edd08 // fmul v8.4s, v8.4s, v14.4s
+	WORD $0x4f909108 // fmul v8.4s, v8.4s, v16.s[0]
+	FMOVS 276(R6), F17
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x4f919129 // fmul v9.4s, v9.4s, v17.s[0]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x4f91914a // fmul v10.4s, v10.4s, v17.s[0]
+	FMOVS 372(R6), F18
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2ddd6b // fmul v11.4s, v11.4s, v13.4s
+	WORD $0x4f92916b // fmul v11.4s, v11.4s, v18.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
+	WORD $0x4f92918c // fmul v12.4s, v12.4s, v18.s[0]
+	ADD R3, R6
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F19
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F19
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	FMOVQ F6, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F19
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	FMOVQ F7, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F19
+	WORD $0x4e33d508 // fadd v8.4s, v8.4s, v19.4s
+	FMOVQ F8, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F19
+	WORD $0x4e33d529 // fadd v9.4s, v9.4s, v19.4s
+	FMOVQ F9, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F19
+	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
+	FMOVQ F10, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F19
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	FMOVQ F11, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F19
+	WORD $0x4e33d58c // fadd v12.4s, v12.4s, v19.4s
+	FMOVQ F12, 0(R12)
+	ADD R2, R12
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	ADD $8, R7
+	ADD $8, R8
+	SUBS $256, R10
+	BGT loop437
+	SUB $4, R5
+	ADD $384, R4
+	ADD R2<<2, R0
+
+skip436:
+	CMP $2, R5
+	BLT skip439
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop440:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+
+loop441:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	FMOVS 64(R6), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4ea91d2a // orr v10.16b, v9.16b, v9.16b
+	FMOVS 160(R6), F11
+	WORD $0x4e04056b // dup v11.4s, v11.s[0]
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
+	FMOVQ 0(R6), F13
+	FMOVQ 96(R6), F14
+	FMOVQ 0(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R7), F16
+	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de1e9 // sdot v9.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 0(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R8), F16
+	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de1ea // sdot v10.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1ec // sdot v12.4s, v15.16b, v14.4b[0]
+	FMOVQ 0(R7), F15
+	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R7), F16
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade1e9 // sdot v9.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1eb // sdot v11.4s, v15.16b, v14.4b[1]
+	FMOVQ 0(R8), F15
+	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R8), F16
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade1ea // sdot v10.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ec // sdot v12.4s, v15.16b, v14.4b[1]
+	FMOVQ 0(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R7), F16
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de9e9 // sdot v9.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9eb // sdot v11.4s, v15.16b, v14.4b[2]
+	FMOVQ 0(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R8), F16
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de9ea // sdot v10.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9ec // sdot v12.4s, v15.16b, v14.4b[2]
+	FMOVQ 0(R7), F15
+	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R7), F16
+	WORD $0x6f3f0610 // ushr v16.4s, v16.4s, #1
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade9e9 // sdot v9.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	FMOVQ 0(R8), F15
+	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R8), F16
+	WORD $0x6f3f0610 // ushr v16.4s, v16.4s, #1
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade9ea // sdot v10.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9ec // sdot v12.4s, v15.16b, v14.4b[3]
+	FMOVD 96(R7), F13
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x4ead9525 // mla v5.4s, v9.4s, v13.4s
+	WORD $0x4ead9567 // mla v7.4s, v11.4s, v13.4s
+	FMOVD 96(R8), F14
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4e231dce // and v14.16b, v14.16b, v3.16b
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x4eae9546 // mla v6.4s, v10.4s, v14.4s
+	WORD $0x4eae9588 // mla v8.4s, v12.4s, v14.4s
+	FMOVS 68(R6), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4ea91d2a // orr v10.16b, v9.16b, v9.16b
+	FMOVS 164(R6), F11
+	WORD $0x4e04056b // dup v11.4s, v11.s[0]
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
+	FMOVQ 16(R6), F13
+	FMOVQ 112(R6), F14
+	FMOVQ 16(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R7), F16
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de1e9 // sdot v9.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 16(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R8), F16
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de1ea // sdot v10.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1ec // sdot v12.4s, v15.16b, v14.4b[0]
+	FMOVQ 16(R7), F15
+	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R7), F16
+	WORD $0x6f3d0610 // ushr v16.4s, v16.4s, #3
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade1e9 // sdot v9.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1eb // sdot v11.4s, v15.16b, v14.4b[1]
+	FMOVQ 16(R8), F15
+	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R8), F16
+	WORD $0x6f3d0610 // ushr v16.4s, v16.4s, #3
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade1ea // sdot v10.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ec // sdot v12.4s, v15.16b, v14.4b[1]
+	FMOVQ 16(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R7), F16
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de9e9 // sdot v9.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9eb // sdot v11.4s, v15.16b, v14.4b[2]
+	FMOVQ 16(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R8), F16
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de9ea // sdot v10.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9ec // sdot v12.4s, v15.16b, v14.4b[2]
+	FMOVQ 16(R7), F15
+	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R7), F16
+	WORD $0x6f3b0610 // ushr v16.4s, v16.4s, #5
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade9e9 // sdot v9.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	FMOVQ 16(R8), F15
+	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 64(R8), F16
+	WORD $0x6f3b0610 // ushr v16.4s, v16.4s, #5
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade9ea // sdot v10.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9ec // sdot v12.4s, v15.16b, v14.4b[3]
+	FMOVD 96(R7), F13
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x6f3a05ad // ushr v13.4s, v13.4s, #6
+	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x4ead9525 // mla v5.4s, v9.4s, v13.4s
+	WORD $0x4ead9567 // mla v7.4s, v11.4s, v13.4s
+	FMOVD 96(R8), F14
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x6f3a05ce // ushr v14.4s, v14.4s, #6
+	WORD $0x4e231dce // and v14.16b, v14.16b, v3.16b
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x4eae9546 // mla v6.4s, v10.4s, v14.4s
+	WORD $0x4eae9588 // mla v8.4s, v12.4s, v14.4s
+	FMOVS 72(R6), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4ea91d2a // orr v10.16b, v9.16b, v9.16b
+	FMOVS 168(R6), F11
+	WORD $0x4e04056b // dup v11.4s, v11.s[0]
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
+	FMOVQ 32(R6), F13
+	FMOVQ 128(R6), F14
+	FMOVQ 32(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R7), F16
+	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de1e9 // sdot v9.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 32(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R8), F16
+	WORD $0x4f225610 // shl v16.4s, v16.4s, #2
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de1ea // sdot v10.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1ec // sdot v12.4s, v15.16b, v14.4b[0]
+	FMOVQ 32(R7), F15
+	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R7), F16
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade1e9 // sdot v9.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1eb // sdot v11.4s, v15.16b, v14.4b[1]
+	FMOVQ 32(R8), F15
+	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R8), F16
+	WORD $0x4f215610 // shl v16.4s, v16.4s, #1
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade1ea // sdot v10.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ec // sdot v12.4s, v15.16b, v14.4b[1]
+	FMOVQ 32(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R7), F16
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de9e9 // sdot v9.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9eb // sdot v11.4s, v15.16b, v14.4b[2]
+	FMOVQ 32(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R8), F16
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de9ea // sdot v10.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9ec // sdot v12.4s, v15.16b, v14.4b[2]
+	FMOVQ 32(R7), F15
+	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R7), F16
+	WORD $0x6f3f0610 // ushr v16.4s, v16.4s, #1
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade9e9 // sdot v9.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	FMOVQ 32(R8), F15
+	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R8), F16
+	WORD $0x6f3f0610 // ushr v16.4s, v16.4s, #1
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade9ea // sdot v10.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9ec // sdot v12.4s, v15.16b, v14.4b[3]
+	FMOVS 104(R7), F13
+	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4e231dad // and v13.16b, v13.16b, v3.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x4ead9525 // mla v5.4s, v9.4s, v13.4s
+	WORD $0x4ead9567 // mla v7.4s, v11.4s, v13.4s
+	FMOVS 104(R8), F14
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4e231dce // and v14.16b, v14.16b, v3.16b
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x4eae9546 // mla v6.4s, v10.4s, v14.4s
+	WORD $0x4eae9588 // mla v8.4s, v12.4s, v14.4s
+	FMOVS 76(R6), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x4ea91d2a // orr v10.16b, v9.16b, v9.16b
+	FMOVS 172(R6), F11
+	WORD $0x4e04056b // dup v11.4s, v11.s[0]
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
+	FMOVQ 48(R6), F13
+	FMOVQ 144(R6), F14
+	FMOVQ 48(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R7), F16
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de1e9 // sdot v9.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 48(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R8), F16
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de1ea // sdot v10.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1ec // sdot v12.4s, v15.16b, v14.4b[0]
+	FMOVQ 48(R7), F15
+	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R7), F16
+	WORD $0x6f3d0610 // ushr v16.4s, v16.4s, #3
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade1e9 // sdot v9.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1eb // sdot v11.4s, v15.16b, v14.4b[1]
+	FMOVQ 48(R8), F15
+	WORD $0x6f3e05ef // ushr v15.4s, v15.4s, #2
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R8), F16
+	WORD $0x6f3d0610 // ushr v16.4s, v16.4s, #3
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade1ea // sdot v10.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ec // sdot v12.4s, v15.16b, v14.4b[1]
+	FMOVQ 48(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R7), F16
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de9e9 // sdot v9.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9eb // sdot v11.4s, v15.16b, v14.4b[2]
+	FMOVQ 48(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R8), F16
+	WORD $0x6f3c0610 // ushr v16.4s, v16.4s, #4
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4f8de9ea // sdot v10.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9ec // sdot v12.4s, v15.16b, v14.4b[2]
+	FMOVQ 48(R7), F15
+	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R7), F16
+	WORD $0x6f3b0610 // ushr v16.4s, v16.4s, #5
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade9e9 // sdot v9.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	FMOVQ 48(R8), F15
+	WORD $0x6f3a05ef // ushr v15.4s, v15.4s, #6
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	FMOVQ 80(R8), F16
+	WORD $0x6f3b0610 // ushr v16.4s, v16.4s, #5
+	WORD $0x6ea21e0f // bit v15.16b, v16.16b, v2.16b
+	WORD $0x4fade9ea // sdot v10.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9ec // sdot v12.4s, v15.16b, v14.4b[3]
+	FMOVD 96(R7), F13
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x6f3405ad // ushr v13.4s, v13.4s, #12
+	FMOVS 104(R7), F14
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x6f3e05ce // ushr v14.4s, v14.4s, #2
+	WORD $0x6ea41dcd // bit v13.16b, v14.16b, v4.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x4ead9525 // mla v5.4s, v9.4s, v13.4s
+	WORD $0x4ead9567 // mla v7.4s, v11.4s, v13.4s
+	FMOVD 96(R8), F15
+	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
+	WORD $0x6f3405ef // ushr v15.4s, v15.4s, #12
+	FMOVS 104(R8), F16
+	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
+	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea41e0f // bit v15.16b, v16.16b, v4.16b
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x4eaf9546 // mla v6.4s, v10.4s, v15.4s
+	WORD $0x4eaf9588 // mla v8.4s, v12.4s, v15.4s
+	ADD R3, R6
+	ADD $108, R7
+	ADD $108, R8
+	SUBS $64, R9
+	BGT loop441
+	FMOVD 0(R7), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVD 0(R8), F10
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	SUB R3, R6
+	FMOVS 84(R6), F11
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x4f8b90a5 // fmul v5.4s, v5.4s, v11.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x4f8b90c6 // fmul v6.4s, v6.4s, v11.s[0]
+	FMOVS 180(R6), F12
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	WORD $0x4f8c90e7 // fmul v7.4s, v7.4s, v12.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	WORD $0x4f8c9108 // fmul v8.4s, v8.4s, v12.s[0]
+	ADD R3, R6
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F13
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F13
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
+	FMOVQ F6, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F13
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
+	FMOVQ F7, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F13
+	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
+	FMOVQ F8, 0(R12)
+	ADD R2, R12
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	ADD $8, R7
+	ADD $8, R8
+	SUBS $256, R10
+	BGT loop440
+	SUB $2, R5
+	ADD $192, R4
+	ADD R2<<1, R0
+
+skip439:
+	CMP $1, R5
+	BLT skip442
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop443:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+
+loop444:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	FMOVS 64(R6), F7
+	WORD $0x4e0404e7 // dup v7.4s, v7.s[0]
+	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
+	WORD $0x4ea71ce8 // orr v8.16b, v7.16b, v7.16b
+	FMOVQ 0(R6), F9
+	FMOVQ 0(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R7), F11
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 0(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R8), F11
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e148 // sdot v8.4s, v10.16b, v9.4b[0]
+	FMOVQ 0(R7), F10
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R7), F11
+	WORD $0x4f21556b // shl v11.4s, v11.4s, #1
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 0(R8), F10
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R8), F11
+	WORD $0x4f21556b // shl v11.4s, v11.4s, #1
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e148 // sdot v8.4s, v10.16b, v9.4b[1]
+	FMOVQ 0(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R7), F11
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 0(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R8), F11
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e948 // sdot v8.4s, v10.16b, v9.4b[2]
+	FMOVQ 0(R7), F10
+	WORD $0x6f3a054a // ushr v10.4s, v10.4s, #6
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R7), F11
+	WORD $0x6f3f056b // ushr v11.4s, v11.4s, #1
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVQ 0(R8), F10
+	WORD $0x6f3a054a // ushr v10.4s, v10.4s, #6
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R8), F11
+	WORD $0x6f3f056b // ushr v11.4s, v11.4s, #1
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e948 // sdot v8.4s, v10.16b, v9.4b[3]
+	FMOVD 96(R7), F9
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x4ea994e5 // mla v5.4s, v7.4s, v9.4s
+	FMOVD 96(R8), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e231d4a // and v10.16b, v10.16b, v3.16b
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x4eaa9506 // mla v6.4s, v8.4s, v10.4s
+	FMOVS 68(R6), F7
+	WORD $0x4e0404e7 // dup v7.4s, v7.s[0]
+	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
+	WORD $0x4ea71ce8 // orr v8.16b, v7.16b, v7.16b
+	FMOVQ 16(R6), F9
+	FMOVQ 16(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R7), F11
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 16(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R8), F11
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e148 // sdot v8.4s, v10.16b, v9.4b[0]
+	FMOVQ 16(R7), F10
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R7), F11
+	WORD $0x6f3d056b // ushr v11.4s, v11.4s, #3
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 16(R8), F10
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R8), F11
+	WORD $0x6f3d056b // ushr v11.4s, v11.4s, #3
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e148 // sdot v8.4s, v10.16b, v9.4b[1]
+	FMOVQ 16(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R7), F11
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 16(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R8), F11
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e948 // sdot v8.4s, v10.16b, v9.4b[2]
+	FMOVQ 16(R7), F10
+	WORD $0x6f3a054a // ushr v10.4s, v10.4s, #6
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R7), F11
+	WORD $0x6f3b056b // ushr v11.4s, v11.4s, #5
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVQ 16(R8), F10
+	WORD $0x6f3a054a // ushr v10.4s, v10.4s, #6
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 64(R8), F11
+	WORD $0x6f3b056b // ushr v11.4s, v11.4s, #5
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e948 // sdot v8.4s, v10.16b, v9.4b[3]
+	FMOVD 96(R7), F9
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x6f3a0529 // ushr v9.4s, v9.4s, #6
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x4ea994e5 // mla v5.4s, v7.4s, v9.4s
+	FMOVD 96(R8), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x6f3a054a // ushr v10.4s, v10.4s, #6
+	WORD $0x4e231d4a // and v10.16b, v10.16b, v3.16b
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x4eaa9506 // mla v6.4s, v8.4s, v10.4s
+	FMOVS 72(R6), F7
+	WORD $0x4e0404e7 // dup v7.4s, v7.s[0]
+	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
+	WORD $0x4ea71ce8 // orr v8.16b, v7.16b, v7.16b
+	FMOVQ 32(R6), F9
+	FMOVQ 32(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R7), F11
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 32(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R8), F11
+	WORD $0x4f22556b // shl v11.4s, v11.4s, #2
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e148 // sdot v8.4s, v10.16b, v9.4b[0]
+	FMOVQ 32(R7), F10
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R7), F11
+	WORD $0x4f21556b // shl v11.4s, v11.4s, #1
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 32(R8), F10
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R8), F11
+	WORD $0x4f21556b // shl v11.4s, v11.4s, #1
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e148 // sdot v8.4s, v10.16b, v9.4b[1]
+	FMOVQ 32(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R7), F11
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 32(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R8), F11
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e948 // sdot v8.4s, v10.16b, v9.4b[2]
+	FMOVQ 32(R7), F10
+	WORD $0x6f3a054a // ushr v10.4s, v10.4s, #6
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R7), F11
+	WORD $0x6f3f056b // ushr v11.4s, v11.4s, #1
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVQ 32(R8), F10
+	WORD $0x6f3a054a // ushr v10.4s, v10.4s, #6
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R8), F11
+	WORD $0x6f3f056b // ushr v11.4s, v11.4s, #1
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e948 // sdot v8.4s, v10.16b, v9.4b[3]
+	FMOVS 104(R7), F9
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e231d29 // and v9.16b, v9.16b, v3.16b
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x4ea994e5 // mla v5.4s, v7.4s, v9.4s
+	FMOVS 104(R8), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e231d4a // and v10.16b, v10.16b, v3.16b
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x4eaa9506 // mla v6.4s, v8.4s, v10.4s
+	FMOVS 76(R6), F7
+	WORD $0x4e0404e7 // dup v7.4s, v7.s[0]
+	WORD $0x4f2254e7 // shl v7.4s, v7.4s, #2
+	WORD $0x4ea71ce8 // orr v8.16b, v7.16b, v7.16b
+	FMOVQ 48(R6), F9
+	FMOVQ 48(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R7), F11
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 48(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R8), F11
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e148 // sdot v8.4s, v10.16b, v9.4b[0]
+	FMOVQ 48(R7), F10
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R7), F11
+	WORD $0x6f3d056b // ushr v11.4s, v11.4s, #3
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 48(R8), F10
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R8), F11
+	WORD $0x6f3d056b // ushr v11.4s, v11.4s, #3
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e148 // sdot v8.4s, v10.16b, v9.4b[1]
+	FMOVQ 48(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R7), F11
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 48(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R8), F11
+	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4f89e948 // sdot v8.4s, v10.16b, v9.4b[2]
+	FMOVQ 48(R7), F10
+	WORD $0x6f3a054a // ushr v10.4s, v10.4s, #6
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R7), F11
+	WORD $0x6f3b056b // ushr v11.4s, v11.4s, #5
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVQ 48(R8), F10
+	WORD $0x6f3a054a // ushr v10.4s, v10.4s, #6
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	FMOVQ 80(R8), F11
+	WORD $0x6f3b056b // ushr v11.4s, v11.4s, #5
+	WORD $0x6ea21d6a // bit v10.16b, v11.16b, v2.16b
+	WORD $0x4fa9e948 // sdot v8.4s, v10.16b, v9.4b[3]
+	FMOVD 96(R7), F9
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x6f340529 // ushr v9.4s, v9.4s, #12
+	FMOVS 104(R7), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ea41d49 // bit v9.16b, v10.16b, v4.16b
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x4ea994e5 // mla v5.4s, v7.4s, v9.4s
+	FMOVD 96(R8), F11
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x6f34056b // ushr v11.4s, v11.4s, #12
+	FMOVS 104(R8), F12
+	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
+	WORD $0x6ea41d8b // bit v11.16b, v12.16b, v4.16b
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x4eab9506 // mla v6.4s, v8.4s, v11.4s
+	ADD R3, R6
+	ADD $108, R7
+	ADD $108, R8
+	SUBS $64, R9
+	BGT loop444
+	FMOVD 0(R7), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVD 0(R8), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	SUB R3, R6
+	FMOVS 84(R6), F9
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	WORD $0x4f8990a5 // fmul v5.4s, v5.4s, v9.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x4f8990c6 // fmul v6.4s, v6.4s, v9.s[0]
+	ADD R3, R6
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	FMOVQ F6, 0(R12)
+	ADD R2, R12
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	ADD $8, R7
+	ADD $8, R8
+	SUBS $256, R10
+	BGT loop443
+	SUB $1, R5
+	ADD $96, R4
+	ADD R2<<0, R0
+
+skip442:
+	RET
+
+// func productQ4KNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+TEXT ·productQ4KNEON(SB), NOSPLIT, $0-64
+	MOVD $0xf0f0f0f, R0
+	VDUP R0, V0.S4
+	MOVD $0x3f, R0
+	VDUP R0, V1.S4
+	MOVD y+0(FP), R0
+	MOVD yPanel+8(FP), R1
+	MOVD yStride+16(FP), R2
+	MOVD x+40(FP), R4
+	MOVD tokens+48(FP), R5
+	MOVD $96, R3
+	MUL R5, R3
+	CMP $4, R5
+	BLT skip445
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop446:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+
+loop447:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2176(R7), PLDL1KEEP
@@ -2401,9 +8644,9 @@ loop195:
 	VMOVI $0, V16.B16
 	VMOVI $0, V17.B16
 	FMOVQ 0(R6), F18
-	FMOVQ 88(R6), F19
-	FMOVQ 176(R6), F20
-	FMOVQ 264(R6), F21
+	FMOVQ 96(R6), F19
+	FMOVQ 192(R6), F20
+	FMOVQ 288(R6), F21
 	FMOVQ 0(R7), F22
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
@@ -2453,9 +8696,9 @@ loop195:
 	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
 	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
 	FMOVQ 16(R6), F18
-	FMOVQ 104(R6), F19
-	FMOVQ 192(R6), F20
-	FMOVQ 280(R6), F21
+	FMOVQ 112(R6), F19
+	FMOVQ 208(R6), F20
+	FMOVQ 304(R6), F21
 	FMOVQ 64(R7), F22
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
 	WORD $0x4f92e2ca // sdot v10.4s, v22.16b, v18.4b[0]
@@ -2505,19 +8748,19 @@ loop195:
 	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
 	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
 	FMOVD 128(R7), F18
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x4e291e52 // and v18.16b, v18.16b, v9.16b
-	WORD $0x4eb29541 // mla v1.4s, v10.4s, v18.4s
-	WORD $0x4eb29583 // mla v3.4s, v12.4s, v18.4s
-	WORD $0x4eb295c5 // mla v5.4s, v14.4s, v18.4s
-	WORD $0x4eb29607 // mla v7.4s, v16.4s, v18.4s
+	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb29542 // mla v2.4s, v10.4s, v18.4s
+	WORD $0x4eb29584 // mla v4.4s, v12.4s, v18.4s
+	WORD $0x4eb295c6 // mla v6.4s, v14.4s, v18.4s
+	WORD $0x4eb29608 // mla v8.4s, v16.4s, v18.4s
 	FMOVD 128(R8), F19
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x4e291e73 // and v19.16b, v19.16b, v9.16b
-	WORD $0x4eb39562 // mla v2.4s, v11.4s, v19.4s
-	WORD $0x4eb395a4 // mla v4.4s, v13.4s, v19.4s
-	WORD $0x4eb395e6 // mla v6.4s, v15.4s, v19.4s
-	WORD $0x4eb39628 // mla v8.4s, v17.4s, v19.4s
+	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4eb39563 // mla v3.4s, v11.4s, v19.4s
+	WORD $0x4eb395a5 // mla v5.4s, v13.4s, v19.4s
+	WORD $0x4eb395e7 // mla v7.4s, v15.4s, v19.4s
+	WORD $0x4eb39629 // mla v9.4s, v17.4s, v19.4s
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
@@ -2527,9 +8770,9 @@ loop195:
 	VMOVI $0, V16.B16
 	VMOVI $0, V17.B16
 	FMOVQ 32(R6), F18
-	FMOVQ 120(R6), F19
-	FMOVQ 208(R6), F20
-	FMOVQ 296(R6), F21
+	FMOVQ 128(R6), F19
+	FMOVQ 224(R6), F20
+	FMOVQ 320(R6), F21
 	FMOVQ 0(R7), F22
 	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
@@ -2587,9 +8830,9 @@ loop195:
 	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
 	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
 	FMOVQ 48(R6), F18
-	FMOVQ 136(R6), F19
-	FMOVQ 224(R6), F20
-	FMOVQ 312(R6), F21
+	FMOVQ 144(R6), F19
+	FMOVQ 240(R6), F20
+	FMOVQ 336(R6), F21
 	FMOVQ 64(R7), F22
 	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
 	WORD $0x4e201ed6 // and v22.16b, v22.16b, v0.16b
@@ -2647,26 +8890,26 @@ loop195:
 	WORD $0x4fb4eacf // sdot v15.4s, v22.16b, v20.4b[3]
 	WORD $0x4fb5ead1 // sdot v17.4s, v22.16b, v21.4b[3]
 	FMOVD 128(R7), F18
-	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
-	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
-	WORD $0x4e291e52 // and v18.16b, v18.16b, v9.16b
-	WORD $0x4eb29541 // mla v1.4s, v10.4s, v18.4s
-	WORD $0x4eb29583 // mla v3.4s, v12.4s, v18.4s
-	WORD $0x4eb295c5 // mla v5.4s, v14.4s, v18.4s
-	WORD $0x4eb29607 // mla v7.4s, v16.4s, v18.4s
+	WORD $0x2f10a652 // uxtl v18.4s, v18.4h
+	WORD $0x6f380652 // ushr v18.4s, v18.4s, #8
+	WORD $0x4e211e52 // and v18.16b, v18.16b, v1.16b
+	WORD $0x4eb29542 // mla v2.4s, v10.4s, v18.4s
+	WORD $0x4eb29584 // mla v4.4s, v12.4s, v18.4s
+	WORD $0x4eb295c6 // mla v6.4s, v14.4s, v18.4s
+	WORD $0x4eb29608 // mla v8.4s, v16.4s, v18.4s
 	FMOVD 128(R8), F19
-	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
-	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
-	WORD $0x4e291e73 // and v19.16b, v19.16b, v9.16b
-	WORD $0x4eb39562 // mla v2.4s, v11.4s, v19.4s
-	WORD $0x4eb395a4 // mla v4.4s, v13.4s, v19.4s
-	WORD $0x4eb395e6 // mla v6.4s, v15.4s, v19.4s
-	WORD $0x4eb39628 // mla v8.4s, v17.4s, v19.4s
+	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
+	WORD $0x6f380673 // ushr v19.4s, v19.4s, #8
+	WORD $0x4e211e73 // and v19.16b, v19.16b, v1.16b
+	WORD $0x4eb39563 // mla v3.4s, v11.4s, v19.4s
+	WORD $0x4eb395a5 // mla v5.4s, v13.4s, v19.4s
+	WORD $0x4eb395e7 // mla v7.4s, v15.4s, v19.4s
+	WORD $0x4eb39629 // mla v9.4s, v17.4s, v19.4s
 	ADD R3, R6
 	ADD $136, R7
 	ADD $136, R8
 	SUBS $64, R9
-	BGT loop195
+	BGT loop447
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
@@ -2675,329 +8918,359 @@ loop195:
 	VMOVI $0, V15.B16
 	VMOVI $0, V16.B16
 	VMOVI $0, V17.B16
+	SUB R3, R6
+	FMOVD -8(R7), F18
+	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
+	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
 	MOVD $0x300030, R11
-	VDUP R11, V18.S4
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	FMOVQ 16(R7), F20
+	WORD $0x6f340694 // ushr v20.4s, v20.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V21.S4
+	WORD $0x6eb51e92 // bit v18.16b, v20.16b, v21.16b
+	WORD $0x6f300656 // ushr v22.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 80(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024a // mla v10.4s, v18.4s, v23.s[0]
+	WORD $0x6fb702ca // mla v10.4s, v22.4s, v23.s[1]
+	FMOVS 176(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f98024c // mla v12.4s, v18.4s, v24.s[0]
+	WORD $0x6fb802cc // mla v12.4s, v22.4s, v24.s[1]
+	FMOVS 272(R6), F25
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x6f99024e // mla v14.4s, v18.4s, v25.s[0]
+	WORD $0x6fb902ce // mla v14.4s, v22.4s, v25.s[1]
+	FMOVS 368(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a0250 // mla v16.4s, v18.4s, v26.s[0]
+	WORD $0x6fba02d0 // mla v16.4s, v22.4s, v26.s[1]
+	FMOVD -8(R8), F18
+	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
+	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	FMOVQ 16(R8), F20
+	WORD $0x6f340694 // ushr v20.4s, v20.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V21.S4
+	WORD $0x6eb51e92 // bit v18.16b, v20.16b, v21.16b
+	WORD $0x6f300656 // ushr v22.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 80(R6), F23
+	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
+	WORD $0x6f97024b // mla v11.4s, v18.4s, v23.s[0]
+	WORD $0x6fb702cb // mla v11.4s, v22.4s, v23.s[1]
+	FMOVS 176(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f98024d // mla v13.4s, v18.4s, v24.s[0]
+	WORD $0x6fb802cd // mla v13.4s, v22.4s, v24.s[1]
+	FMOVS 272(R6), F25
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x6f99024f // mla v15.4s, v18.4s, v25.s[0]
+	WORD $0x6fb902cf // mla v15.4s, v22.4s, v25.s[1]
+	FMOVS 368(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a0251 // mla v17.4s, v18.4s, v26.s[0]
+	WORD $0x6fba02d1 // mla v17.4s, v22.4s, v26.s[1]
 	SUB R3, R6
-	FMOVQ 16(R7), F19
-	WORD $0x6f340673 // ushr v19.4s, v19.4s, #12
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	FMOVD -8(R7), F20
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x6eb21e93 // bit v19.16b, v20.16b, v18.16b
-	WORD $0x4e291e75 // and v21.16b, v19.16b, v9.16b
-	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
-	WORD $0x4e291e73 // and v19.16b, v19.16b, v9.16b
-	FMOVS 80(R6), F22
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0x6f9602aa // mla v10.4s, v21.4s, v22.s[0]
-	WORD $0x6fb6026a // mla v10.4s, v19.4s, v22.s[1]
-	FMOVS 168(R6), F23
+	FMOVD -144(R7), F18
+	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
+	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	FMOVQ 16(R7), F20
+	WORD $0x6f380694 // ushr v20.4s, v20.4s, #8
+	MOVD $0xf000f, R11
+	VDUP R11, V21.S4
+	WORD $0x6eb51e92 // bit v18.16b, v20.16b, v21.16b
+	WORD $0x6f300656 // ushr v22.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 80(R6), F23
 	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x6f9702ac // mla v12.4s, v21.4s, v23.s[0]
-	WORD $0x6fb7026c // mla v12.4s, v19.4s, v23.s[1]
-	FMOVS 256(R6), F24
+	WORD $0x6f97024a // mla v10.4s, v18.4s, v23.s[0]
+	WORD $0x6fb702ca // mla v10.4s, v22.4s, v23.s[1]
+	FMOVS 176(R6), F24
 	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x6f9802ae // mla v14.4s, v21.4s, v24.s[0]
-	WORD $0x6fb8026e // mla v14.4s, v19.4s, v24.s[1]
-	FMOVS 344(R6), F25
+	WORD $0x6f98024c // mla v12.4s, v18.4s, v24.s[0]
+	WORD $0x6fb802cc // mla v12.4s, v22.4s, v24.s[1]
+	FMOVS 272(R6), F25
 	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
-	WORD $0x6f9902b0 // mla v16.4s, v21.4s, v25.s[0]
-	WORD $0x6fb90270 // mla v16.4s, v19.4s, v25.s[1]
-	FMOVQ 16(R8), F19
-	WORD $0x6f340673 // ushr v19.4s, v19.4s, #12
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	FMOVD -8(R8), F20
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x6eb21e93 // bit v19.16b, v20.16b, v18.16b
-	WORD $0x4e291e75 // and v21.16b, v19.16b, v9.16b
-	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
-	WORD $0x4e291e73 // and v19.16b, v19.16b, v9.16b
-	FMOVS 80(R6), F22
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0x6f9602ab // mla v11.4s, v21.4s, v22.s[0]
-	WORD $0x6fb6026b // mla v11.4s, v19.4s, v22.s[1]
-	FMOVS 168(R6), F23
+	WORD $0x6f99024e // mla v14.4s, v18.4s, v25.s[0]
+	WORD $0x6fb902ce // mla v14.4s, v22.4s, v25.s[1]
+	FMOVS 368(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a0250 // mla v16.4s, v18.4s, v26.s[0]
+	WORD $0x6fba02d0 // mla v16.4s, v22.4s, v26.s[1]
+	FMOVD -144(R8), F18
+	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
+	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	FMOVQ 16(R8), F20
+	WORD $0x6f380694 // ushr v20.4s, v20.4s, #8
+	MOVD $0xf000f, R11
+	VDUP R11, V21.S4
+	WORD $0x6eb51e92 // bit v18.16b, v20.16b, v21.16b
+	WORD $0x6f300656 // ushr v22.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 80(R6), F23
 	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x6f9702ad // mla v13.4s, v21.4s, v23.s[0]
-	WORD $0x6fb7026d // mla v13.4s, v19.4s, v23.s[1]
-	FMOVS 256(R6), F24
+	WORD $0x6f97024b // mla v11.4s, v18.4s, v23.s[0]
+	WORD $0x6fb702cb // mla v11.4s, v22.4s, v23.s[1]
+	FMOVS 176(R6), F24
 	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x6f9802af // mla v15.4s, v21.4s, v24.s[0]
-	WORD $0x6fb8026f // mla v15.4s, v19.4s, v24.s[1]
-	FMOVS 344(R6), F25
+	WORD $0x6f98024d // mla v13.4s, v18.4s, v24.s[0]
+	WORD $0x6fb802cd // mla v13.4s, v22.4s, v24.s[1]
+	FMOVS 272(R6), F25
 	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
-	WORD $0x6f9902b1 // mla v17.4s, v21.4s, v25.s[0]
-	WORD $0x6fb90271 // mla v17.4s, v19.4s, v25.s[1]
+	WORD $0x6f99024f // mla v15.4s, v18.4s, v25.s[0]
+	WORD $0x6fb902cf // mla v15.4s, v22.4s, v25.s[1]
+	FMOVS 368(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a0251 // mla v17.4s, v18.4s, v26.s[0]
+	WORD $0x6fba02d1 // mla v17.4s, v22.4s, v26.s[1]
 	SUB R3, R6
-	FMOVQ 16(R7), F19
-	WORD $0x6f380673 // ushr v19.4s, v19.4s, #8
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	FMOVD -144(R7), F20
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x6eb21e93 // bit v19.16b, v20.16b, v18.16b
-	WORD $0x4e291e75 // and v21.16b, v19.16b, v9.16b
-	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
-	WORD $0x4e291e73 // and v19.16b, v19.16b, v9.16b
-	FMOVS 80(R6), F22
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0x6f9602aa // mla v10.4s, v21.4s, v22.s[0]
-	WORD $0x6fb6026a // mla v10.4s, v19.4s, v22.s[1]
-	FMOVS 168(R6), F23
+	FMOVD -280(R7), F18
+	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
+	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	FMOVQ 16(R7), F20
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V21.S4
+	WORD $0x6eb51e92 // bit v18.16b, v20.16b, v21.16b
+	WORD $0x6f300656 // ushr v22.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 80(R6), F23
 	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x6f9702ac // mla v12.4s, v21.4s, v23.s[0]
-	WORD $0x6fb7026c // mla v12.4s, v19.4s, v23.s[1]
-	FMOVS 256(R6), F24
+	WORD $0x6f97024a // mla v10.4s, v18.4s, v23.s[0]
+	WORD $0x6fb702ca // mla v10.4s, v22.4s, v23.s[1]
+	FMOVS 176(R6), F24
 	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x6f9802ae // mla v14.4s, v21.4s, v24.s[0]
-	WORD $0x6fb8026e // mla v14.4s, v19.4s, v24.s[1]
-	FMOVS 344(R6), F25
+	WORD $0x6f98024c // mla v12.4s, v18.4s, v24.s[0]
+	WORD $0x6fb802cc // mla v12.4s, v22.4s, v24.s[1]
+	FMOVS 272(R6), F25
 	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
-	WORD $0x6f9902b0 // mla v16.4s, v21.4s, v25.s[0]
-	WORD $0x6fb90270 // mla v16.4s, v19.4s, v25.s[1]
-	FMOVQ 16(R8), F19
-	WORD $0x6f380673 // ushr v19.4s, v19.4s, #8
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	FMOVD -144(R8), F20
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x6eb21e93 // bit v19.16b, v20.16b, v18.16b
-	WORD $0x4e291e75 // and v21.16b, v19.16b, v9.16b
-	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
-	WORD $0x4e291e73 // and v19.16b, v19.16b, v9.16b
-	FMOVS 80(R6), F22
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0x6f9602ab // mla v11.4s, v21.4s, v22.s[0]
-	WORD $0x6fb6026b // mla v11.4s, v19.4s, v22.s[1]
-	FMOVS 168(R6), F23
+	WORD $0x6f99024e // mla v14.4s, v18.4s, v25.s[0]
+	WORD $0x6fb902ce // mla v14.4s, v22.4s, v25.s[1]
+	FMOVS 368(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a0250 // mla v16.4s, v18.4s, v26.s[0]
+	WORD $0x6fba02d0 // mla v16.4s, v22.4s, v26.s[1]
+	FMOVD -280(R8), F18
+	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
+	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	FMOVQ 16(R8), F20
+	WORD $0x6f3c0694 // ushr v20.4s, v20.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V21.S4
+	WORD $0x6eb51e92 // bit v18.16b, v20.16b, v21.16b
+	WORD $0x6f300656 // ushr v22.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 80(R6), F23
 	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x6f9702ad // mla v13.4s, v21.4s, v23.s[0]
-	WORD $0x6fb7026d // mla v13.4s, v19.4s, v23.s[1]
-	FMOVS 256(R6), F24
+	WORD $0x6f97024b // mla v11.4s, v18.4s, v23.s[0]
+	WORD $0x6fb702cb // mla v11.4s, v22.4s, v23.s[1]
+	FMOVS 176(R6), F24
 	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x6f9802af // mla v15.4s, v21.4s, v24.s[0]
-	WORD $0x6fb8026f // mla v15.4s, v19.4s, v24.s[1]
-	FMOVS 344(R6), F25
+	WORD $0x6f98024d // mla v13.4s, v18.4s, v24.s[0]
+	WORD $0x6fb802cd // mla v13.4s, v22.4s, v24.s[1]
+	FMOVS 272(R6), F25
 	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
-	WORD $0x6f9902b1 // mla v17.4s, v21.4s, v25.s[0]
-	WORD $0x6fb90271 // mla v17.4s, v19.4s, v25.s[1]
+	WORD $0x6f99024f // mla v15.4s, v18.4s, v25.s[0]
+	WORD $0x6fb902cf // mla v15.4s, v22.4s, v25.s[1]
+	FMOVS 368(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a0251 // mla v17.4s, v18.4s, v26.s[0]
+	WORD $0x6fba02d1 // mla v17.4s, v22.4s, v26.s[1]
 	SUB R3, R6
-	FMOVQ 16(R7), F19
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	FMOVD -280(R7), F20
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x6eb21e93 // bit v19.16b, v20.16b, v18.16b
-	WORD $0x4e291e75 // and v21.16b, v19.16b, v9.16b
-	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
-	WORD $0x4e291e73 // and v19.16b, v19.16b, v9.16b
-	FMOVS 80(R6), F22
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0x6f9602aa // mla v10.4s, v21.4s, v22.s[0]
-	WORD $0x6fb6026a // mla v10.4s, v19.4s, v22.s[1]
-	FMOVS 168(R6), F23
+	FMOVD -416(R7), F18
+	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
+	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	FMOVQ 16(R7), F20
+	MOVD $0xf000f, R11
+	VDUP R11, V21.S4
+	WORD $0x6eb51e92 // bit v18.16b, v20.16b, v21.16b
+	WORD $0x6f300656 // ushr v22.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 80(R6), F23
 	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x6f9702ac // mla v12.4s, v21.4s, v23.s[0]
-	WORD $0x6fb7026c // mla v12.4s, v19.4s, v23.s[1]
-	FMOVS 256(R6), F24
+	WORD $0x6f97024a // mla v10.4s, v18.4s, v23.s[0]
+	WORD $0x6fb702ca // mla v10.4s, v22.4s, v23.s[1]
+	FMOVS 176(R6), F24
 	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x6f9802ae // mla v14.4s, v21.4s, v24.s[0]
-	WORD $0x6fb8026e // mla v14.4s, v19.4s, v24.s[1]
-	FMOVS 344(R6), F25
+	WORD $0x6f98024c // mla v12.4s, v18.4s, v24.s[0]
+	WORD $0x6fb802cc // mla v12.4s, v22.4s, v24.s[1]
+	FMOVS 272(R6), F25
 	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
-	WORD $0x6f9902b0 // mla v16.4s, v21.4s, v25.s[0]
-	WORD $0x6fb90270 // mla v16.4s, v19.4s, v25.s[1]
-	FMOVQ 16(R8), F19
-	WORD $0x6f3c0673 // ushr v19.4s, v19.4s, #4
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	FMOVD -280(R8), F20
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x6eb21e93 // bit v19.16b, v20.16b, v18.16b
-	WORD $0x4e291e75 // and v21.16b, v19.16b, v9.16b
-	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
-	WORD $0x4e291e73 // and v19.16b, v19.16b, v9.16b
-	FMOVS 80(R6), F22
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0x6f9602ab // mla v11.4s, v21.4s, v22.s[0]
-	WORD $0x6fb6026b // mla v11.4s, v19.4s, v22.s[1]
-	FMOVS 168(R6), F23
+	WORD $0x6f99024e // mla v14.4s, v18.4s, v25.s[0]
+	WORD $0x6fb902ce // mla v14.4s, v22.4s, v25.s[1]
+	FMOVS 368(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a0250 // mla v16.4s, v18.4s, v26.s[0]
+	WORD $0x6fba02d0 // mla v16.4s, v22.4s, v26.s[1]
+	FMOVD -416(R8), F18
+	WORD $0x2f08a652 // uxtl v18.8h, v18.8b
+	WORD $0x6f3e0652 // ushr v18.4s, v18.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V19.S4
+	WORD $0x4e331e52 // and v18.16b, v18.16b, v19.16b
+	FMOVQ 16(R8), F20
+	MOVD $0xf000f, R11
+	VDUP R11, V21.S4
+	WORD $0x6eb51e92 // bit v18.16b, v20.16b, v21.16b
+	WORD $0x6f300656 // ushr v22.4s, v18.4s, #16
+	WORD $0x4f305652 // shl v18.4s, v18.4s, #16
+	WORD $0x6f300652 // ushr v18.4s, v18.4s, #16
+	FMOVS 80(R6), F23
 	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x6f9702ad // mla v13.4s, v21.4s, v23.s[0]
-	WORD $0x6fb7026d // mla v13.4s, v19.4s, v23.s[1]
-	FMOVS 256(R6), F24
+	WORD $0x6f97024b // mla v11.4s, v18.4s, v23.s[0]
+	WORD $0x6fb702cb // mla v11.4s, v22.4s, v23.s[1]
+	FMOVS 176(R6), F24
 	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x6f9802af // mla v15.4s, v21.4s, v24.s[0]
-	WORD $0x6fb8026f // mla v15.4s, v19.4s, v24.s[1]
-	FMOVS 344(R6), F25
+	WORD $0x6f98024d // mla v13.4s, v18.4s, v24.s[0]
+	WORD $0x6fb802cd // mla v13.4s, v22.4s, v24.s[1]
+	FMOVS 272(R6), F25
 	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
-	WORD $0x6f9902b1 // mla v17.4s, v21.4s, v25.s[0]
-	WORD $0x6fb90271 // mla v17.4s, v19.4s, v25.s[1]
-	SUB R3, R6
-	FMOVQ 16(R7), F19
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	FMOVD -416(R7), F20
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x6eb21e93 // bit v19.16b, v20.16b, v18.16b
-	WORD $0x4e291e75 // and v21.16b, v19.16b, v9.16b
-	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
-	WORD $0x4e291e73 // and v19.16b, v19.16b, v9.16b
-	FMOVS 80(R6), F22
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0x6f9602aa // mla v10.4s, v21.4s, v22.s[0]
-	WORD $0x6fb6026a // mla v10.4s, v19.4s, v22.s[1]
-	FMOVS 168(R6), F23
-	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x6f9702ac // mla v12.4s, v21.4s, v23.s[0]
-	WORD $0x6fb7026c // mla v12.4s, v19.4s, v23.s[1]
-	FMOVS 256(R6), F24
-	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x6f9802ae // mla v14.4s, v21.4s, v24.s[0]
-	WORD $0x6fb8026e // mla v14.4s, v19.4s, v24.s[1]
-	FMOVS 344(R6), F25
-	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
-	WORD $0x6f9902b0 // mla v16.4s, v21.4s, v25.s[0]
-	WORD $0x6fb90270 // mla v16.4s, v19.4s, v25.s[1]
-	FMOVQ 16(R8), F19
-	WORD $0x4e201e73 // and v19.16b, v19.16b, v0.16b
-	FMOVD -416(R8), F20
-	WORD $0x2f08a694 // uxtl v20.8h, v20.8b
-	WORD $0x6f3e0694 // ushr v20.4s, v20.4s, #2
-	WORD $0x6eb21e93 // bit v19.16b, v20.16b, v18.16b
-	WORD $0x4e291e75 // and v21.16b, v19.16b, v9.16b
-	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
-	WORD $0x4e291e73 // and v19.16b, v19.16b, v9.16b
-	FMOVS 80(R6), F22
-	WORD $0x0f10a6d6 // sxtl v22.4s, v22.4h
-	WORD $0x6f9602ab // mla v11.4s, v21.4s, v22.s[0]
-	WORD $0x6fb6026b // mla v11.4s, v19.4s, v22.s[1]
-	FMOVS 168(R6), F23
-	WORD $0x0f10a6f7 // sxtl v23.4s, v23.4h
-	WORD $0x6f9702ad // mla v13.4s, v21.4s, v23.s[0]
-	WORD $0x6fb7026d // mla v13.4s, v19.4s, v23.s[1]
-	FMOVS 256(R6), F24
-	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
-	WORD $0x6f9802af // mla v15.4s, v21.4s, v24.s[0]
-	WORD $0x6fb8026f // mla v15.4s, v19.4s, v24.s[1]
-	FMOVS 344(R6), F25
-	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
-	WORD $0x6f9902b1 // mla v17.4s, v21.4s, v25.s[0]
-	WORD $0x6fb90271 // mla v17.4s, v19.4s, v25.s[1]
+	WORD $0x6f99024f // mla v15.4s, v18.4s, v25.s[0]
+	WORD $0x6fb902cf // mla v15.4s, v22.4s, v25.s[1]
+	FMOVS 368(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a0251 // mla v17.4s, v18.4s, v26.s[0]
+	WORD $0x6fba02d1 // mla v17.4s, v22.4s, v26.s[1]
 	ADD R3<<2, R6
-	FMOVD 8(R7), F19
+	FMOVD 8(R7), F18
+	WORD $0x0e217a52 // fcvtl v18.4s, v18.4h
+	FMOVD 8(R8), F19
 	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
-	FMOVD 8(R8), F20
+	FMOVD 0(R7), F20
 	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
-	FMOVD 0(R7), F21
+	FMOVD 0(R8), F21
 	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
-	FMOVD 0(R8), F22
-	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
 	SUB R3, R6
-	FMOVS 84(R6), F23
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
-	WORD $0x6e33dd4a // fmul v10.4s, v10.4s, v19.4s
-	WORD $0x6ea0f94a // fneg v10.4s, v10.4s
-	WORD $0x4e21ceaa // fmla v10.4s, v21.4s, v1.4s
-	WORD $0x4f979141 // fmul v1.4s, v10.4s, v23.s[0]
+	FMOVS 84(R6), F22
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
-	WORD $0x6e34dd6b // fmul v11.4s, v11.4s, v20.4s
-	WORD $0x6ea0f96b // fneg v11.4s, v11.4s
-	WORD $0x4e22cecb // fmla v11.4s, v22.4s, v2.4s
-	WORD $0x4f979162 // fmul v2.4s, v11.4s, v23.s[0]
-	FMOVS 172(R6), F24
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6ea0f94a // fneg v10.4s, v10.4s
+	WORD $0x4e22ce8a // fmla v10.4s, v20.4s, v2.4s
+	WORD $0x4f969142 // fmul v2.4s, v10.4s, v22.s[0]
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
-	WORD $0x6e33dd8c // fmul v12.4s, v12.4s, v19.4s
-	WORD $0x6ea0f98c // fneg v12.4s, v12.4s
-	WORD $0x4e23ceac // fmla v12.4s, v21.4s, v3.4s
-	WORD $0x4f989183 // fmul v3.4s, v12.4s, v24.s[0]
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x6ea0f96b // fneg v11.4s, v11.4s
+	WORD $0x4e23ceab // fmla v11.4s, v21.4s, v3.4s
+	WORD $0x4f969163 // fmul v3.4s, v11.4s, v22.s[0]
+	FMOVS 180(R6), F23
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
-	WORD $0x6e34ddad // fmul v13.4s, v13.4s, v20.4s
-	WORD $0x6ea0f9ad // fneg v13.4s, v13.4s
-	WORD $0x4e24cecd // fmla v13.4s, v22.4s, v4.4s
-	WORD $0x4f9891a4 // fmul v4.4s, v13.4s, v24.s[0]
-	FMOVS 260(R6), F25
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e32dd8c // fmul v12.4s, v12.4s, v18.4s
+	WORD $0x6ea0f98c // fneg v12.4s, v12.4s
+	WORD $0x4e24ce8c // fmla v12.4s, v20.4s, v4.4s
+	WORD $0x4f979184 // fmul v4.4s, v12.4s, v23.s[0]
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
-	WORD $0x6e33ddce // fmul v14.4s, v14.4s, v19.4s
-	WORD $0x6ea0f9ce // fneg v14.4s, v14.4s
-	WORD $0x4e25ceae // fmla v14.4s, v21.4s, v5.4s
-	WORD $0x4f9991c5 // fmul v5.4s, v14.4s, v25.s[0]
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e33ddad // fmul v13.4s, v13.4s, v19.4s
+	WORD $0x6ea0f9ad // fneg v13.4s, v13.4s
+	WORD $0x4e25cead // fmla v13.4s, v21.4s, v5.4s
+	WORD $0x4f9791a5 // fmul v5.4s, v13.4s, v23.s[0]
+	FMOVS 276(R6), F24
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
-	WORD $0x6e34ddef // fmul v15.4s, v15.4s, v20.4s
-	WORD $0x6ea0f9ef // fneg v15.4s, v15.4s
-	WORD $0x4e26cecf // fmla v15.4s, v22.4s, v6.4s
-	WORD $0x4f9991e6 // fmul v6.4s, v15.4s, v25.s[0]
-	FMOVS 348(R6), F26
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6ea0f9ce // fneg v14.4s, v14.4s
+	WORD $0x4e26ce8e // fmla v14.4s, v20.4s, v6.4s
+	WORD $0x4f9891c6 // fmul v6.4s, v14.4s, v24.s[0]
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
-	WORD $0x6e33de10 // fmul v16.4s, v16.4s, v19.4s
-	WORD $0x6ea0fa10 // fneg v16.4s, v16.4s
-	WORD $0x4e27ceb0 // fmla v16.4s, v21.4s, v7.4s
-	WORD $0x4f9a9207 // fmul v7.4s, v16.4s, v26.s[0]
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6ea0f9ef // fneg v15.4s, v15.4s
+	WORD $0x4e27ceaf // fmla v15.4s, v21.4s, v7.4s
+	WORD $0x4f9891e7 // fmul v7.4s, v15.4s, v24.s[0]
+	FMOVS 372(R6), F25
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
+	WORD $0x6ea0fa10 // fneg v16.4s, v16.4s
+	WORD $0x4e28ce90 // fmla v16.4s, v20.4s, v8.4s
+	WORD $0x4f999208 // fmul v8.4s, v16.4s, v25.s[0]
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
 	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
-	WORD $0x6e34de31 // fmul v17.4s, v17.4s, v20.4s
+	WORD $0x6e33de31 // fmul v17.4s, v17.4s, v19.4s
 	WORD $0x6ea0fa31 // fneg v17.4s, v17.4s
-	WORD $0x4e28ced1 // fmla v17.4s, v22.4s, v8.4s
-	WORD $0x4f9a9228 // fmul v8.4s, v17.4s, v26.s[0]
+	WORD $0x4e29ceb1 // fmla v17.4s, v21.4s, v9.4s
+	WORD $0x4f999229 // fmul v9.4s, v17.4s, v25.s[0]
 	ADD R3, R6
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
-	FMOVQ 0(R11), F27
-	WORD $0x4e3bd421 // fadd v1.4s, v1.4s, v27.4s
-	FMOVQ F1, 0(R11)
+	FMOVQ 0(R11), F26
+	WORD $0x4e3ad442 // fadd v2.4s, v2.4s, v26.4s
+	FMOVQ F2, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F27
-	WORD $0x4e3bd442 // fadd v2.4s, v2.4s, v27.4s
-	FMOVQ F2, 0(R12)
+	FMOVQ 0(R12), F26
+	WORD $0x4e3ad463 // fadd v3.4s, v3.4s, v26.4s
+	FMOVQ F3, 0(R12)
 	ADD R2, R12
-	FMOVQ 0(R11), F27
-	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
-	FMOVQ F3, 0(R11)
+	FMOVQ 0(R11), F26
+	WORD $0x4e3ad484 // fadd v4.4s, v4.4s, v26.4s
+	FMOVQ F4, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F27
-	WORD $0x4e3bd484 // fadd v4.4s, v4.4s, v27.4s
-	FMOVQ F4, 0(R12)
+	FMOVQ 0(R12), F26
+	WORD $0x4e3ad4a5 // fadd v5.4s, v5.4s, v26.4s
+	FMOVQ F5, 0(R12)
 	ADD R2, R12
-	FMOVQ 0(R11), F27
-	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
-	FMOVQ F5, 0(R11)
+	FMOVQ 0(R11), F26
+	WORD $0x4e3ad4c6 // fadd v6.4s, v6.4s, v26.4s
+	FMOVQ F6, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F27
-	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
-	FMOVQ F6, 0(R12)
+	FMOVQ 0(R12), F26
+	WORD $0x4e3ad4e7 // fadd v7.4s, v7.4s, v26.4s
+	FMOVQ F7, 0(R12)
 	ADD R2, R12
-	FMOVQ 0(R11), F27
-	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
-	FMOVQ F7, 0(R11)
+	FMOVQ 0(R11), F26
+	WORD $0x4e3ad508 // fadd v8.4s, v8.4s, v26.4s
+	FMOVQ F8, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F27
-	WORD $0x4e3bd508 // fadd v8.4s, v8.4s, v27.4s
-	FMOVQ F8, 0(R12)
+	FMOVQ 0(R12), F26
+	WORD $0x4e3ad529 // fadd v9.4s, v9.4s, v26.4s
+	FMOVQ F9, 0(R12)
 	ADD R2, R12
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	ADD $32, R7
 	ADD $32, R8
 	SUBS $256, R10
-	BGT loop194
+	BGT loop446
 	SUB $4, R5
-	ADD $352, R4
+	ADD $384, R4
 	ADD R2<<2, R0
 
-skip193:
+skip445:
 	CMP $2, R5
-	BLT skip196
+	BLT skip448
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -3005,32 +9278,30 @@ skip193:
 	MOVD R0, R10
 	MOVD R0, R11
 	ADD R1, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
 	ADD R2, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop197:
+loop449:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
-	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
-	MOVD $0x3f, R11
-	VDUP R11, V5.S4
+	VMOVI $0, V5.B16
 
-loop198:
+loop450:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2176(R7), PLDL1KEEP
@@ -3042,7 +9313,7 @@ loop198:
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
 	FMOVQ 0(R6), F10
-	FMOVQ 88(R6), F11
+	FMOVQ 96(R6), F11
 	FMOVQ 0(R7), F12
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4f8ae186 // sdot v6.4s, v12.16b, v10.4b[0]
@@ -3076,7 +9347,7 @@ loop198:
 	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
 	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
 	FMOVQ 16(R6), F10
-	FMOVQ 104(R6), F11
+	FMOVQ 112(R6), F11
 	FMOVQ 64(R7), F12
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
 	WORD $0x4f8ae186 // sdot v6.4s, v12.16b, v10.4b[0]
@@ -3110,21 +9381,21 @@ loop198:
 	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
 	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
 	FMOVD 128(R7), F10
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x4e251d4a // and v10.16b, v10.16b, v5.16b
-	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
-	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eaa9504 // mla v4.4s, v8.4s, v10.4s
 	FMOVD 128(R8), F11
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x4e251d6b // and v11.16b, v11.16b, v5.16b
-	WORD $0x4eab94e2 // mla v2.4s, v7.4s, v11.4s
-	WORD $0x4eab9524 // mla v4.4s, v9.4s, v11.4s
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	WORD $0x4eab9525 // mla v5.4s, v9.4s, v11.4s
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
 	FMOVQ 32(R6), F10
-	FMOVQ 120(R6), F11
+	FMOVQ 128(R6), F11
 	FMOVQ 0(R7), F12
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
@@ -3166,7 +9437,7 @@ loop198:
 	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
 	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
 	FMOVQ 48(R6), F10
-	FMOVQ 136(R6), F11
+	FMOVQ 144(R6), F11
 	FMOVQ 64(R7), F12
 	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
 	WORD $0x4e201d8c // and v12.16b, v12.16b, v0.16b
@@ -3208,243 +9479,273 @@ loop198:
 	WORD $0x4faae987 // sdot v7.4s, v12.16b, v10.4b[3]
 	WORD $0x4fabe989 // sdot v9.4s, v12.16b, v11.4b[3]
 	FMOVD 128(R7), F10
-	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
-	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
-	WORD $0x4e251d4a // and v10.16b, v10.16b, v5.16b
-	WORD $0x4eaa94c1 // mla v1.4s, v6.4s, v10.4s
-	WORD $0x4eaa9503 // mla v3.4s, v8.4s, v10.4s
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x6f38054a // ushr v10.4s, v10.4s, #8
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
+	WORD $0x4eaa9504 // mla v4.4s, v8.4s, v10.4s
 	FMOVD 128(R8), F11
-	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
-	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
-	WORD $0x4e251d6b // and v11.16b, v11.16b, v5.16b
-	WORD $0x4eab94e2 // mla v2.4s, v7.4s, v11.4s
-	WORD $0x4eab9524 // mla v4.4s, v9.4s, v11.4s
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x6f38056b // ushr v11.4s, v11.4s, #8
+	WORD $0x4e211d6b // and v11.16b, v11.16b, v1.16b
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	WORD $0x4eab9525 // mla v5.4s, v9.4s, v11.4s
 	ADD R3, R6
 	ADD $136, R7
 	ADD $136, R8
 	SUBS $64, R9
-	BGT loop198
+	BGT loop450
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
+	SUB R3, R6
+	FMOVD -8(R7), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
 	MOVD $0x300030, R11
-	VDUP R11, V10.S4
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	FMOVQ 16(R7), F12
+	WORD $0x6f34058c // ushr v12.4s, v12.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V13.S4
+	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
+	WORD $0x6f30054e // ushr v14.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 80(R6), F15
+	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
+	WORD $0x6f8f0146 // mla v6.4s, v10.4s, v15.s[0]
+	WORD $0x6faf01c6 // mla v6.4s, v14.4s, v15.s[1]
+	FMOVS 176(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900148 // mla v8.4s, v10.4s, v16.s[0]
+	WORD $0x6fb001c8 // mla v8.4s, v14.4s, v16.s[1]
+	FMOVD -8(R8), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	FMOVQ 16(R8), F12
+	WORD $0x6f34058c // ushr v12.4s, v12.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V13.S4
+	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
+	WORD $0x6f30054e // ushr v14.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 80(R6), F15
+	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
+	WORD $0x6f8f0147 // mla v7.4s, v10.4s, v15.s[0]
+	WORD $0x6faf01c7 // mla v7.4s, v14.4s, v15.s[1]
+	FMOVS 176(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900149 // mla v9.4s, v10.4s, v16.s[0]
+	WORD $0x6fb001c9 // mla v9.4s, v14.4s, v16.s[1]
 	SUB R3, R6
-	FMOVQ 16(R7), F11
-	WORD $0x6f34056b // ushr v11.4s, v11.4s, #12
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	FMOVD -8(R7), F12
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	WORD $0x6eaa1d8b // bit v11.16b, v12.16b, v10.16b
-	WORD $0x4e251d6d // and v13.16b, v11.16b, v5.16b
-	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
-	WORD $0x4e251d6b // and v11.16b, v11.16b, v5.16b
-	FMOVS 80(R6), F14
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x6f8e01a6 // mla v6.4s, v13.4s, v14.s[0]
-	WORD $0x6fae0166 // mla v6.4s, v11.4s, v14.s[1]
-	FMOVS 168(R6), F15
+	FMOVD -144(R7), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	FMOVQ 16(R7), F12
+	WORD $0x6f38058c // ushr v12.4s, v12.4s, #8
+	MOVD $0xf000f, R11
+	VDUP R11, V13.S4
+	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
+	WORD $0x6f30054e // ushr v14.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 80(R6), F15
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x6f8f01a8 // mla v8.4s, v13.4s, v15.s[0]
-	WORD $0x6faf0168 // mla v8.4s, v11.4s, v15.s[1]
-	FMOVQ 16(R8), F11
-	WORD $0x6f34056b // ushr v11.4s, v11.4s, #12
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	FMOVD -8(R8), F12
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	WORD $0x6eaa1d8b // bit v11.16b, v12.16b, v10.16b
-	WORD $0x4e251d6d // and v13.16b, v11.16b, v5.16b
-	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
-	WORD $0x4e251d6b // and v11.16b, v11.16b, v5.16b
-	FMOVS 80(R6), F14
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x6f8e01a7 // mla v7.4s, v13.4s, v14.s[0]
-	WORD $0x6fae0167 // mla v7.4s, v11.4s, v14.s[1]
-	FMOVS 168(R6), F15
+	WORD $0x6f8f0146 // mla v6.4s, v10.4s, v15.s[0]
+	WORD $0x6faf01c6 // mla v6.4s, v14.4s, v15.s[1]
+	FMOVS 176(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900148 // mla v8.4s, v10.4s, v16.s[0]
+	WORD $0x6fb001c8 // mla v8.4s, v14.4s, v16.s[1]
+	FMOVD -144(R8), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	FMOVQ 16(R8), F12
+	WORD $0x6f38058c // ushr v12.4s, v12.4s, #8
+	MOVD $0xf000f, R11
+	VDUP R11, V13.S4
+	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
+	WORD $0x6f30054e // ushr v14.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 80(R6), F15
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x6f8f01a9 // mla v9.4s, v13.4s, v15.s[0]
-	WORD $0x6faf0169 // mla v9.4s, v11.4s, v15.s[1]
+	WORD $0x6f8f0147 // mla v7.4s, v10.4s, v15.s[0]
+	WORD $0x6faf01c7 // mla v7.4s, v14.4s, v15.s[1]
+	FMOVS 176(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900149 // mla v9.4s, v10.4s, v16.s[0]
+	WORD $0x6fb001c9 // mla v9.4s, v14.4s, v16.s[1]
 	SUB R3, R6
-	FMOVQ 16(R7), F11
-	WORD $0x6f38056b // ushr v11.4s, v11.4s, #8
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	FMOVD -144(R7), F12
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	WORD $0x6eaa1d8b // bit v11.16b, v12.16b, v10.16b
-	WORD $0x4e251d6d // and v13.16b, v11.16b, v5.16b
-	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
-	WORD $0x4e251d6b // and v11.16b, v11.16b, v5.16b
-	FMOVS 80(R6), F14
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x6f8e01a6 // mla v6.4s, v13.4s, v14.s[0]
-	WORD $0x6fae0166 // mla v6.4s, v11.4s, v14.s[1]
-	FMOVS 168(R6), F15
+	FMOVD -280(R7), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	FMOVQ 16(R7), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V13.S4
+	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
+	WORD $0x6f30054e // ushr v14.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 80(R6), F15
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x6f8f01a8 // mla v8.4s, v13.4s, v15.s[0]
-	WORD $0x6faf0168 // mla v8.4s, v11.4s, v15.s[1]
-	FMOVQ 16(R8), F11
-	WORD $0x6f38056b // ushr v11.4s, v11.4s, #8
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	FMOVD -144(R8), F12
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	WORD $0x6eaa1d8b // bit v11.16b, v12.16b, v10.16b
-	WORD $0x4e251d6d // and v13.16b, v11.16b, v5.16b
-	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
-	WORD $0x4e251d6b // and v11.16b, v11.16b, v5.16b
-	FMOVS 80(R6), F14
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x6f8e01a7 // mla v7.4s, v13.4s, v14.s[0]
-	WORD $0x6fae0167 // mla v7.4s, v11.4s, v14.s[1]
-	FMOVS 168(R6), F15
+	WORD $0x6f8f0146 // mla v6.4s, v10.4s, v15.s[0]
+	WORD $0x6faf01c6 // mla v6.4s, v14.4s, v15.s[1]
+	FMOVS 176(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900148 // mla v8.4s, v10.4s, v16.s[0]
+	WORD $0x6fb001c8 // mla v8.4s, v14.4s, v16.s[1]
+	FMOVD -280(R8), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	FMOVQ 16(R8), F12
+	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V13.S4
+	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
+	WORD $0x6f30054e // ushr v14.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 80(R6), F15
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x6f8f01a9 // mla v9.4s, v13.4s, v15.s[0]
-	WORD $0x6faf0169 // mla v9.4s, v11.4s, v15.s[1]
+	WORD $0x6f8f0147 // mla v7.4s, v10.4s, v15.s[0]
+	WORD $0x6faf01c7 // mla v7.4s, v14.4s, v15.s[1]
+	FMOVS 176(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900149 // mla v9.4s, v10.4s, v16.s[0]
+	WORD $0x6fb001c9 // mla v9.4s, v14.4s, v16.s[1]
 	SUB R3, R6
-	FMOVQ 16(R7), F11
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	FMOVD -280(R7), F12
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	WORD $0x6eaa1d8b // bit v11.16b, v12.16b, v10.16b
-	WORD $0x4e251d6d // and v13.16b, v11.16b, v5.16b
-	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
-	WORD $0x4e251d6b // and v11.16b, v11.16b, v5.16b
-	FMOVS 80(R6), F14
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x6f8e01a6 // mla v6.4s, v13.4s, v14.s[0]
-	WORD $0x6fae0166 // mla v6.4s, v11.4s, v14.s[1]
-	FMOVS 168(R6), F15
+	FMOVD -416(R7), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	FMOVQ 16(R7), F12
+	MOVD $0xf000f, R11
+	VDUP R11, V13.S4
+	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
+	WORD $0x6f30054e // ushr v14.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 80(R6), F15
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x6f8f01a8 // mla v8.4s, v13.4s, v15.s[0]
-	WORD $0x6faf0168 // mla v8.4s, v11.4s, v15.s[1]
-	FMOVQ 16(R8), F11
-	WORD $0x6f3c056b // ushr v11.4s, v11.4s, #4
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	FMOVD -280(R8), F12
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	WORD $0x6eaa1d8b // bit v11.16b, v12.16b, v10.16b
-	WORD $0x4e251d6d // and v13.16b, v11.16b, v5.16b
-	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
-	WORD $0x4e251d6b // and v11.16b, v11.16b, v5.16b
-	FMOVS 80(R6), F14
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x6f8e01a7 // mla v7.4s, v13.4s, v14.s[0]
-	WORD $0x6fae0167 // mla v7.4s, v11.4s, v14.s[1]
-	FMOVS 168(R6), F15
+	WORD $0x6f8f0146 // mla v6.4s, v10.4s, v15.s[0]
+	WORD $0x6faf01c6 // mla v6.4s, v14.4s, v15.s[1]
+	FMOVS 176(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900148 // mla v8.4s, v10.4s, v16.s[0]
+	WORD $0x6fb001c8 // mla v8.4s, v14.4s, v16.s[1]
+	FMOVD -416(R8), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V11.S4
+	WORD $0x4e2b1d4a // and v10.16b, v10.16b, v11.16b
+	FMOVQ 16(R8), F12
+	MOVD $0xf000f, R11
+	VDUP R11, V13.S4
+	WORD $0x6ead1d8a // bit v10.16b, v12.16b, v13.16b
+	WORD $0x6f30054e // ushr v14.4s, v10.4s, #16
+	WORD $0x4f30554a // shl v10.4s, v10.4s, #16
+	WORD $0x6f30054a // ushr v10.4s, v10.4s, #16
+	FMOVS 80(R6), F15
 	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x6f8f01a9 // mla v9.4s, v13.4s, v15.s[0]
-	WORD $0x6faf0169 // mla v9.4s, v11.4s, v15.s[1]
-	SUB R3, R6
-	FMOVQ 16(R7), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	FMOVD -416(R7), F12
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	WORD $0x6eaa1d8b // bit v11.16b, v12.16b, v10.16b
-	WORD $0x4e251d6d // and v13.16b, v11.16b, v5.16b
-	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
-	WORD $0x4e251d6b // and v11.16b, v11.16b, v5.16b
-	FMOVS 80(R6), F14
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x6f8e01a6 // mla v6.4s, v13.4s, v14.s[0]
-	WORD $0x6fae0166 // mla v6.4s, v11.4s, v14.s[1]
-	FMOVS 168(R6), F15
-	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x6f8f01a8 // mla v8.4s, v13.4s, v15.s[0]
-	WORD $0x6faf0168 // mla v8.4s, v11.4s, v15.s[1]
-	FMOVQ 16(R8), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	FMOVD -416(R8), F12
-	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
-	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
-	WORD $0x6eaa1d8b // bit v11.16b, v12.16b, v10.16b
-	WORD $0x4e251d6d // and v13.16b, v11.16b, v5.16b
-	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
-	WORD $0x4e251d6b // and v11.16b, v11.16b, v5.16b
-	FMOVS 80(R6), F14
-	WORD $0x0f10a5ce // sxtl v14.4s, v14.4h
-	WORD $0x6f8e01a7 // mla v7.4s, v13.4s, v14.s[0]
-	WORD $0x6fae0167 // mla v7.4s, v11.4s, v14.s[1]
-	FMOVS 168(R6), F15
-	WORD $0x0f10a5ef // sxtl v15.4s, v15.4h
-	WORD $0x6f8f01a9 // mla v9.4s, v13.4s, v15.s[0]
-	WORD $0x6faf0169 // mla v9.4s, v11.4s, v15.s[1]
+	WORD $0x6f8f0147 // mla v7.4s, v10.4s, v15.s[0]
+	WORD $0x6faf01c7 // mla v7.4s, v14.4s, v15.s[1]
+	FMOVS 176(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900149 // mla v9.4s, v10.4s, v16.s[0]
+	WORD $0x6fb001c9 // mla v9.4s, v14.4s, v16.s[1]
 	ADD R3<<2, R6
-	FMOVD 8(R7), F11
+	FMOVD 8(R7), F10
+	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
+	FMOVD 8(R8), F11
 	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
-	FMOVD 8(R8), F12
+	FMOVD 0(R7), F12
 	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
-	FMOVD 0(R7), F13
+	FMOVD 0(R8), F13
 	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
-	FMOVD 0(R8), F14
-	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
 	SUB R3, R6
-	FMOVS 84(R6), F15
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
-	WORD $0x6e2bdcc6 // fmul v6.4s, v6.4s, v11.4s
-	WORD $0x6ea0f8c6 // fneg v6.4s, v6.4s
-	WORD $0x4e21cda6 // fmla v6.4s, v13.4s, v1.4s
-	WORD $0x4f8f90c1 // fmul v1.4s, v6.4s, v15.s[0]
+	FMOVS 84(R6), F14
 	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
-	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
-	WORD $0x6ea0f8e7 // fneg v7.4s, v7.4s
-	WORD $0x4e22cdc7 // fmla v7.4s, v14.4s, v2.4s
-	WORD $0x4f8f90e2 // fmul v2.4s, v7.4s, v15.s[0]
-	FMOVS 172(R6), F16
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6ea0f8c6 // fneg v6.4s, v6.4s
+	WORD $0x4e22cd86 // fmla v6.4s, v12.4s, v2.4s
+	WORD $0x4f8e90c2 // fmul v2.4s, v6.4s, v14.s[0]
 	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
-	WORD $0x6e2bdd08 // fmul v8.4s, v8.4s, v11.4s
-	WORD $0x6ea0f908 // fneg v8.4s, v8.4s
-	WORD $0x4e23cda8 // fmla v8.4s, v13.4s, v3.4s
-	WORD $0x4f909103 // fmul v3.4s, v8.4s, v16.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x6ea0f8e7 // fneg v7.4s, v7.4s
+	WORD $0x4e23cda7 // fmla v7.4s, v13.4s, v3.4s
+	WORD $0x4f8e90e3 // fmul v3.4s, v7.4s, v14.s[0]
+	FMOVS 180(R6), F15
 	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	WORD $0x6ea0f908 // fneg v8.4s, v8.4s
+	WORD $0x4e24cd88 // fmla v8.4s, v12.4s, v4.4s
+	WORD $0x4f8f9104 // fmul v4.4s, v8.4s, v15.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
-	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
+	WORD $0x6e2bdd29 // fmul v9.4s, v9.4s, v11.4s
 	WORD $0x6ea0f929 // fneg v9.4s, v9.4s
-	WORD $0x4e24cdc9 // fmla v9.4s, v14.4s, v4.4s
-	WORD $0x4f909124 // fmul v4.4s, v9.4s, v16.s[0]
+	WORD $0x4e25cda9 // fmla v9.4s, v13.4s, v5.4s
+	WORD $0x4f8f9125 // fmul v5.4s, v9.4s, v15.s[0]
 	ADD R3, R6
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
-	FMOVQ 0(R11), F17
-	WORD $0x4e31d421 // fadd v1.4s, v1.4s, v17.4s
-	FMOVQ F1, 0(R11)
+	FMOVQ 0(R11), F16
+	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
+	FMOVQ F2, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F17
-	WORD $0x4e31d442 // fadd v2.4s, v2.4s, v17.4s
-	FMOVQ F2, 0(R12)
+	FMOVQ 0(R12), F16
+	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	FMOVQ F3, 0(R12)
 	ADD R2, R12
-	FMOVQ 0(R11), F17
-	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
-	FMOVQ F3, 0(R11)
+	FMOVQ 0(R11), F16
+	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
+	FMOVQ F4, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F17
-	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
-	FMOVQ F4, 0(R12)
+	FMOVQ 0(R12), F16
+	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
+	FMOVQ F5, 0(R12)
 	ADD R2, R12
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	ADD $32, R7
 	ADD $32, R8
 	SUBS $256, R10
-	BGT loop197
+	BGT loop449
 	SUB $2, R5
-	ADD $176, R4
+	ADD $192, R4
 	ADD R2<<1, R0
 
-skip196:
+skip448:
 	CMP $1, R5
-	BLT skip199
+	BLT skip451
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -3452,24 +9753,22 @@ skip196:
 	MOVD R0, R10
 	MOVD R0, R11
 	ADD R1, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V2.B16
+	FMOVQ F2, 0(R11)
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop200:
+loop452:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
-	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
-	MOVD $0x3f, R11
-	VDUP R11, V3.S4
+	VMOVI $0, V3.B16
 
-loop201:
+loop453:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2176(R7), PLDL1KEEP
@@ -3529,13 +9828,13 @@ loop201:
 	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
 	WORD $0x4fa6e8e5 // sdot v5.4s, v7.16b, v6.4b[3]
 	FMOVD 128(R7), F6
-	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
-	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
-	WORD $0x4ea69481 // mla v1.4s, v4.4s, v6.4s
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea69482 // mla v2.4s, v4.4s, v6.4s
 	FMOVD 128(R8), F7
-	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
-	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
-	WORD $0x4ea794a2 // mla v2.4s, v5.4s, v7.4s
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea794a3 // mla v3.4s, v5.4s, v7.4s
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	FMOVQ 32(R6), F6
@@ -3605,138 +9904,1993 @@ loop201:
 	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
 	WORD $0x4fa6e8e5 // sdot v5.4s, v7.16b, v6.4b[3]
 	FMOVD 128(R7), F6
-	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
-	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
-	WORD $0x4e231cc6 // and v6.16b, v6.16b, v3.16b
-	WORD $0x4ea69481 // mla v1.4s, v4.4s, v6.4s
+	WORD $0x2f10a4c6 // uxtl v6.4s, v6.4h
+	WORD $0x6f3804c6 // ushr v6.4s, v6.4s, #8
+	WORD $0x4e211cc6 // and v6.16b, v6.16b, v1.16b
+	WORD $0x4ea69482 // mla v2.4s, v4.4s, v6.4s
 	FMOVD 128(R8), F7
-	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
-	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
-	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
-	WORD $0x4ea794a2 // mla v2.4s, v5.4s, v7.4s
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x6f3804e7 // ushr v7.4s, v7.4s, #8
+	WORD $0x4e211ce7 // and v7.16b, v7.16b, v1.16b
+	WORD $0x4ea794a3 // mla v3.4s, v5.4s, v7.4s
 	ADD R3, R6
 	ADD $136, R7
 	ADD $136, R8
 	SUBS $64, R9
-	BGT loop201
+	BGT loop453
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
+	SUB R3, R6
+	FMOVD -8(R7), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
 	MOVD $0x300030, R11
-	VDUP R11, V6.S4
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	FMOVQ 16(R7), F8
+	WORD $0x6f340508 // ushr v8.4s, v8.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V9.S4
+	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
+	WORD $0x6f3004ca // ushr v10.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 80(R6), F11
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x6f8b00c4 // mla v4.4s, v6.4s, v11.s[0]
+	WORD $0x6fab0144 // mla v4.4s, v10.4s, v11.s[1]
+	FMOVD -8(R8), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	FMOVQ 16(R8), F8
+	WORD $0x6f340508 // ushr v8.4s, v8.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V9.S4
+	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
+	WORD $0x6f3004ca // ushr v10.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 80(R6), F11
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x6f8b00c5 // mla v5.4s, v6.4s, v11.s[0]
+	WORD $0x6fab0145 // mla v5.4s, v10.4s, v11.s[1]
 	SUB R3, R6
-	FMOVQ 16(R7), F7
-	WORD $0x6f3404e7 // ushr v7.4s, v7.4s, #12
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	FMOVD -8(R7), F8
-	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x6ea61d07 // bit v7.16b, v8.16b, v6.16b
-	WORD $0x4e231ce9 // and v9.16b, v7.16b, v3.16b
-	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
-	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
-	FMOVS 80(R6), F10
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x6f8a0124 // mla v4.4s, v9.4s, v10.s[0]
-	WORD $0x6faa00e4 // mla v4.4s, v7.4s, v10.s[1]
-	FMOVQ 16(R8), F7
-	WORD $0x6f3404e7 // ushr v7.4s, v7.4s, #12
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	FMOVD -8(R8), F8
-	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x6ea61d07 // bit v7.16b, v8.16b, v6.16b
-	WORD $0x4e231ce9 // and v9.16b, v7.16b, v3.16b
-	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
-	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
-	FMOVS 80(R6), F10
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x6f8a0125 // mla v5.4s, v9.4s, v10.s[0]
-	WORD $0x6faa00e5 // mla v5.4s, v7.4s, v10.s[1]
+	FMOVD -144(R7), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	FMOVQ 16(R7), F8
+	WORD $0x6f380508 // ushr v8.4s, v8.4s, #8
+	MOVD $0xf000f, R11
+	VDUP R11, V9.S4
+	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
+	WORD $0x6f3004ca // ushr v10.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 80(R6), F11
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x6f8b00c4 // mla v4.4s, v6.4s, v11.s[0]
+	WORD $0x6fab0144 // mla v4.4s, v10.4s, v11.s[1]
+	FMOVD -144(R8), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	FMOVQ 16(R8), F8
+	WORD $0x6f380508 // ushr v8.4s, v8.4s, #8
+	MOVD $0xf000f, R11
+	VDUP R11, V9.S4
+	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
+	WORD $0x6f3004ca // ushr v10.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 80(R6), F11
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x6f8b00c5 // mla v5.4s, v6.4s, v11.s[0]
+	WORD $0x6fab0145 // mla v5.4s, v10.4s, v11.s[1]
 	SUB R3, R6
-	FMOVQ 16(R7), F7
+	FMOVD -280(R7), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	FMOVQ 16(R7), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V9.S4
+	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
+	WORD $0x6f3004ca // ushr v10.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 80(R6), F11
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x6f8b00c4 // mla v4.4s, v6.4s, v11.s[0]
+	WORD $0x6fab0144 // mla v4.4s, v10.4s, v11.s[1]
+	FMOVD -280(R8), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	FMOVQ 16(R8), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V9.S4
+	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
+	WORD $0x6f3004ca // ushr v10.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 80(R6), F11
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x6f8b00c5 // mla v5.4s, v6.4s, v11.s[0]
+	WORD $0x6fab0145 // mla v5.4s, v10.4s, v11.s[1]
+	SUB R3, R6
+	FMOVD -416(R7), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	FMOVQ 16(R7), F8
+	MOVD $0xf000f, R11
+	VDUP R11, V9.S4
+	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
+	WORD $0x6f3004ca // ushr v10.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 80(R6), F11
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x6f8b00c4 // mla v4.4s, v6.4s, v11.s[0]
+	WORD $0x6fab0144 // mla v4.4s, v10.4s, v11.s[1]
+	FMOVD -416(R8), F6
+	WORD $0x2f08a4c6 // uxtl v6.8h, v6.8b
+	WORD $0x6f3e04c6 // ushr v6.4s, v6.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V7.S4
+	WORD $0x4e271cc6 // and v6.16b, v6.16b, v7.16b
+	FMOVQ 16(R8), F8
+	MOVD $0xf000f, R11
+	VDUP R11, V9.S4
+	WORD $0x6ea91d06 // bit v6.16b, v8.16b, v9.16b
+	WORD $0x6f3004ca // ushr v10.4s, v6.4s, #16
+	WORD $0x4f3054c6 // shl v6.4s, v6.4s, #16
+	WORD $0x6f3004c6 // ushr v6.4s, v6.4s, #16
+	FMOVS 80(R6), F11
+	WORD $0x0f10a56b // sxtl v11.4s, v11.4h
+	WORD $0x6f8b00c5 // mla v5.4s, v6.4s, v11.s[0]
+	WORD $0x6fab0145 // mla v5.4s, v10.4s, v11.s[1]
+	ADD R3<<2, R6
+	FMOVD 8(R7), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 8(R8), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVD 0(R7), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVD 0(R8), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	SUB R3, R6
+	FMOVS 84(R6), F10
+	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x6ea0f884 // fneg v4.4s, v4.4s
+	WORD $0x4e22cd04 // fmla v4.4s, v8.4s, v2.4s
+	WORD $0x4f8a9082 // fmul v2.4s, v4.4s, v10.s[0]
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	WORD $0x6ea0f8a5 // fneg v5.4s, v5.4s
+	WORD $0x4e23cd25 // fmla v5.4s, v9.4s, v3.4s
+	WORD $0x4f8a90a3 // fmul v3.4s, v5.4s, v10.s[0]
+	ADD R3, R6
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F11
+	WORD $0x4e2bd442 // fadd v2.4s, v2.4s, v11.4s
+	FMOVQ F2, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F11
+	WORD $0x4e2bd463 // fadd v3.4s, v3.4s, v11.4s
+	FMOVQ F3, 0(R12)
+	ADD R2, R12
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	ADD $32, R7
+	ADD $32, R8
+	SUBS $256, R10
+	BGT loop452
+	SUB $1, R5
+	ADD $96, R4
+	ADD R2<<0, R0
+
+skip451:
+	RET
+
+// func productQ5KNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+TEXT ·productQ5KNEON(SB), NOSPLIT, $0-64
+	MOVD $0xf0f0f0f, R0
+	VDUP R0, V0.S4
+	MOVD $0x10101010, R0
+	VDUP R0, V1.S4
+	MOVD $0x3f, R0
+	VDUP R0, V2.S4
+	MOVD y+0(FP), R0
+	MOVD yPanel+8(FP), R1
+	MOVD yStride+16(FP), R2
+	MOVD x+40(FP), R4
+	MOVD tokens+48(FP), R5
+	MOVD $96, R3
+	MUL R5, R3
+	CMP $4, R5
+	BLT skip454
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop455:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+
+loop456:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2176(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	PRFM 2176(R8), PLDL1KEEP
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	FMOVQ 0(R6), F19
+	FMOVQ 96(R6), F20
+	FMOVQ 192(R6), F21
+	FMOVQ 288(R6), F22
+	FMOVQ 0(R7), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R7), F24
+	WORD $0x4f245718 // shl v24.4s, v24.4s, #4
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93e2eb // sdot v11.4s, v23.16b, v19.4b[0]
+	WORD $0x4f94e2ed // sdot v13.4s, v23.16b, v20.4b[0]
+	WORD $0x4f95e2ef // sdot v15.4s, v23.16b, v21.4b[0]
+	WORD $0x4f96e2f1 // sdot v17.4s, v23.16b, v22.4b[0]
+	FMOVQ 0(R8), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R8), F24
+	WORD $0x4f245718 // shl v24.4s, v24.4s, #4
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93e2ec // sdot v12.4s, v23.16b, v19.4b[0]
+	WORD $0x4f94e2ee // sdot v14.4s, v23.16b, v20.4b[0]
+	WORD $0x4f95e2f0 // sdot v16.4s, v23.16b, v21.4b[0]
+	WORD $0x4f96e2f2 // sdot v18.4s, v23.16b, v22.4b[0]
+	FMOVQ 16(R7), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R7), F24
+	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3e2eb // sdot v11.4s, v23.16b, v19.4b[1]
+	WORD $0x4fb4e2ed // sdot v13.4s, v23.16b, v20.4b[1]
+	WORD $0x4fb5e2ef // sdot v15.4s, v23.16b, v21.4b[1]
+	WORD $0x4fb6e2f1 // sdot v17.4s, v23.16b, v22.4b[1]
+	FMOVQ 16(R8), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R8), F24
+	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3e2ec // sdot v12.4s, v23.16b, v19.4b[1]
+	WORD $0x4fb4e2ee // sdot v14.4s, v23.16b, v20.4b[1]
+	WORD $0x4fb5e2f0 // sdot v16.4s, v23.16b, v21.4b[1]
+	WORD $0x4fb6e2f2 // sdot v18.4s, v23.16b, v22.4b[1]
+	FMOVQ 32(R7), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R7), F24
+	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93eaeb // sdot v11.4s, v23.16b, v19.4b[2]
+	WORD $0x4f94eaed // sdot v13.4s, v23.16b, v20.4b[2]
+	WORD $0x4f95eaef // sdot v15.4s, v23.16b, v21.4b[2]
+	WORD $0x4f96eaf1 // sdot v17.4s, v23.16b, v22.4b[2]
+	FMOVQ 32(R8), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R8), F24
+	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93eaec // sdot v12.4s, v23.16b, v19.4b[2]
+	WORD $0x4f94eaee // sdot v14.4s, v23.16b, v20.4b[2]
+	WORD $0x4f95eaf0 // sdot v16.4s, v23.16b, v21.4b[2]
+	WORD $0x4f96eaf2 // sdot v18.4s, v23.16b, v22.4b[2]
+	FMOVQ 48(R7), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R7), F24
+	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3eaeb // sdot v11.4s, v23.16b, v19.4b[3]
+	WORD $0x4fb4eaed // sdot v13.4s, v23.16b, v20.4b[3]
+	WORD $0x4fb5eaef // sdot v15.4s, v23.16b, v21.4b[3]
+	WORD $0x4fb6eaf1 // sdot v17.4s, v23.16b, v22.4b[3]
+	FMOVQ 48(R8), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R8), F24
+	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3eaec // sdot v12.4s, v23.16b, v19.4b[3]
+	WORD $0x4fb4eaee // sdot v14.4s, v23.16b, v20.4b[3]
+	WORD $0x4fb5eaf0 // sdot v16.4s, v23.16b, v21.4b[3]
+	WORD $0x4fb6eaf2 // sdot v18.4s, v23.16b, v22.4b[3]
+	FMOVQ 16(R6), F19
+	FMOVQ 112(R6), F20
+	FMOVQ 208(R6), F21
+	FMOVQ 304(R6), F22
+	FMOVQ 64(R7), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R7), F24
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93e2eb // sdot v11.4s, v23.16b, v19.4b[0]
+	WORD $0x4f94e2ed // sdot v13.4s, v23.16b, v20.4b[0]
+	WORD $0x4f95e2ef // sdot v15.4s, v23.16b, v21.4b[0]
+	WORD $0x4f96e2f1 // sdot v17.4s, v23.16b, v22.4b[0]
+	FMOVQ 64(R8), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R8), F24
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93e2ec // sdot v12.4s, v23.16b, v19.4b[0]
+	WORD $0x4f94e2ee // sdot v14.4s, v23.16b, v20.4b[0]
+	WORD $0x4f95e2f0 // sdot v16.4s, v23.16b, v21.4b[0]
+	WORD $0x4f96e2f2 // sdot v18.4s, v23.16b, v22.4b[0]
+	FMOVQ 80(R7), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R7), F24
+	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3e2eb // sdot v11.4s, v23.16b, v19.4b[1]
+	WORD $0x4fb4e2ed // sdot v13.4s, v23.16b, v20.4b[1]
+	WORD $0x4fb5e2ef // sdot v15.4s, v23.16b, v21.4b[1]
+	WORD $0x4fb6e2f1 // sdot v17.4s, v23.16b, v22.4b[1]
+	FMOVQ 80(R8), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R8), F24
+	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3e2ec // sdot v12.4s, v23.16b, v19.4b[1]
+	WORD $0x4fb4e2ee // sdot v14.4s, v23.16b, v20.4b[1]
+	WORD $0x4fb5e2f0 // sdot v16.4s, v23.16b, v21.4b[1]
+	WORD $0x4fb6e2f2 // sdot v18.4s, v23.16b, v22.4b[1]
+	FMOVQ 96(R7), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R7), F24
+	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93eaeb // sdot v11.4s, v23.16b, v19.4b[2]
+	WORD $0x4f94eaed // sdot v13.4s, v23.16b, v20.4b[2]
+	WORD $0x4f95eaef // sdot v15.4s, v23.16b, v21.4b[2]
+	WORD $0x4f96eaf1 // sdot v17.4s, v23.16b, v22.4b[2]
+	FMOVQ 96(R8), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R8), F24
+	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93eaec // sdot v12.4s, v23.16b, v19.4b[2]
+	WORD $0x4f94eaee // sdot v14.4s, v23.16b, v20.4b[2]
+	WORD $0x4f95eaf0 // sdot v16.4s, v23.16b, v21.4b[2]
+	WORD $0x4f96eaf2 // sdot v18.4s, v23.16b, v22.4b[2]
+	FMOVQ 112(R7), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R7), F24
+	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3eaeb // sdot v11.4s, v23.16b, v19.4b[3]
+	WORD $0x4fb4eaed // sdot v13.4s, v23.16b, v20.4b[3]
+	WORD $0x4fb5eaef // sdot v15.4s, v23.16b, v21.4b[3]
+	WORD $0x4fb6eaf1 // sdot v17.4s, v23.16b, v22.4b[3]
+	FMOVQ 112(R8), F23
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 128(R8), F24
+	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3eaec // sdot v12.4s, v23.16b, v19.4b[3]
+	WORD $0x4fb4eaee // sdot v14.4s, v23.16b, v20.4b[3]
+	WORD $0x4fb5eaf0 // sdot v16.4s, v23.16b, v21.4b[3]
+	WORD $0x4fb6eaf2 // sdot v18.4s, v23.16b, v22.4b[3]
+	FMOVD 160(R7), F19
+	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
+	WORD $0x4e221e73 // and v19.16b, v19.16b, v2.16b
+	WORD $0x4eb39563 // mla v3.4s, v11.4s, v19.4s
+	WORD $0x4eb395a5 // mla v5.4s, v13.4s, v19.4s
+	WORD $0x4eb395e7 // mla v7.4s, v15.4s, v19.4s
+	WORD $0x4eb39629 // mla v9.4s, v17.4s, v19.4s
+	FMOVD 160(R8), F20
+	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
+	WORD $0x4e221e94 // and v20.16b, v20.16b, v2.16b
+	WORD $0x4eb49584 // mla v4.4s, v12.4s, v20.4s
+	WORD $0x4eb495c6 // mla v6.4s, v14.4s, v20.4s
+	WORD $0x4eb49608 // mla v8.4s, v16.4s, v20.4s
+	WORD $0x4eb4964a // mla v10.4s, v18.4s, v20.4s
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	FMOVQ 32(R6), F19
+	FMOVQ 128(R6), F20
+	FMOVQ 224(R6), F21
+	FMOVQ 320(R6), F22
+	FMOVQ 0(R7), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R7), F24
+	WORD $0x4f245718 // shl v24.4s, v24.4s, #4
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93e2eb // sdot v11.4s, v23.16b, v19.4b[0]
+	WORD $0x4f94e2ed // sdot v13.4s, v23.16b, v20.4b[0]
+	WORD $0x4f95e2ef // sdot v15.4s, v23.16b, v21.4b[0]
+	WORD $0x4f96e2f1 // sdot v17.4s, v23.16b, v22.4b[0]
+	FMOVQ 0(R8), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R8), F24
+	WORD $0x4f245718 // shl v24.4s, v24.4s, #4
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93e2ec // sdot v12.4s, v23.16b, v19.4b[0]
+	WORD $0x4f94e2ee // sdot v14.4s, v23.16b, v20.4b[0]
+	WORD $0x4f95e2f0 // sdot v16.4s, v23.16b, v21.4b[0]
+	WORD $0x4f96e2f2 // sdot v18.4s, v23.16b, v22.4b[0]
+	FMOVQ 16(R7), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R7), F24
+	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3e2eb // sdot v11.4s, v23.16b, v19.4b[1]
+	WORD $0x4fb4e2ed // sdot v13.4s, v23.16b, v20.4b[1]
+	WORD $0x4fb5e2ef // sdot v15.4s, v23.16b, v21.4b[1]
+	WORD $0x4fb6e2f1 // sdot v17.4s, v23.16b, v22.4b[1]
+	FMOVQ 16(R8), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R8), F24
+	WORD $0x4f235718 // shl v24.4s, v24.4s, #3
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3e2ec // sdot v12.4s, v23.16b, v19.4b[1]
+	WORD $0x4fb4e2ee // sdot v14.4s, v23.16b, v20.4b[1]
+	WORD $0x4fb5e2f0 // sdot v16.4s, v23.16b, v21.4b[1]
+	WORD $0x4fb6e2f2 // sdot v18.4s, v23.16b, v22.4b[1]
+	FMOVQ 32(R7), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R7), F24
+	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93eaeb // sdot v11.4s, v23.16b, v19.4b[2]
+	WORD $0x4f94eaed // sdot v13.4s, v23.16b, v20.4b[2]
+	WORD $0x4f95eaef // sdot v15.4s, v23.16b, v21.4b[2]
+	WORD $0x4f96eaf1 // sdot v17.4s, v23.16b, v22.4b[2]
+	FMOVQ 32(R8), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R8), F24
+	WORD $0x4f225718 // shl v24.4s, v24.4s, #2
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93eaec // sdot v12.4s, v23.16b, v19.4b[2]
+	WORD $0x4f94eaee // sdot v14.4s, v23.16b, v20.4b[2]
+	WORD $0x4f95eaf0 // sdot v16.4s, v23.16b, v21.4b[2]
+	WORD $0x4f96eaf2 // sdot v18.4s, v23.16b, v22.4b[2]
+	FMOVQ 48(R7), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R7), F24
+	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3eaeb // sdot v11.4s, v23.16b, v19.4b[3]
+	WORD $0x4fb4eaed // sdot v13.4s, v23.16b, v20.4b[3]
+	WORD $0x4fb5eaef // sdot v15.4s, v23.16b, v21.4b[3]
+	WORD $0x4fb6eaf1 // sdot v17.4s, v23.16b, v22.4b[3]
+	FMOVQ 48(R8), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R8), F24
+	WORD $0x4f215718 // shl v24.4s, v24.4s, #1
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3eaec // sdot v12.4s, v23.16b, v19.4b[3]
+	WORD $0x4fb4eaee // sdot v14.4s, v23.16b, v20.4b[3]
+	WORD $0x4fb5eaf0 // sdot v16.4s, v23.16b, v21.4b[3]
+	WORD $0x4fb6eaf2 // sdot v18.4s, v23.16b, v22.4b[3]
+	FMOVQ 48(R6), F19
+	FMOVQ 144(R6), F20
+	FMOVQ 240(R6), F21
+	FMOVQ 336(R6), F22
+	FMOVQ 64(R7), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R7), F24
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93e2eb // sdot v11.4s, v23.16b, v19.4b[0]
+	WORD $0x4f94e2ed // sdot v13.4s, v23.16b, v20.4b[0]
+	WORD $0x4f95e2ef // sdot v15.4s, v23.16b, v21.4b[0]
+	WORD $0x4f96e2f1 // sdot v17.4s, v23.16b, v22.4b[0]
+	FMOVQ 64(R8), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R8), F24
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93e2ec // sdot v12.4s, v23.16b, v19.4b[0]
+	WORD $0x4f94e2ee // sdot v14.4s, v23.16b, v20.4b[0]
+	WORD $0x4f95e2f0 // sdot v16.4s, v23.16b, v21.4b[0]
+	WORD $0x4f96e2f2 // sdot v18.4s, v23.16b, v22.4b[0]
+	FMOVQ 80(R7), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R7), F24
+	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3e2eb // sdot v11.4s, v23.16b, v19.4b[1]
+	WORD $0x4fb4e2ed // sdot v13.4s, v23.16b, v20.4b[1]
+	WORD $0x4fb5e2ef // sdot v15.4s, v23.16b, v21.4b[1]
+	WORD $0x4fb6e2f1 // sdot v17.4s, v23.16b, v22.4b[1]
+	FMOVQ 80(R8), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R8), F24
+	WORD $0x6f3f0718 // ushr v24.4s, v24.4s, #1
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3e2ec // sdot v12.4s, v23.16b, v19.4b[1]
+	WORD $0x4fb4e2ee // sdot v14.4s, v23.16b, v20.4b[1]
+	WORD $0x4fb5e2f0 // sdot v16.4s, v23.16b, v21.4b[1]
+	WORD $0x4fb6e2f2 // sdot v18.4s, v23.16b, v22.4b[1]
+	FMOVQ 96(R7), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R7), F24
+	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93eaeb // sdot v11.4s, v23.16b, v19.4b[2]
+	WORD $0x4f94eaed // sdot v13.4s, v23.16b, v20.4b[2]
+	WORD $0x4f95eaef // sdot v15.4s, v23.16b, v21.4b[2]
+	WORD $0x4f96eaf1 // sdot v17.4s, v23.16b, v22.4b[2]
+	FMOVQ 96(R8), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R8), F24
+	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4f93eaec // sdot v12.4s, v23.16b, v19.4b[2]
+	WORD $0x4f94eaee // sdot v14.4s, v23.16b, v20.4b[2]
+	WORD $0x4f95eaf0 // sdot v16.4s, v23.16b, v21.4b[2]
+	WORD $0x4f96eaf2 // sdot v18.4s, v23.16b, v22.4b[2]
+	FMOVQ 112(R7), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R7), F24
+	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3eaeb // sdot v11.4s, v23.16b, v19.4b[3]
+	WORD $0x4fb4eaed // sdot v13.4s, v23.16b, v20.4b[3]
+	WORD $0x4fb5eaef // sdot v15.4s, v23.16b, v21.4b[3]
+	WORD $0x4fb6eaf1 // sdot v17.4s, v23.16b, v22.4b[3]
+	FMOVQ 112(R8), F23
+	WORD $0x6f3c06f7 // ushr v23.4s, v23.4s, #4
+	WORD $0x4e201ef7 // and v23.16b, v23.16b, v0.16b
+	FMOVQ 144(R8), F24
+	WORD $0x6f3d0718 // ushr v24.4s, v24.4s, #3
+	WORD $0x6ea11f17 // bit v23.16b, v24.16b, v1.16b
+	WORD $0x4fb3eaec // sdot v12.4s, v23.16b, v19.4b[3]
+	WORD $0x4fb4eaee // sdot v14.4s, v23.16b, v20.4b[3]
+	WORD $0x4fb5eaf0 // sdot v16.4s, v23.16b, v21.4b[3]
+	WORD $0x4fb6eaf2 // sdot v18.4s, v23.16b, v22.4b[3]
+	FMOVD 160(R7), F19
+	WORD $0x2f10a673 // uxtl v19.4s, v19.4h
+	WORD $0x6f380673 // ushr v19.4s, v19.4s, #8
+	WORD $0x4e221e73 // and v19.16b, v19.16b, v2.16b
+	WORD $0x4eb39563 // mla v3.4s, v11.4s, v19.4s
+	WORD $0x4eb395a5 // mla v5.4s, v13.4s, v19.4s
+	WORD $0x4eb395e7 // mla v7.4s, v15.4s, v19.4s
+	WORD $0x4eb39629 // mla v9.4s, v17.4s, v19.4s
+	FMOVD 160(R8), F20
+	WORD $0x2f10a694 // uxtl v20.4s, v20.4h
+	WORD $0x6f380694 // ushr v20.4s, v20.4s, #8
+	WORD $0x4e221e94 // and v20.16b, v20.16b, v2.16b
+	WORD $0x4eb49584 // mla v4.4s, v12.4s, v20.4s
+	WORD $0x4eb495c6 // mla v6.4s, v14.4s, v20.4s
+	WORD $0x4eb49608 // mla v8.4s, v16.4s, v20.4s
+	WORD $0x4eb4964a // mla v10.4s, v18.4s, v20.4s
+	ADD R3, R6
+	ADD $168, R7
+	ADD $168, R8
+	SUBS $64, R9
+	BGT loop456
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	SUB R3, R6
+	FMOVD -8(R7), F19
+	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
+	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V20.S4
+	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
+	FMOVQ 16(R7), F21
+	WORD $0x6f3406b5 // ushr v21.4s, v21.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V22.S4
+	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6f300677 // ushr v23.4s, v19.4s, #16
+	WORD $0x4f305673 // shl v19.4s, v19.4s, #16
+	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
+	FMOVS 80(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f98026b // mla v11.4s, v19.4s, v24.s[0]
+	WORD $0x6fb802eb // mla v11.4s, v23.4s, v24.s[1]
+	FMOVS 176(R6), F25
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x6f99026d // mla v13.4s, v19.4s, v25.s[0]
+	WORD $0x6fb902ed // mla v13.4s, v23.4s, v25.s[1]
+	FMOVS 272(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a026f // mla v15.4s, v19.4s, v26.s[0]
+	WORD $0x6fba02ef // mla v15.4s, v23.4s, v26.s[1]
+	FMOVS 368(R6), F27
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x6f9b0271 // mla v17.4s, v19.4s, v27.s[0]
+	WORD $0x6fbb02f1 // mla v17.4s, v23.4s, v27.s[1]
+	FMOVD -8(R8), F19
+	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
+	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V20.S4
+	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
+	FMOVQ 16(R8), F21
+	WORD $0x6f3406b5 // ushr v21.4s, v21.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V22.S4
+	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6f300677 // ushr v23.4s, v19.4s, #16
+	WORD $0x4f305673 // shl v19.4s, v19.4s, #16
+	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
+	FMOVS 80(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f98026c // mla v12.4s, v19.4s, v24.s[0]
+	WORD $0x6fb802ec // mla v12.4s, v23.4s, v24.s[1]
+	FMOVS 176(R6), F25
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x6f99026e // mla v14.4s, v19.4s, v25.s[0]
+	WORD $0x6fb902ee // mla v14.4s, v23.4s, v25.s[1]
+	FMOVS 272(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a0270 // mla v16.4s, v19.4s, v26.s[0]
+	WORD $0x6fba02f0 // mla v16.4s, v23.4s, v26.s[1]
+	FMOVS 368(R6), F27
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x6f9b0272 // mla v18.4s, v19.4s, v27.s[0]
+	WORD $0x6fbb02f2 // mla v18.4s, v23.4s, v27.s[1]
+	SUB R3, R6
+	FMOVD -176(R7), F19
+	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
+	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V20.S4
+	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
+	FMOVQ 16(R7), F21
+	WORD $0x6f3806b5 // ushr v21.4s, v21.4s, #8
+	MOVD $0xf000f, R11
+	VDUP R11, V22.S4
+	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6f300677 // ushr v23.4s, v19.4s, #16
+	WORD $0x4f305673 // shl v19.4s, v19.4s, #16
+	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
+	FMOVS 80(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f98026b // mla v11.4s, v19.4s, v24.s[0]
+	WORD $0x6fb802eb // mla v11.4s, v23.4s, v24.s[1]
+	FMOVS 176(R6), F25
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x6f99026d // mla v13.4s, v19.4s, v25.s[0]
+	WORD $0x6fb902ed // mla v13.4s, v23.4s, v25.s[1]
+	FMOVS 272(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a026f // mla v15.4s, v19.4s, v26.s[0]
+	WORD $0x6fba02ef // mla v15.4s, v23.4s, v26.s[1]
+	FMOVS 368(R6), F27
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x6f9b0271 // mla v17.4s, v19.4s, v27.s[0]
+	WORD $0x6fbb02f1 // mla v17.4s, v23.4s, v27.s[1]
+	FMOVD -176(R8), F19
+	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
+	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V20.S4
+	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
+	FMOVQ 16(R8), F21
+	WORD $0x6f3806b5 // ushr v21.4s, v21.4s, #8
+	MOVD $0xf000f, R11
+	VDUP R11, V22.S4
+	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6f300677 // ushr v23.4s, v19.4s, #16
+	WORD $0x4f305673 // shl v19.4s, v19.4s, #16
+	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
+	FMOVS 80(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f98026c // mla v12.4s, v19.4s, v24.s[0]
+	WORD $0x6fb802ec // mla v12.4s, v23.4s, v24.s[1]
+	FMOVS 176(R6), F25
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x6f99026e // mla v14.4s, v19.4s, v25.s[0]
+	WORD $0x6fb902ee // mla v14.4s, v23.4s, v25.s[1]
+	FMOVS 272(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a0270 // mla v16.4s, v19.4s, v26.s[0]
+	WORD $0x6fba02f0 // mla v16.4s, v23.4s, v26.s[1]
+	FMOVS 368(R6), F27
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x6f9b0272 // mla v18.4s, v19.4s, v27.s[0]
+	WORD $0x6fbb02f2 // mla v18.4s, v23.4s, v27.s[1]
+	SUB R3, R6
+	FMOVD -344(R7), F19
+	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
+	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V20.S4
+	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
+	FMOVQ 16(R7), F21
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V22.S4
+	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6f300677 // ushr v23.4s, v19.4s, #16
+	WORD $0x4f305673 // shl v19.4s, v19.4s, #16
+	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
+	FMOVS 80(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f98026b // mla v11.4s, v19.4s, v24.s[0]
+	WORD $0x6fb802eb // mla v11.4s, v23.4s, v24.s[1]
+	FMOVS 176(R6), F25
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x6f99026d // mla v13.4s, v19.4s, v25.s[0]
+	WORD $0x6fb902ed // mla v13.4s, v23.4s, v25.s[1]
+	FMOVS 272(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a026f // mla v15.4s, v19.4s, v26.s[0]
+	WORD $0x6fba02ef // mla v15.4s, v23.4s, v26.s[1]
+	FMOVS 368(R6), F27
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x6f9b0271 // mla v17.4s, v19.4s, v27.s[0]
+	WORD $0x6fbb02f1 // mla v17.4s, v23.4s, v27.s[1]
+	FMOVD -344(R8), F19
+	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
+	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V20.S4
+	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
+	FMOVQ 16(R8), F21
+	WORD $0x6f3c06b5 // ushr v21.4s, v21.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V22.S4
+	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6f300677 // ushr v23.4s, v19.4s, #16
+	WORD $0x4f305673 // shl v19.4s, v19.4s, #16
+	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
+	FMOVS 80(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f98026c // mla v12.4s, v19.4s, v24.s[0]
+	WORD $0x6fb802ec // mla v12.4s, v23.4s, v24.s[1]
+	FMOVS 176(R6), F25
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x6f99026e // mla v14.4s, v19.4s, v25.s[0]
+	WORD $0x6fb902ee // mla v14.4s, v23.4s, v25.s[1]
+	FMOVS 272(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a0270 // mla v16.4s, v19.4s, v26.s[0]
+	WORD $0x6fba02f0 // mla v16.4s, v23.4s, v26.s[1]
+	FMOVS 368(R6), F27
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x6f9b0272 // mla v18.4s, v19.4s, v27.s[0]
+	WORD $0x6fbb02f2 // mla v18.4s, v23.4s, v27.s[1]
+	SUB R3, R6
+	FMOVD -512(R7), F19
+	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
+	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V20.S4
+	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
+	FMOVQ 16(R7), F21
+	MOVD $0xf000f, R11
+	VDUP R11, V22.S4
+	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6f300677 // ushr v23.4s, v19.4s, #16
+	WORD $0x4f305673 // shl v19.4s, v19.4s, #16
+	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
+	FMOVS 80(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f98026b // mla v11.4s, v19.4s, v24.s[0]
+	WORD $0x6fb802eb // mla v11.4s, v23.4s, v24.s[1]
+	FMOVS 176(R6), F25
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x6f99026d // mla v13.4s, v19.4s, v25.s[0]
+	WORD $0x6fb902ed // mla v13.4s, v23.4s, v25.s[1]
+	FMOVS 272(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a026f // mla v15.4s, v19.4s, v26.s[0]
+	WORD $0x6fba02ef // mla v15.4s, v23.4s, v26.s[1]
+	FMOVS 368(R6), F27
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x6f9b0271 // mla v17.4s, v19.4s, v27.s[0]
+	WORD $0x6fbb02f1 // mla v17.4s, v23.4s, v27.s[1]
+	FMOVD -512(R8), F19
+	WORD $0x2f08a673 // uxtl v19.8h, v19.8b
+	WORD $0x6f3e0673 // ushr v19.4s, v19.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V20.S4
+	WORD $0x4e341e73 // and v19.16b, v19.16b, v20.16b
+	FMOVQ 16(R8), F21
+	MOVD $0xf000f, R11
+	VDUP R11, V22.S4
+	WORD $0x6eb61eb3 // bit v19.16b, v21.16b, v22.16b
+	WORD $0x6f300677 // ushr v23.4s, v19.4s, #16
+	WORD $0x4f305673 // shl v19.4s, v19.4s, #16
+	WORD $0x6f300673 // ushr v19.4s, v19.4s, #16
+	FMOVS 80(R6), F24
+	WORD $0x0f10a718 // sxtl v24.4s, v24.4h
+	WORD $0x6f98026c // mla v12.4s, v19.4s, v24.s[0]
+	WORD $0x6fb802ec // mla v12.4s, v23.4s, v24.s[1]
+	FMOVS 176(R6), F25
+	WORD $0x0f10a739 // sxtl v25.4s, v25.4h
+	WORD $0x6f99026e // mla v14.4s, v19.4s, v25.s[0]
+	WORD $0x6fb902ee // mla v14.4s, v23.4s, v25.s[1]
+	FMOVS 272(R6), F26
+	WORD $0x0f10a75a // sxtl v26.4s, v26.4h
+	WORD $0x6f9a0270 // mla v16.4s, v19.4s, v26.s[0]
+	WORD $0x6fba02f0 // mla v16.4s, v23.4s, v26.s[1]
+	FMOVS 368(R6), F27
+	WORD $0x0f10a77b // sxtl v27.4s, v27.4h
+	WORD $0x6f9b0272 // mla v18.4s, v19.4s, v27.s[0]
+	WORD $0x6fbb02f2 // mla v18.4s, v23.4s, v27.s[1]
+	ADD R3<<2, R6
+	FMOVD 8(R7), F19
+	WORD $0x0e217a73 // fcvtl v19.4s, v19.4h
+	FMOVD 8(R8), F20
+	WORD $0x0e217a94 // fcvtl v20.4s, v20.4h
+	FMOVD 0(R7), F21
+	WORD $0x0e217ab5 // fcvtl v21.4s, v21.4h
+	FMOVD 0(R8), F22
+	WORD $0x0e217ad6 // fcvtl v22.4s, v22.4h
+	SUB R3, R6
+	FMOVS 84(R6), F23
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x6ea0f96b // fneg v11.4s, v11.4s
+	WORD $0x4e23ceab // fmla v11.4s, v21.4s, v3.4s
+	WORD $0x4f979163 // fmul v3.4s, v11.4s, v23.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6ea0f98c // fneg v12.4s, v12.4s
+	WORD $0x4e24cecc // fmla v12.4s, v22.4s, v4.4s
+	WORD $0x4f979184 // fmul v4.4s, v12.4s, v23.s[0]
+	FMOVS 180(R6), F24
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x6e33ddad // fmul v13.4s, v13.4s, v19.4s
+	WORD $0x6ea0f9ad // fneg v13.4s, v13.4s
+	WORD $0x4e25cead // fmla v13.4s, v21.4s, v5.4s
+	WORD $0x4f9891a5 // fmul v5.4s, v13.4s, v24.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x6e34ddce // fmul v14.4s, v14.4s, v20.4s
+	WORD $0x6ea0f9ce // fneg v14.4s, v14.4s
+	WORD $0x4e26cece // fmla v14.4s, v22.4s, v6.4s
+	WORD $0x4f9891c6 // fmul v6.4s, v14.4s, v24.s[0]
+	FMOVS 276(R6), F25
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6ea0f9ef // fneg v15.4s, v15.4s
+	WORD $0x4e27ceaf // fmla v15.4s, v21.4s, v7.4s
+	WORD $0x4f9991e7 // fmul v7.4s, v15.4s, v25.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6ea0fa10 // fneg v16.4s, v16.4s
+	WORD $0x4e28ced0 // fmla v16.4s, v22.4s, v8.4s
+	WORD $0x4f999208 // fmul v8.4s, v16.4s, v25.s[0]
+	FMOVS 372(R6), F26
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x6e33de31 // fmul v17.4s, v17.4s, v19.4s
+	WORD $0x6ea0fa31 // fneg v17.4s, v17.4s
+	WORD $0x4e29ceb1 // fmla v17.4s, v21.4s, v9.4s
+	WORD $0x4f9a9229 // fmul v9.4s, v17.4s, v26.s[0]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
+	WORD $0x6ea0fa52 // fneg v18.4s, v18.4s
+	WORD $0x4e2aced2 // fmla v18.4s, v22.4s, v10.4s
+	WORD $0x4f9a924a // fmul v10.4s, v18.4s, v26.s[0]
+	ADD R3, R6
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F27
+	WORD $0x4e3bd463 // fadd v3.4s, v3.4s, v27.4s
+	FMOVQ F3, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F27
+	WORD $0x4e3bd484 // fadd v4.4s, v4.4s, v27.4s
+	FMOVQ F4, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F27
+	WORD $0x4e3bd4a5 // fadd v5.4s, v5.4s, v27.4s
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F27
+	WORD $0x4e3bd4c6 // fadd v6.4s, v6.4s, v27.4s
+	FMOVQ F6, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F27
+	WORD $0x4e3bd4e7 // fadd v7.4s, v7.4s, v27.4s
+	FMOVQ F7, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F27
+	WORD $0x4e3bd508 // fadd v8.4s, v8.4s, v27.4s
+	FMOVQ F8, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F27
+	WORD $0x4e3bd529 // fadd v9.4s, v9.4s, v27.4s
+	FMOVQ F9, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F27
+	WORD $0x4e3bd54a // fadd v10.4s, v10.4s, v27.4s
+	FMOVQ F10, 0(R12)
+	ADD R2, R12
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	ADD $32, R7
+	ADD $32, R8
+	SUBS $256, R10
+	BGT loop455
+	SUB $4, R5
+	ADD $384, R4
+	ADD R2<<2, R0
+
+skip454:
+	CMP $2, R5
+	BLT skip457
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop458:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+
+loop459:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2176(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	PRFM 2176(R8), PLDL1KEEP
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	FMOVQ 0(R6), F11
+	FMOVQ 96(R6), F12
+	FMOVQ 0(R7), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R7), F14
+	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be1a7 // sdot v7.4s, v13.16b, v11.4b[0]
+	WORD $0x4f8ce1a9 // sdot v9.4s, v13.16b, v12.4b[0]
+	FMOVQ 0(R8), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R8), F14
+	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be1a8 // sdot v8.4s, v13.16b, v11.4b[0]
+	WORD $0x4f8ce1aa // sdot v10.4s, v13.16b, v12.4b[0]
+	FMOVQ 16(R7), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R7), F14
+	WORD $0x4f2355ce // shl v14.4s, v14.4s, #3
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe1a7 // sdot v7.4s, v13.16b, v11.4b[1]
+	WORD $0x4face1a9 // sdot v9.4s, v13.16b, v12.4b[1]
+	FMOVQ 16(R8), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R8), F14
+	WORD $0x4f2355ce // shl v14.4s, v14.4s, #3
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe1a8 // sdot v8.4s, v13.16b, v11.4b[1]
+	WORD $0x4face1aa // sdot v10.4s, v13.16b, v12.4b[1]
+	FMOVQ 32(R7), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R7), F14
+	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be9a7 // sdot v7.4s, v13.16b, v11.4b[2]
+	WORD $0x4f8ce9a9 // sdot v9.4s, v13.16b, v12.4b[2]
+	FMOVQ 32(R8), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R8), F14
+	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be9a8 // sdot v8.4s, v13.16b, v11.4b[2]
+	WORD $0x4f8ce9aa // sdot v10.4s, v13.16b, v12.4b[2]
+	FMOVQ 48(R7), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R7), F14
+	WORD $0x4f2155ce // shl v14.4s, v14.4s, #1
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe9a7 // sdot v7.4s, v13.16b, v11.4b[3]
+	WORD $0x4face9a9 // sdot v9.4s, v13.16b, v12.4b[3]
+	FMOVQ 48(R8), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R8), F14
+	WORD $0x4f2155ce // shl v14.4s, v14.4s, #1
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe9a8 // sdot v8.4s, v13.16b, v11.4b[3]
+	WORD $0x4face9aa // sdot v10.4s, v13.16b, v12.4b[3]
+	FMOVQ 16(R6), F11
+	FMOVQ 112(R6), F12
+	FMOVQ 64(R7), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R7), F14
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be1a7 // sdot v7.4s, v13.16b, v11.4b[0]
+	WORD $0x4f8ce1a9 // sdot v9.4s, v13.16b, v12.4b[0]
+	FMOVQ 64(R8), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R8), F14
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be1a8 // sdot v8.4s, v13.16b, v11.4b[0]
+	WORD $0x4f8ce1aa // sdot v10.4s, v13.16b, v12.4b[0]
+	FMOVQ 80(R7), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R7), F14
+	WORD $0x6f3f05ce // ushr v14.4s, v14.4s, #1
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe1a7 // sdot v7.4s, v13.16b, v11.4b[1]
+	WORD $0x4face1a9 // sdot v9.4s, v13.16b, v12.4b[1]
+	FMOVQ 80(R8), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R8), F14
+	WORD $0x6f3f05ce // ushr v14.4s, v14.4s, #1
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe1a8 // sdot v8.4s, v13.16b, v11.4b[1]
+	WORD $0x4face1aa // sdot v10.4s, v13.16b, v12.4b[1]
+	FMOVQ 96(R7), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R7), F14
+	WORD $0x6f3e05ce // ushr v14.4s, v14.4s, #2
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be9a7 // sdot v7.4s, v13.16b, v11.4b[2]
+	WORD $0x4f8ce9a9 // sdot v9.4s, v13.16b, v12.4b[2]
+	FMOVQ 96(R8), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R8), F14
+	WORD $0x6f3e05ce // ushr v14.4s, v14.4s, #2
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be9a8 // sdot v8.4s, v13.16b, v11.4b[2]
+	WORD $0x4f8ce9aa // sdot v10.4s, v13.16b, v12.4b[2]
+	FMOVQ 112(R7), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R7), F14
+	WORD $0x6f3d05ce // ushr v14.4s, v14.4s, #3
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe9a7 // sdot v7.4s, v13.16b, v11.4b[3]
+	WORD $0x4face9a9 // sdot v9.4s, v13.16b, v12.4b[3]
+	FMOVQ 112(R8), F13
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 128(R8), F14
+	WORD $0x6f3d05ce // ushr v14.4s, v14.4s, #3
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe9a8 // sdot v8.4s, v13.16b, v11.4b[3]
+	WORD $0x4face9aa // sdot v10.4s, v13.16b, v12.4b[3]
+	FMOVD 160(R7), F11
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x4e221d6b // and v11.16b, v11.16b, v2.16b
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	WORD $0x4eab9525 // mla v5.4s, v9.4s, v11.4s
+	FMOVD 160(R8), F12
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x4e221d8c // and v12.16b, v12.16b, v2.16b
+	WORD $0x4eac9504 // mla v4.4s, v8.4s, v12.4s
+	WORD $0x4eac9546 // mla v6.4s, v10.4s, v12.4s
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	FMOVQ 32(R6), F11
+	FMOVQ 128(R6), F12
+	FMOVQ 0(R7), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R7), F14
+	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be1a7 // sdot v7.4s, v13.16b, v11.4b[0]
+	WORD $0x4f8ce1a9 // sdot v9.4s, v13.16b, v12.4b[0]
+	FMOVQ 0(R8), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R8), F14
+	WORD $0x4f2455ce // shl v14.4s, v14.4s, #4
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be1a8 // sdot v8.4s, v13.16b, v11.4b[0]
+	WORD $0x4f8ce1aa // sdot v10.4s, v13.16b, v12.4b[0]
+	FMOVQ 16(R7), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R7), F14
+	WORD $0x4f2355ce // shl v14.4s, v14.4s, #3
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe1a7 // sdot v7.4s, v13.16b, v11.4b[1]
+	WORD $0x4face1a9 // sdot v9.4s, v13.16b, v12.4b[1]
+	FMOVQ 16(R8), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R8), F14
+	WORD $0x4f2355ce // shl v14.4s, v14.4s, #3
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe1a8 // sdot v8.4s, v13.16b, v11.4b[1]
+	WORD $0x4face1aa // sdot v10.4s, v13.16b, v12.4b[1]
+	FMOVQ 32(R7), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R7), F14
+	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be9a7 // sdot v7.4s, v13.16b, v11.4b[2]
+	WORD $0x4f8ce9a9 // sdot v9.4s, v13.16b, v12.4b[2]
+	FMOVQ 32(R8), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R8), F14
+	WORD $0x4f2255ce // shl v14.4s, v14.4s, #2
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be9a8 // sdot v8.4s, v13.16b, v11.4b[2]
+	WORD $0x4f8ce9aa // sdot v10.4s, v13.16b, v12.4b[2]
+	FMOVQ 48(R7), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R7), F14
+	WORD $0x4f2155ce // shl v14.4s, v14.4s, #1
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe9a7 // sdot v7.4s, v13.16b, v11.4b[3]
+	WORD $0x4face9a9 // sdot v9.4s, v13.16b, v12.4b[3]
+	FMOVQ 48(R8), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R8), F14
+	WORD $0x4f2155ce // shl v14.4s, v14.4s, #1
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe9a8 // sdot v8.4s, v13.16b, v11.4b[3]
+	WORD $0x4face9aa // sdot v10.4s, v13.16b, v12.4b[3]
+	FMOVQ 48(R6), F11
+	FMOVQ 144(R6), F12
+	FMOVQ 64(R7), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R7), F14
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be1a7 // sdot v7.4s, v13.16b, v11.4b[0]
+	WORD $0x4f8ce1a9 // sdot v9.4s, v13.16b, v12.4b[0]
+	FMOVQ 64(R8), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R8), F14
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be1a8 // sdot v8.4s, v13.16b, v11.4b[0]
+	WORD $0x4f8ce1aa // sdot v10.4s, v13.16b, v12.4b[0]
+	FMOVQ 80(R7), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R7), F14
+	WORD $0x6f3f05ce // ushr v14.4s, v14.4s, #1
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe1a7 // sdot v7.4s, v13.16b, v11.4b[1]
+	WORD $0x4face1a9 // sdot v9.4s, v13.16b, v12.4b[1]
+	FMOVQ 80(R8), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R8), F14
+	WORD $0x6f3f05ce // ushr v14.4s, v14.4s, #1
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe1a8 // sdot v8.4s, v13.16b, v11.4b[1]
+	WORD $0x4face1aa // sdot v10.4s, v13.16b, v12.4b[1]
+	FMOVQ 96(R7), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R7), F14
+	WORD $0x6f3e05ce // ushr v14.4s, v14.4s, #2
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be9a7 // sdot v7.4s, v13.16b, v11.4b[2]
+	WORD $0x4f8ce9a9 // sdot v9.4s, v13.16b, v12.4b[2]
+	FMOVQ 96(R8), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R8), F14
+	WORD $0x6f3e05ce // ushr v14.4s, v14.4s, #2
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4f8be9a8 // sdot v8.4s, v13.16b, v11.4b[2]
+	WORD $0x4f8ce9aa // sdot v10.4s, v13.16b, v12.4b[2]
+	FMOVQ 112(R7), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R7), F14
+	WORD $0x6f3d05ce // ushr v14.4s, v14.4s, #3
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe9a7 // sdot v7.4s, v13.16b, v11.4b[3]
+	WORD $0x4face9a9 // sdot v9.4s, v13.16b, v12.4b[3]
+	FMOVQ 112(R8), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	WORD $0x4e201dad // and v13.16b, v13.16b, v0.16b
+	FMOVQ 144(R8), F14
+	WORD $0x6f3d05ce // ushr v14.4s, v14.4s, #3
+	WORD $0x6ea11dcd // bit v13.16b, v14.16b, v1.16b
+	WORD $0x4fabe9a8 // sdot v8.4s, v13.16b, v11.4b[3]
+	WORD $0x4face9aa // sdot v10.4s, v13.16b, v12.4b[3]
+	FMOVD 160(R7), F11
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x6f38056b // ushr v11.4s, v11.4s, #8
+	WORD $0x4e221d6b // and v11.16b, v11.16b, v2.16b
+	WORD $0x4eab94e3 // mla v3.4s, v7.4s, v11.4s
+	WORD $0x4eab9525 // mla v5.4s, v9.4s, v11.4s
+	FMOVD 160(R8), F12
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x6f38058c // ushr v12.4s, v12.4s, #8
+	WORD $0x4e221d8c // and v12.16b, v12.16b, v2.16b
+	WORD $0x4eac9504 // mla v4.4s, v8.4s, v12.4s
+	WORD $0x4eac9546 // mla v6.4s, v10.4s, v12.4s
+	ADD R3, R6
+	ADD $168, R7
+	ADD $168, R8
+	SUBS $64, R9
+	BGT loop459
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	SUB R3, R6
+	FMOVD -8(R7), F11
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V12.S4
+	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
+	FMOVQ 16(R7), F13
+	WORD $0x6f3405ad // ushr v13.4s, v13.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V14.S4
+	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
+	WORD $0x6f30056f // ushr v15.4s, v11.4s, #16
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
+	FMOVS 80(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900167 // mla v7.4s, v11.4s, v16.s[0]
+	WORD $0x6fb001e7 // mla v7.4s, v15.4s, v16.s[1]
+	FMOVS 176(R6), F17
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x6f910169 // mla v9.4s, v11.4s, v17.s[0]
+	WORD $0x6fb101e9 // mla v9.4s, v15.4s, v17.s[1]
+	FMOVD -8(R8), F11
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V12.S4
+	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
+	FMOVQ 16(R8), F13
+	WORD $0x6f3405ad // ushr v13.4s, v13.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V14.S4
+	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
+	WORD $0x6f30056f // ushr v15.4s, v11.4s, #16
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
+	FMOVS 80(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900168 // mla v8.4s, v11.4s, v16.s[0]
+	WORD $0x6fb001e8 // mla v8.4s, v15.4s, v16.s[1]
+	FMOVS 176(R6), F17
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x6f91016a // mla v10.4s, v11.4s, v17.s[0]
+	WORD $0x6fb101ea // mla v10.4s, v15.4s, v17.s[1]
+	SUB R3, R6
+	FMOVD -176(R7), F11
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V12.S4
+	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
+	FMOVQ 16(R7), F13
+	WORD $0x6f3805ad // ushr v13.4s, v13.4s, #8
+	MOVD $0xf000f, R11
+	VDUP R11, V14.S4
+	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
+	WORD $0x6f30056f // ushr v15.4s, v11.4s, #16
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
+	FMOVS 80(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900167 // mla v7.4s, v11.4s, v16.s[0]
+	WORD $0x6fb001e7 // mla v7.4s, v15.4s, v16.s[1]
+	FMOVS 176(R6), F17
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x6f910169 // mla v9.4s, v11.4s, v17.s[0]
+	WORD $0x6fb101e9 // mla v9.4s, v15.4s, v17.s[1]
+	FMOVD -176(R8), F11
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V12.S4
+	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
+	FMOVQ 16(R8), F13
+	WORD $0x6f3805ad // ushr v13.4s, v13.4s, #8
+	MOVD $0xf000f, R11
+	VDUP R11, V14.S4
+	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
+	WORD $0x6f30056f // ushr v15.4s, v11.4s, #16
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
+	FMOVS 80(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900168 // mla v8.4s, v11.4s, v16.s[0]
+	WORD $0x6fb001e8 // mla v8.4s, v15.4s, v16.s[1]
+	FMOVS 176(R6), F17
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x6f91016a // mla v10.4s, v11.4s, v17.s[0]
+	WORD $0x6fb101ea // mla v10.4s, v15.4s, v17.s[1]
+	SUB R3, R6
+	FMOVD -344(R7), F11
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V12.S4
+	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
+	FMOVQ 16(R7), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V14.S4
+	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
+	WORD $0x6f30056f // ushr v15.4s, v11.4s, #16
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
+	FMOVS 80(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900167 // mla v7.4s, v11.4s, v16.s[0]
+	WORD $0x6fb001e7 // mla v7.4s, v15.4s, v16.s[1]
+	FMOVS 176(R6), F17
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x6f910169 // mla v9.4s, v11.4s, v17.s[0]
+	WORD $0x6fb101e9 // mla v9.4s, v15.4s, v17.s[1]
+	FMOVD -344(R8), F11
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V12.S4
+	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
+	FMOVQ 16(R8), F13
+	WORD $0x6f3c05ad // ushr v13.4s, v13.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V14.S4
+	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
+	WORD $0x6f30056f // ushr v15.4s, v11.4s, #16
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
+	FMOVS 80(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900168 // mla v8.4s, v11.4s, v16.s[0]
+	WORD $0x6fb001e8 // mla v8.4s, v15.4s, v16.s[1]
+	FMOVS 176(R6), F17
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x6f91016a // mla v10.4s, v11.4s, v17.s[0]
+	WORD $0x6fb101ea // mla v10.4s, v15.4s, v17.s[1]
+	SUB R3, R6
+	FMOVD -512(R7), F11
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V12.S4
+	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
+	FMOVQ 16(R7), F13
+	MOVD $0xf000f, R11
+	VDUP R11, V14.S4
+	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
+	WORD $0x6f30056f // ushr v15.4s, v11.4s, #16
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
+	FMOVS 80(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900167 // mla v7.4s, v11.4s, v16.s[0]
+	WORD $0x6fb001e7 // mla v7.4s, v15.4s, v16.s[1]
+	FMOVS 176(R6), F17
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x6f910169 // mla v9.4s, v11.4s, v17.s[0]
+	WORD $0x6fb101e9 // mla v9.4s, v15.4s, v17.s[1]
+	FMOVD -512(R8), F11
+	WORD $0x2f08a56b // uxtl v11.8h, v11.8b
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V12.S4
+	WORD $0x4e2c1d6b // and v11.16b, v11.16b, v12.16b
+	FMOVQ 16(R8), F13
+	MOVD $0xf000f, R11
+	VDUP R11, V14.S4
+	WORD $0x6eae1dab // bit v11.16b, v13.16b, v14.16b
+	WORD $0x6f30056f // ushr v15.4s, v11.4s, #16
+	WORD $0x4f30556b // shl v11.4s, v11.4s, #16
+	WORD $0x6f30056b // ushr v11.4s, v11.4s, #16
+	FMOVS 80(R6), F16
+	WORD $0x0f10a610 // sxtl v16.4s, v16.4h
+	WORD $0x6f900168 // mla v8.4s, v11.4s, v16.s[0]
+	WORD $0x6fb001e8 // mla v8.4s, v15.4s, v16.s[1]
+	FMOVS 176(R6), F17
+	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
+	WORD $0x6f91016a // mla v10.4s, v11.4s, v17.s[0]
+	WORD $0x6fb101ea // mla v10.4s, v15.4s, v17.s[1]
+	ADD R3<<2, R6
+	FMOVD 8(R7), F11
+	WORD $0x0e21796b // fcvtl v11.4s, v11.4h
+	FMOVD 8(R8), F12
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVD 0(R7), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVD 0(R8), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	SUB R3, R6
+	FMOVS 84(R6), F15
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x6ea0f8e7 // fneg v7.4s, v7.4s
+	WORD $0x4e23cda7 // fmla v7.4s, v13.4s, v3.4s
+	WORD $0x4f8f90e3 // fmul v3.4s, v7.4s, v15.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6ea0f908 // fneg v8.4s, v8.4s
+	WORD $0x4e24cdc8 // fmla v8.4s, v14.4s, v4.4s
+	WORD $0x4f8f9104 // fmul v4.4s, v8.4s, v15.s[0]
+	FMOVS 180(R6), F16
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2bdd29 // fmul v9.4s, v9.4s, v11.4s
+	WORD $0x6ea0f929 // fneg v9.4s, v9.4s
+	WORD $0x4e25cda9 // fmla v9.4s, v13.4s, v5.4s
+	WORD $0x4f909125 // fmul v5.4s, v9.4s, v16.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
+	WORD $0x6ea0f94a // fneg v10.4s, v10.4s
+	WORD $0x4e26cdca // fmla v10.4s, v14.4s, v6.4s
+	WORD $0x4f909146 // fmul v6.4s, v10.4s, v16.s[0]
+	ADD R3, R6
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F17
+	WORD $0x4e31d463 // fadd v3.4s, v3.4s, v17.4s
+	FMOVQ F3, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F17
+	WORD $0x4e31d484 // fadd v4.4s, v4.4s, v17.4s
+	FMOVQ F4, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F17
+	WORD $0x4e31d4a5 // fadd v5.4s, v5.4s, v17.4s
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F17
+	WORD $0x4e31d4c6 // fadd v6.4s, v6.4s, v17.4s
+	FMOVQ F6, 0(R12)
+	ADD R2, R12
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	ADD $32, R7
+	ADD $32, R8
+	SUBS $256, R10
+	BGT loop458
+	SUB $2, R5
+	ADD $192, R4
+	ADD R2<<1, R0
+
+skip457:
+	CMP $1, R5
+	BLT skip460
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V3.B16
+	FMOVQ F3, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop461:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+
+loop462:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2176(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	PRFM 2176(R8), PLDL1KEEP
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	FMOVQ 0(R6), F7
+	FMOVQ 0(R7), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R7), F9
+	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e105 // sdot v5.4s, v8.16b, v7.4b[0]
+	FMOVQ 0(R8), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R8), F9
+	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e106 // sdot v6.4s, v8.16b, v7.4b[0]
+	FMOVQ 16(R7), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R7), F9
+	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e105 // sdot v5.4s, v8.16b, v7.4b[1]
+	FMOVQ 16(R8), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R8), F9
+	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e106 // sdot v6.4s, v8.16b, v7.4b[1]
+	FMOVQ 32(R7), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R7), F9
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e905 // sdot v5.4s, v8.16b, v7.4b[2]
+	FMOVQ 32(R8), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R8), F9
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e906 // sdot v6.4s, v8.16b, v7.4b[2]
+	FMOVQ 48(R7), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R7), F9
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e905 // sdot v5.4s, v8.16b, v7.4b[3]
+	FMOVQ 48(R8), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R8), F9
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e906 // sdot v6.4s, v8.16b, v7.4b[3]
+	FMOVQ 16(R6), F7
+	FMOVQ 64(R7), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R7), F9
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e105 // sdot v5.4s, v8.16b, v7.4b[0]
+	FMOVQ 64(R8), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R8), F9
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e106 // sdot v6.4s, v8.16b, v7.4b[0]
+	FMOVQ 80(R7), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R7), F9
+	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e105 // sdot v5.4s, v8.16b, v7.4b[1]
+	FMOVQ 80(R8), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R8), F9
+	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e106 // sdot v6.4s, v8.16b, v7.4b[1]
+	FMOVQ 96(R7), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R7), F9
+	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e905 // sdot v5.4s, v8.16b, v7.4b[2]
+	FMOVQ 96(R8), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R8), F9
+	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e906 // sdot v6.4s, v8.16b, v7.4b[2]
+	FMOVQ 112(R7), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R7), F9
+	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e905 // sdot v5.4s, v8.16b, v7.4b[3]
+	FMOVQ 112(R8), F8
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 128(R8), F9
+	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e906 // sdot v6.4s, v8.16b, v7.4b[3]
+	FMOVD 160(R7), F7
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea794a3 // mla v3.4s, v5.4s, v7.4s
+	FMOVD 160(R8), F8
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea894c4 // mla v4.4s, v6.4s, v8.4s
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	FMOVQ 32(R6), F7
+	FMOVQ 0(R7), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R7), F9
+	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e105 // sdot v5.4s, v8.16b, v7.4b[0]
+	FMOVQ 0(R8), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R8), F9
+	WORD $0x4f245529 // shl v9.4s, v9.4s, #4
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e106 // sdot v6.4s, v8.16b, v7.4b[0]
+	FMOVQ 16(R7), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R7), F9
+	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e105 // sdot v5.4s, v8.16b, v7.4b[1]
+	FMOVQ 16(R8), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R8), F9
+	WORD $0x4f235529 // shl v9.4s, v9.4s, #3
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e106 // sdot v6.4s, v8.16b, v7.4b[1]
+	FMOVQ 32(R7), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R7), F9
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e905 // sdot v5.4s, v8.16b, v7.4b[2]
+	FMOVQ 32(R8), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R8), F9
+	WORD $0x4f225529 // shl v9.4s, v9.4s, #2
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e906 // sdot v6.4s, v8.16b, v7.4b[2]
+	FMOVQ 48(R7), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R7), F9
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e905 // sdot v5.4s, v8.16b, v7.4b[3]
+	FMOVQ 48(R8), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R8), F9
+	WORD $0x4f215529 // shl v9.4s, v9.4s, #1
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e906 // sdot v6.4s, v8.16b, v7.4b[3]
+	FMOVQ 48(R6), F7
+	FMOVQ 64(R7), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R7), F9
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e105 // sdot v5.4s, v8.16b, v7.4b[0]
+	FMOVQ 64(R8), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R8), F9
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e106 // sdot v6.4s, v8.16b, v7.4b[0]
+	FMOVQ 80(R7), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R7), F9
+	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e105 // sdot v5.4s, v8.16b, v7.4b[1]
+	FMOVQ 80(R8), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R8), F9
+	WORD $0x6f3f0529 // ushr v9.4s, v9.4s, #1
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e106 // sdot v6.4s, v8.16b, v7.4b[1]
+	FMOVQ 96(R7), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R7), F9
+	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e905 // sdot v5.4s, v8.16b, v7.4b[2]
+	FMOVQ 96(R8), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R8), F9
+	WORD $0x6f3e0529 // ushr v9.4s, v9.4s, #2
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4f87e906 // sdot v6.4s, v8.16b, v7.4b[2]
+	FMOVQ 112(R7), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R7), F9
+	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e905 // sdot v5.4s, v8.16b, v7.4b[3]
+	FMOVQ 112(R8), F8
+	WORD $0x6f3c0508 // ushr v8.4s, v8.4s, #4
+	WORD $0x4e201d08 // and v8.16b, v8.16b, v0.16b
+	FMOVQ 144(R8), F9
+	WORD $0x6f3d0529 // ushr v9.4s, v9.4s, #3
+	WORD $0x6ea11d28 // bit v8.16b, v9.16b, v1.16b
+	WORD $0x4fa7e906 // sdot v6.4s, v8.16b, v7.4b[3]
+	FMOVD 160(R7), F7
+	WORD $0x2f10a4e7 // uxtl v7.4s, v7.4h
 	WORD $0x6f3804e7 // ushr v7.4s, v7.4s, #8
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	FMOVD -144(R7), F8
-	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x6ea61d07 // bit v7.16b, v8.16b, v6.16b
-	WORD $0x4e231ce9 // and v9.16b, v7.16b, v3.16b
-	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
-	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
-	FMOVS 80(R6), F10
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x6f8a0124 // mla v4.4s, v9.4s, v10.s[0]
-	WORD $0x6faa00e4 // mla v4.4s, v7.4s, v10.s[1]
-	FMOVQ 16(R8), F7
-	WORD $0x6f3804e7 // ushr v7.4s, v7.4s, #8
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	FMOVD -144(R8), F8
-	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x6ea61d07 // bit v7.16b, v8.16b, v6.16b
-	WORD $0x4e231ce9 // and v9.16b, v7.16b, v3.16b
-	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
-	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
-	FMOVS 80(R6), F10
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x6f8a0125 // mla v5.4s, v9.4s, v10.s[0]
-	WORD $0x6faa00e5 // mla v5.4s, v7.4s, v10.s[1]
+	WORD $0x4e221ce7 // and v7.16b, v7.16b, v2.16b
+	WORD $0x4ea794a3 // mla v3.4s, v5.4s, v7.4s
+	FMOVD 160(R8), F8
+	WORD $0x2f10a508 // uxtl v8.4s, v8.4h
+	WORD $0x6f380508 // ushr v8.4s, v8.4s, #8
+	WORD $0x4e221d08 // and v8.16b, v8.16b, v2.16b
+	WORD $0x4ea894c4 // mla v4.4s, v6.4s, v8.4s
+	ADD R3, R6
+	ADD $168, R7
+	ADD $168, R8
+	SUBS $64, R9
+	BGT loop462
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
 	SUB R3, R6
-	FMOVQ 16(R7), F7
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	FMOVD -280(R7), F8
-	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x6ea61d07 // bit v7.16b, v8.16b, v6.16b
-	WORD $0x4e231ce9 // and v9.16b, v7.16b, v3.16b
+	FMOVD -8(R7), F7
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V8.S4
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	FMOVQ 16(R7), F9
+	WORD $0x6f340529 // ushr v9.4s, v9.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V10.S4
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6f3004eb // ushr v11.4s, v7.4s, #16
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
 	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
-	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
-	FMOVS 80(R6), F10
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x6f8a0124 // mla v4.4s, v9.4s, v10.s[0]
-	WORD $0x6faa00e4 // mla v4.4s, v7.4s, v10.s[1]
-	FMOVQ 16(R8), F7
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	FMOVD -280(R8), F8
-	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x6ea61d07 // bit v7.16b, v8.16b, v6.16b
-	WORD $0x4e231ce9 // and v9.16b, v7.16b, v3.16b
+	FMOVS 80(R6), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x6f8c00e5 // mla v5.4s, v7.4s, v12.s[0]
+	WORD $0x6fac0165 // mla v5.4s, v11.4s, v12.s[1]
+	FMOVD -8(R8), F7
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V8.S4
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	FMOVQ 16(R8), F9
+	WORD $0x6f340529 // ushr v9.4s, v9.4s, #12
+	MOVD $0xf000f, R11
+	VDUP R11, V10.S4
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6f3004eb // ushr v11.4s, v7.4s, #16
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
 	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
-	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
-	FMOVS 80(R6), F10
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x6f8a0125 // mla v5.4s, v9.4s, v10.s[0]
-	WORD $0x6faa00e5 // mla v5.4s, v7.4s, v10.s[1]
+	FMOVS 80(R6), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x6f8c00e6 // mla v6.4s, v7.4s, v12.s[0]
+	WORD $0x6fac0166 // mla v6.4s, v11.4s, v12.s[1]
 	SUB R3, R6
-	FMOVQ 16(R7), F7
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	FMOVD -416(R7), F8
-	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x6ea61d07 // bit v7.16b, v8.16b, v6.16b
-	WORD $0x4e231ce9 // and v9.16b, v7.16b, v3.16b
+	FMOVD -176(R7), F7
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V8.S4
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	FMOVQ 16(R7), F9
+	WORD $0x6f380529 // ushr v9.4s, v9.4s, #8
+	MOVD $0xf000f, R11
+	VDUP R11, V10.S4
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6f3004eb // ushr v11.4s, v7.4s, #16
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
 	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
-	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
-	FMOVS 80(R6), F10
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x6f8a0124 // mla v4.4s, v9.4s, v10.s[0]
-	WORD $0x6faa00e4 // mla v4.4s, v7.4s, v10.s[1]
-	FMOVQ 16(R8), F7
-	WORD $0x4e201ce7 // and v7.16b, v7.16b, v0.16b
-	FMOVD -416(R8), F8
-	WORD $0x2f08a508 // uxtl v8.8h, v8.8b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x6ea61d07 // bit v7.16b, v8.16b, v6.16b
-	WORD $0x4e231ce9 // and v9.16b, v7.16b, v3.16b
+	FMOVS 80(R6), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x6f8c00e5 // mla v5.4s, v7.4s, v12.s[0]
+	WORD $0x6fac0165 // mla v5.4s, v11.4s, v12.s[1]
+	FMOVD -176(R8), F7
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V8.S4
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	FMOVQ 16(R8), F9
+	WORD $0x6f380529 // ushr v9.4s, v9.4s, #8
+	MOVD $0xf000f, R11
+	VDUP R11, V10.S4
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6f3004eb // ushr v11.4s, v7.4s, #16
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
 	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
-	WORD $0x4e231ce7 // and v7.16b, v7.16b, v3.16b
-	FMOVS 80(R6), F10
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x6f8a0125 // mla v5.4s, v9.4s, v10.s[0]
-	WORD $0x6faa00e5 // mla v5.4s, v7.4s, v10.s[1]
+	FMOVS 80(R6), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x6f8c00e6 // mla v6.4s, v7.4s, v12.s[0]
+	WORD $0x6fac0166 // mla v6.4s, v11.4s, v12.s[1]
+	SUB R3, R6
+	FMOVD -344(R7), F7
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V8.S4
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	FMOVQ 16(R7), F9
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V10.S4
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6f3004eb // ushr v11.4s, v7.4s, #16
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	FMOVS 80(R6), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x6f8c00e5 // mla v5.4s, v7.4s, v12.s[0]
+	WORD $0x6fac0165 // mla v5.4s, v11.4s, v12.s[1]
+	FMOVD -344(R8), F7
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V8.S4
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	FMOVQ 16(R8), F9
+	WORD $0x6f3c0529 // ushr v9.4s, v9.4s, #4
+	MOVD $0xf000f, R11
+	VDUP R11, V10.S4
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6f3004eb // ushr v11.4s, v7.4s, #16
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	FMOVS 80(R6), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x6f8c00e6 // mla v6.4s, v7.4s, v12.s[0]
+	WORD $0x6fac0166 // mla v6.4s, v11.4s, v12.s[1]
+	SUB R3, R6
+	FMOVD -512(R7), F7
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V8.S4
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	FMOVQ 16(R7), F9
+	MOVD $0xf000f, R11
+	VDUP R11, V10.S4
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6f3004eb // ushr v11.4s, v7.4s, #16
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	FMOVS 80(R6), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x6f8c00e5 // mla v5.4s, v7.4s, v12.s[0]
+	WORD $0x6fac0165 // mla v5.4s, v11.4s, v12.s[1]
+	FMOVD -512(R8), F7
+	WORD $0x2f08a4e7 // uxtl v7.8h, v7.8b
+	WORD $0x6f3e04e7 // ushr v7.4s, v7.4s, #2
+	MOVD $0x300030, R11
+	VDUP R11, V8.S4
+	WORD $0x4e281ce7 // and v7.16b, v7.16b, v8.16b
+	FMOVQ 16(R8), F9
+	MOVD $0xf000f, R11
+	VDUP R11, V10.S4
+	WORD $0x6eaa1d27 // bit v7.16b, v9.16b, v10.16b
+	WORD $0x6f3004eb // ushr v11.4s, v7.4s, #16
+	WORD $0x4f3054e7 // shl v7.4s, v7.4s, #16
+	WORD $0x6f3004e7 // ushr v7.4s, v7.4s, #16
+	FMOVS 80(R6), F12
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x6f8c00e6 // mla v6.4s, v7.4s, v12.s[0]
+	WORD $0x6fac0166 // mla v6.4s, v11.4s, v12.s[1]
 	ADD R3<<2, R6
 	FMOVD 8(R7), F7
 	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
@@ -3748,56 +11902,62 @@ loop201:
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
 	SUB R3, R6
 	FMOVS 84(R6), F11
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
-	WORD $0x6ea0f884 // fneg v4.4s, v4.4s
-	WORD $0x4e21cd24 // fmla v4.4s, v9.4s, v1.4s
-	WORD $0x4f8b9081 // fmul v1.4s, v4.4s, v11.s[0]
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
+	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
-	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
 	WORD $0x6ea0f8a5 // fneg v5.4s, v5.4s
-	WORD $0x4e22cd45 // fmla v5.4s, v10.4s, v2.4s
-	WORD $0x4f8b90a2 // fmul v2.4s, v5.4s, v11.s[0]
+	WORD $0x4e23cd25 // fmla v5.4s, v9.4s, v3.4s
+	WORD $0x4f8b90a3 // fmul v3.4s, v5.4s, v11.s[0]
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6ea0f8c6 // fneg v6.4s, v6.4s
+	WORD $0x4e24cd46 // fmla v6.4s, v10.4s, v4.4s
+	WORD $0x4f8b90c4 // fmul v4.4s, v6.4s, v11.s[0]
 	ADD R3, R6
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
 	FMOVQ 0(R11), F12
-	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
-	FMOVQ F1, 0(R11)
+	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
+	FMOVQ F3, 0(R11)
 	ADD R2, R11
 	FMOVQ 0(R12), F12
-	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
-	FMOVQ F2, 0(R12)
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	FMOVQ F4, 0(R12)
 	ADD R2, R12
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	ADD $32, R7
 	ADD $32, R8
 	SUBS $256, R10
-	BGT loop200
+	BGT loop461
 	SUB $1, R5
-	ADD $88, R4
+	ADD $96, R4
 	ADD R2<<0, R0
 
-skip199:
+skip460:
 	RET
 
 // func productQ6KNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
 TEXT ·productQ6KNEON(SB), NOSPLIT, $0-64
 	MOVD $0x3f3f3f3f, R0
 	VDUP R0, V0.S4
+	MOVD $0x3030303, R0
+	VDUP R0, V1.S4
+	MOVD $0xc0c0c0c, R0
+	VDUP R0, V2.S4
+	MOVD $0x30303030, R0
+	VDUP R0, V3.S4
 	MOVD y+0(FP), R0
 	MOVD yPanel+8(FP), R1
 	MOVD yStride+16(FP), R2
 	MOVD x+40(FP), R4
 	MOVD tokens+48(FP), R5
-	MOVD $88, R3
+	MOVD $96, R3
 	MUL R5, R3
 	CMP $4, R5
-	BLT skip202
+	BLT skip463
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -3805,46 +11965,46 @@ TEXT ·productQ6KNEON(SB), NOSPLIT, $0-64
 	MOVD R0, R10
 	MOVD R0, R11
 	ADD R1, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R11)
 	ADD R2, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R11)
 	ADD R2, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R11)
 	ADD R2, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R11)
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop203:
+loop464:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
 
-loop204:
+loop465:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2176(R7), PLDL1KEEP
@@ -3853,478 +12013,2431 @@ loop204:
 	PRFM 2112(R8), PLDL1KEEP
 	PRFM 2176(R8), PLDL1KEEP
 	PRFM 2240(R8), PLDL1KEEP
-	FMOVS 64(R6), F9
-	WORD $0x4e040529 // dup v9.4s, v9.s[0]
-	WORD $0x4f255529 // shl v9.4s, v9.4s, #5
-	WORD $0x4ea91d2a // orr v10.16b, v9.16b, v9.16b
-	FMOVS 152(R6), F11
-	WORD $0x4e04056b // dup v11.4s, v11.s[0]
-	WORD $0x4f25556b // shl v11.4s, v11.4s, #5
-	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
-	FMOVS 240(R6), F13
-	WORD $0x4e0405ad // dup v13.4s, v13.s[0]
-	WORD $0x4f2555ad // shl v13.4s, v13.4s, #5
-	WORD $0x4ead1dae // orr v14.16b, v13.16b, v13.16b
-	FMOVS 328(R6), F15
-	WORD $0x4e0405ef // dup v15.4s, v15.s[0]
-	WORD $0x4f2555ef // shl v15.4s, v15.4s, #5
-	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
-	FMOVQ 0(R6), F17
-	FMOVQ 88(R6), F18
-	FMOVQ 176(R6), F19
-	FMOVQ 264(R6), F20
-	FMOVQ 0(R7), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91e2a9 // sdot v9.4s, v21.16b, v17.4b[0]
-	WORD $0x4f92e2ab // sdot v11.4s, v21.16b, v18.4b[0]
-	WORD $0x4f93e2ad // sdot v13.4s, v21.16b, v19.4b[0]
-	WORD $0x4f94e2af // sdot v15.4s, v21.16b, v20.4b[0]
-	FMOVQ 0(R8), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91e2aa // sdot v10.4s, v21.16b, v17.4b[0]
-	WORD $0x4f92e2ac // sdot v12.4s, v21.16b, v18.4b[0]
-	WORD $0x4f93e2ae // sdot v14.4s, v21.16b, v19.4b[0]
-	WORD $0x4f94e2b0 // sdot v16.4s, v21.16b, v20.4b[0]
-	FMOVQ 16(R7), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4fb1e2a9 // sdot v9.4s, v21.16b, v17.4b[1]
-	WORD $0x4fb2e2ab // sdot v11.4s, v21.16b, v18.4b[1]
-	WORD $0x4fb3e2ad // sdot v13.4s, v21.16b, v19.4b[1]
-	WORD $0x4fb4e2af // sdot v15.4s, v21.16b, v20.4b[1]
-	FMOVQ 16(R8), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4fb1e2aa // sdot v10.4s, v21.16b, v17.4b[1]
-	WORD $0x4fb2e2ac // sdot v12.4s, v21.16b, v18.4b[1]
-	WORD $0x4fb3e2ae // sdot v14.4s, v21.16b, v19.4b[1]
-	WORD $0x4fb4e2b0 // sdot v16.4s, v21.16b, v20.4b[1]
-	FMOVQ 32(R7), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91eaa9 // sdot v9.4s, v21.16b, v17.4b[2]
-	WORD $0x4f92eaab // sdot v11.4s, v21.16b, v18.4b[2]
-	WORD $0x4f93eaad // sdot v13.4s, v21.16b, v19.4b[2]
-	WORD $0x4f94eaaf // sdot v15.4s, v21.16b, v20.4b[2]
-	FMOVQ 32(R8), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91eaaa // sdot v10.4s, v21.16b, v17.4b[2]
-	WORD $0x4f92eaac // sdot v12.4s, v21.16b, v18.4b[2]
-	WORD $0x4f93eaae // sdot v14.4s, v21.16b, v19.4b[2]
-	WORD $0x4f94eab0 // sdot v16.4s, v21.16b, v20.4b[2]
-	FMOVQ 0(R7), F21
-	WORD $0x4e601eb5 // bic v21.16b, v21.16b, v0.16b
-	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
-	FMOVQ 16(R7), F22
-	WORD $0x4e601ed6 // bic v22.16b, v22.16b, v0.16b
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	FMOVQ 32(R7), F23
-	WORD $0x4e601ef7 // bic v23.16b, v23.16b, v0.16b
-	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
-	WORD $0x4eb71eb5 // orr v21.16b, v21.16b, v23.16b
-	WORD $0x4fb1eaa9 // sdot v9.4s, v21.16b, v17.4b[3]
-	WORD $0x4fb2eaab // sdot v11.4s, v21.16b, v18.4b[3]
-	WORD $0x4fb3eaad // sdot v13.4s, v21.16b, v19.4b[3]
-	WORD $0x4fb4eaaf // sdot v15.4s, v21.16b, v20.4b[3]
-	FMOVQ 0(R8), F21
-	WORD $0x4e601eb5 // bic v21.16b, v21.16b, v0.16b
-	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
-	FMOVQ 16(R8), F22
-	WORD $0x4e601ed6 // bic v22.16b, v22.16b, v0.16b
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	FMOVQ 32(R8), F23
-	WORD $0x4e601ef7 // bic v23.16b, v23.16b, v0.16b
-	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
-	WORD $0x4eb71eb5 // orr v21.16b, v21.16b, v23.16b
-	WORD $0x4fb1eaaa // sdot v10.4s, v21.16b, v17.4b[3]
-	WORD $0x4fb2eaac // sdot v12.4s, v21.16b, v18.4b[3]
-	WORD $0x4fb3eaae // sdot v14.4s, v21.16b, v19.4b[3]
-	WORD $0x4fb4eab0 // sdot v16.4s, v21.16b, v20.4b[3]
-	FMOVS 192(R7), F17
-	WORD $0x0f08a631 // sxtl v17.8h, v17.8b
-	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
-	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
-	WORD $0x4eb19563 // mla v3.4s, v11.4s, v17.4s
-	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
-	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	FMOVS 192(R8), F18
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
-	WORD $0x4eb29542 // mla v2.4s, v10.4s, v18.4s
-	WORD $0x4eb29584 // mla v4.4s, v12.4s, v18.4s
-	WORD $0x4eb295c6 // mla v6.4s, v14.4s, v18.4s
-	WORD $0x4eb29608 // mla v8.4s, v16.4s, v18.4s
-	FMOVS 68(R6), F9
-	WORD $0x4e040529 // dup v9.4s, v9.s[0]
-	WORD $0x4f255529 // shl v9.4s, v9.4s, #5
-	WORD $0x4ea91d2a // orr v10.16b, v9.16b, v9.16b
-	FMOVS 156(R6), F11
-	WORD $0x4e04056b // dup v11.4s, v11.s[0]
-	WORD $0x4f25556b // shl v11.4s, v11.4s, #5
-	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
-	FMOVS 244(R6), F13
-	WORD $0x4e0405ad // dup v13.4s, v13.s[0]
-	WORD $0x4f2555ad // shl v13.4s, v13.4s, #5
-	WORD $0x4ead1dae // orr v14.16b, v13.16b, v13.16b
-	FMOVS 332(R6), F15
-	WORD $0x4e0405ef // dup v15.4s, v15.s[0]
-	WORD $0x4f2555ef // shl v15.4s, v15.4s, #5
-	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
-	FMOVQ 16(R6), F17
-	FMOVQ 104(R6), F18
-	FMOVQ 192(R6), F19
-	FMOVQ 280(R6), F20
-	FMOVQ 48(R7), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91e2a9 // sdot v9.4s, v21.16b, v17.4b[0]
-	WORD $0x4f92e2ab // sdot v11.4s, v21.16b, v18.4b[0]
-	WORD $0x4f93e2ad // sdot v13.4s, v21.16b, v19.4b[0]
-	WORD $0x4f94e2af // sdot v15.4s, v21.16b, v20.4b[0]
-	FMOVQ 48(R8), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91e2aa // sdot v10.4s, v21.16b, v17.4b[0]
-	WORD $0x4f92e2ac // sdot v12.4s, v21.16b, v18.4b[0]
-	WORD $0x4f93e2ae // sdot v14.4s, v21.16b, v19.4b[0]
-	WORD $0x4f94e2b0 // sdot v16.4s, v21.16b, v20.4b[0]
-	FMOVQ 64(R7), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4fb1e2a9 // sdot v9.4s, v21.16b, v17.4b[1]
-	WORD $0x4fb2e2ab // sdot v11.4s, v21.16b, v18.4b[1]
-	WORD $0x4fb3e2ad // sdot v13.4s, v21.16b, v19.4b[1]
-	WORD $0x4fb4e2af // sdot v15.4s, v21.16b, v20.4b[1]
-	FMOVQ 64(R8), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4fb1e2aa // sdot v10.4s, v21.16b, v17.4b[1]
-	WORD $0x4fb2e2ac // sdot v12.4s, v21.16b, v18.4b[1]
-	WORD $0x4fb3e2ae // sdot v14.4s, v21.16b, v19.4b[1]
-	WORD $0x4fb4e2b0 // sdot v16.4s, v21.16b, v20.4b[1]
-	FMOVQ 80(R7), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91eaa9 // sdot v9.4s, v21.16b, v17.4b[2]
-	WORD $0x4f92eaab // sdot v11.4s, v21.16b, v18.4b[2]
-	WORD $0x4f93eaad // sdot v13.4s, v21.16b, v19.4b[2]
-	WORD $0x4f94eaaf // sdot v15.4s, v21.16b, v20.4b[2]
-	FMOVQ 80(R8), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91eaaa // sdot v10.4s, v21.16b, v17.4b[2]
-	WORD $0x4f92eaac // sdot v12.4s, v21.16b, v18.4b[2]
-	WORD $0x4f93eaae // sdot v14.4s, v21.16b, v19.4b[2]
-	WORD $0x4f94eab0 // sdot v16.4s, v21.16b, v20.4b[2]
-	FMOVQ 48(R7), F21
-	WORD $0x4e601eb5 // bic v21.16b, v21.16b, v0.16b
-	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
-	FMOVQ 64(R7), F22
-	WORD $0x4e601ed6 // bic v22.16b, v22.16b, v0.16b
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	FMOVQ 80(R7), F23
-	WORD $0x4e601ef7 // bic v23.16b, v23.16b, v0.16b
-	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
-	WORD $0x4eb71eb5 // orr v21.16b, v21.16b, v23.16b
-	WORD $0x4fb1eaa9 // sdot v9.4s, v21.16b, v17.4b[3]
-	WORD $0x4fb2eaab // sdot v11.4s, v21.16b, v18.4b[3]
-	WORD $0x4fb3eaad // sdot v13.4s, v21.16b, v19.4b[3]
-	WORD $0x4fb4eaaf // sdot v15.4s, v21.16b, v20.4b[3]
-	FMOVQ 48(R8), F21
-	WORD $0x4e601eb5 // bic v21.16b, v21.16b, v0.16b
-	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
-	FMOVQ 64(R8), F22
-	WORD $0x4e601ed6 // bic v22.16b, v22.16b, v0.16b
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	FMOVQ 80(R8), F23
-	WORD $0x4e601ef7 // bic v23.16b, v23.16b, v0.16b
-	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
-	WORD $0x4eb71eb5 // orr v21.16b, v21.16b, v23.16b
-	WORD $0x4fb1eaaa // sdot v10.4s, v21.16b, v17.4b[3]
-	WORD $0x4fb2eaac // sdot v12.4s, v21.16b, v18.4b[3]
-	WORD $0x4fb3eaae // sdot v14.4s, v21.16b, v19.4b[3]
-	WORD $0x4fb4eab0 // sdot v16.4s, v21.16b, v20.4b[3]
-	FMOVS 196(R7), F17
-	WORD $0x0f08a631 // sxtl v17.8h, v17.8b
-	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
-	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
-	WORD $0x4eb19563 // mla v3.4s, v11.4s, v17.4s
-	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
-	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	FMOVS 196(R8), F18
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
-	WORD $0x4eb29542 // mla v2.4s, v10.4s, v18.4s
-	WORD $0x4eb29584 // mla v4.4s, v12.4s, v18.4s
-	WORD $0x4eb295c6 // mla v6.4s, v14.4s, v18.4s
-	WORD $0x4eb29608 // mla v8.4s, v16.4s, v18.4s
-	FMOVS 72(R6), F9
-	WORD $0x4e040529 // dup v9.4s, v9.s[0]
-	WORD $0x4f255529 // shl v9.4s, v9.4s, #5
-	WORD $0x4ea91d2a // orr v10.16b, v9.16b, v9.16b
-	FMOVS 160(R6), F11
-	WORD $0x4e04056b // dup v11.4s, v11.s[0]
-	WORD $0x4f25556b // shl v11.4s, v11.4s, #5
-	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
-	FMOVS 248(R6), F13
-	WORD $0x4e0405ad // dup v13.4s, v13.s[0]
-	WORD $0x4f2555ad // shl v13.4s, v13.4s, #5
-	WORD $0x4ead1dae // orr v14.16b, v13.16b, v13.16b
-	FMOVS 336(R6), F15
-	WORD $0x4e0405ef // dup v15.4s, v15.s[0]
-	WORD $0x4f2555ef // shl v15.4s, v15.4s, #5
-	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
-	FMOVQ 32(R6), F17
-	FMOVQ 120(R6), F18
-	FMOVQ 208(R6), F19
-	FMOVQ 296(R6), F20
-	FMOVQ 96(R7), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91e2a9 // sdot v9.4s, v21.16b, v17.4b[0]
-	WORD $0x4f92e2ab // sdot v11.4s, v21.16b, v18.4b[0]
-	WORD $0x4f93e2ad // sdot v13.4s, v21.16b, v19.4b[0]
-	WORD $0x4f94e2af // sdot v15.4s, v21.16b, v20.4b[0]
-	FMOVQ 96(R8), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91e2aa // sdot v10.4s, v21.16b, v17.4b[0]
-	WORD $0x4f92e2ac // sdot v12.4s, v21.16b, v18.4b[0]
-	WORD $0x4f93e2ae // sdot v14.4s, v21.16b, v19.4b[0]
-	WORD $0x4f94e2b0 // sdot v16.4s, v21.16b, v20.4b[0]
-	FMOVQ 112(R7), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4fb1e2a9 // sdot v9.4s, v21.16b, v17.4b[1]
-	WORD $0x4fb2e2ab // sdot v11.4s, v21.16b, v18.4b[1]
-	WORD $0x4fb3e2ad // sdot v13.4s, v21.16b, v19.4b[1]
-	WORD $0x4fb4e2af // sdot v15.4s, v21.16b, v20.4b[1]
-	FMOVQ 112(R8), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4fb1e2aa // sdot v10.4s, v21.16b, v17.4b[1]
-	WORD $0x4fb2e2ac // sdot v12.4s, v21.16b, v18.4b[1]
-	WORD $0x4fb3e2ae // sdot v14.4s, v21.16b, v19.4b[1]
-	WORD $0x4fb4e2b0 // sdot v16.4s, v21.16b, v20.4b[1]
-	FMOVQ 128(R7), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91eaa9 // sdot v9.4s, v21.16b, v17.4b[2]
-	WORD $0x4f92eaab // sdot v11.4s, v21.16b, v18.4b[2]
-	WORD $0x4f93eaad // sdot v13.4s, v21.16b, v19.4b[2]
-	WORD $0x4f94eaaf // sdot v15.4s, v21.16b, v20.4b[2]
-	FMOVQ 128(R8), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91eaaa // sdot v10.4s, v21.16b, v17.4b[2]
-	WORD $0x4f92eaac // sdot v12.4s, v21.16b, v18.4b[2]
-	WORD $0x4f93eaae // sdot v14.4s, v21.16b, v19.4b[2]
-	WORD $0x4f94eab0 // sdot v16.4s, v21.16b, v20.4b[2]
-	FMOVQ 96(R7), F21
-	WORD $0x4e601eb5 // bic v21.16b, v21.16b, v0.16b
-	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
-	FMOVQ 112(R7), F22
-	WORD $0x4e601ed6 // bic v22.16b, v22.16b, v0.16b
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	FMOVQ 128(R7), F23
-	WORD $0x4e601ef7 // bic v23.16b, v23.16b, v0.16b
-	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
-	WORD $0x4eb71eb5 // orr v21.16b, v21.16b, v23.16b
-	WORD $0x4fb1eaa9 // sdot v9.4s, v21.16b, v17.4b[3]
-	WORD $0x4fb2eaab // sdot v11.4s, v21.16b, v18.4b[3]
-	WORD $0x4fb3eaad // sdot v13.4s, v21.16b, v19.4b[3]
-	WORD $0x4fb4eaaf // sdot v15.4s, v21.16b, v20.4b[3]
-	FMOVQ 96(R8), F21
-	WORD $0x4e601eb5 // bic v21.16b, v21.16b, v0.16b
-	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
-	FMOVQ 112(R8), F22
-	WORD $0x4e601ed6 // bic v22.16b, v22.16b, v0.16b
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	FMOVQ 128(R8), F23
-	WORD $0x4e601ef7 // bic v23.16b, v23.16b, v0.16b
-	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
-	WORD $0x4eb71eb5 // orr v21.16b, v21.16b, v23.16b
-	WORD $0x4fb1eaaa // sdot v10.4s, v21.16b, v17.4b[3]
-	WORD $0x4fb2eaac // sdot v12.4s, v21.16b, v18.4b[3]
-	WORD $0x4fb3eaae // sdot v14.4s, v21.16b, v19.4b[3]
-	WORD $0x4fb4eab0 // sdot v16.4s, v21.16b, v20.4b[3]
-	FMOVS 200(R7), F17
-	WORD $0x0f08a631 // sxtl v17.8h, v17.8b
-	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
-	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
-	WORD $0x4eb19563 // mla v3.4s, v11.4s, v17.4s
-	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
-	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	FMOVS 200(R8), F18
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
-	WORD $0x4eb29542 // mla v2.4s, v10.4s, v18.4s
-	WORD $0x4eb29584 // mla v4.4s, v12.4s, v18.4s
-	WORD $0x4eb295c6 // mla v6.4s, v14.4s, v18.4s
-	WORD $0x4eb29608 // mla v8.4s, v16.4s, v18.4s
-	FMOVS 76(R6), F9
-	WORD $0x4e040529 // dup v9.4s, v9.s[0]
-	WORD $0x4f255529 // shl v9.4s, v9.4s, #5
-	WORD $0x4ea91d2a // orr v10.16b, v9.16b, v9.16b
-	FMOVS 164(R6), F11
-	WORD $0x4e04056b // dup v11.4s, v11.s[0]
-	WORD $0x4f25556b // shl v11.4s, v11.4s, #5
-	WORD $0x4eab1d6c // orr v12.16b, v11.16b, v11.16b
-	FMOVS 252(R6), F13
-	WORD $0x4e0405ad // dup v13.4s, v13.s[0]
-	WORD $0x4f2555ad // shl v13.4s, v13.4s, #5
-	WORD $0x4ead1dae // orr v14.16b, v13.16b, v13.16b
-	FMOVS 340(R6), F15
-	WORD $0x4e0405ef // dup v15.4s, v15.s[0]
-	WORD $0x4f2555ef // shl v15.4s, v15.4s, #5
-	WORD $0x4eaf1df0 // orr v16.16b, v15.16b, v15.16b
-	FMOVQ 48(R6), F17
-	FMOVQ 136(R6), F18
-	FMOVQ 224(R6), F19
-	FMOVQ 312(R6), F20
-	FMOVQ 144(R7), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91e2a9 // sdot v9.4s, v21.16b, v17.4b[0]
-	WORD $0x4f92e2ab // sdot v11.4s, v21.16b, v18.4b[0]
-	WORD $0x4f93e2ad // sdot v13.4s, v21.16b, v19.4b[0]
-	WORD $0x4f94e2af // sdot v15.4s, v21.16b, v20.4b[0]
-	FMOVQ 144(R8), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91e2aa // sdot v10.4s, v21.16b, v17.4b[0]
-	WORD $0x4f92e2ac // sdot v12.4s, v21.16b, v18.4b[0]
-	WORD $0x4f93e2ae // sdot v14.4s, v21.16b, v19.4b[0]
-	WORD $0x4f94e2b0 // sdot v16.4s, v21.16b, v20.4b[0]
-	FMOVQ 160(R7), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4fb1e2a9 // sdot v9.4s, v21.16b, v17.4b[1]
-	WORD $0x4fb2e2ab // sdot v11.4s, v21.16b, v18.4b[1]
-	WORD $0x4fb3e2ad // sdot v13.4s, v21.16b, v19.4b[1]
-	WORD $0x4fb4e2af // sdot v15.4s, v21.16b, v20.4b[1]
-	FMOVQ 160(R8), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4fb1e2aa // sdot v10.4s, v21.16b, v17.4b[1]
-	WORD $0x4fb2e2ac // sdot v12.4s, v21.16b, v18.4b[1]
-	WORD $0x4fb3e2ae // sdot v14.4s, v21.16b, v19.4b[1]
-	WORD $0x4fb4e2b0 // sdot v16.4s, v21.16b, v20.4b[1]
-	FMOVQ 176(R7), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91eaa9 // sdot v9.4s, v21.16b, v17.4b[2]
-	WORD $0x4f92eaab // sdot v11.4s, v21.16b, v18.4b[2]
-	WORD $0x4f93eaad // sdot v13.4s, v21.16b, v19.4b[2]
-	WORD $0x4f94eaaf // sdot v15.4s, v21.16b, v20.4b[2]
-	FMOVQ 176(R8), F21
-	WORD $0x4e201eb5 // and v21.16b, v21.16b, v0.16b
-	WORD $0x4f91eaaa // sdot v10.4s, v21.16b, v17.4b[2]
-	WORD $0x4f92eaac // sdot v12.4s, v21.16b, v18.4b[2]
-	WORD $0x4f93eaae // sdot v14.4s, v21.16b, v19.4b[2]
-	WORD $0x4f94eab0 // sdot v16.4s, v21.16b, v20.4b[2]
-	FMOVQ 144(R7), F21
-	WORD $0x4e601eb5 // bic v21.16b, v21.16b, v0.16b
-	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
-	FMOVQ 160(R7), F22
-	WORD $0x4e601ed6 // bic v22.16b, v22.16b, v0.16b
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	FMOVQ 176(R7), F23
-	WORD $0x4e601ef7 // bic v23.16b, v23.16b, v0.16b
-	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
-	WORD $0x4eb71eb5 // orr v21.16b, v21.16b, v23.16b
-	WORD $0x4fb1eaa9 // sdot v9.4s, v21.16b, v17.4b[3]
-	WORD $0x4fb2eaab // sdot v11.4s, v21.16b, v18.4b[3]
-	WORD $0x4fb3eaad // sdot v13.4s, v21.16b, v19.4b[3]
-	WORD $0x4fb4eaaf // sdot v15.4s, v21.16b, v20.4b[3]
-	FMOVQ 144(R8), F21
-	WORD $0x4e601eb5 // bic v21.16b, v21.16b, v0.16b
-	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
-	FMOVQ 160(R8), F22
-	WORD $0x4e601ed6 // bic v22.16b, v22.16b, v0.16b
-	WORD $0x6f3c06d6 // ushr v22.4s, v22.4s, #4
-	WORD $0x4eb61eb5 // orr v21.16b, v21.16b, v22.16b
-	FMOVQ 176(R8), F23
-	WORD $0x4e601ef7 // bic v23.16b, v23.16b, v0.16b
-	WORD $0x6f3e06f7 // ushr v23.4s, v23.4s, #2
-	WORD $0x4eb71eb5 // orr v21.16b, v21.16b, v23.16b
-	WORD $0x4fb1eaaa // sdot v10.4s, v21.16b, v17.4b[3]
-	WORD $0x4fb2eaac // sdot v12.4s, v21.16b, v18.4b[3]
-	WORD $0x4fb3eaae // sdot v14.4s, v21.16b, v19.4b[3]
-	WORD $0x4fb4eab0 // sdot v16.4s, v21.16b, v20.4b[3]
-	FMOVS 204(R7), F17
-	WORD $0x0f08a631 // sxtl v17.8h, v17.8b
-	WORD $0x0f10a631 // sxtl v17.4s, v17.4h
-	WORD $0x4eb19521 // mla v1.4s, v9.4s, v17.4s
-	WORD $0x4eb19563 // mla v3.4s, v11.4s, v17.4s
-	WORD $0x4eb195a5 // mla v5.4s, v13.4s, v17.4s
-	WORD $0x4eb195e7 // mla v7.4s, v15.4s, v17.4s
-	FMOVS 204(R8), F18
-	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
-	WORD $0x0f10a652 // sxtl v18.4s, v18.4h
-	WORD $0x4eb29542 // mla v2.4s, v10.4s, v18.4s
-	WORD $0x4eb29584 // mla v4.4s, v12.4s, v18.4s
-	WORD $0x4eb295c6 // mla v6.4s, v14.4s, v18.4s
-	WORD $0x4eb29608 // mla v8.4s, v16.4s, v18.4s
+	FMOVS 64(R6), F12
+	WORD $0x4e04058c // dup v12.4s, v12.s[0]
+	WORD $0x4f25558c // shl v12.4s, v12.4s, #5
+	WORD $0x4eac1d8d // orr v13.16b, v12.16b, v12.16b
+	FMOVS 160(R6), F14
+	WORD $0x4e0405ce // dup v14.4s, v14.s[0]
+	WORD $0x4f2555ce // shl v14.4s, v14.4s, #5
+	WORD $0x4eae1dcf // orr v15.16b, v14.16b, v14.16b
+	FMOVS 256(R6), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x4f255610 // shl v16.4s, v16.4s, #5
+	WORD $0x4eb01e11 // orr v17.16b, v16.16b, v16.16b
+	FMOVS 352(R6), F18
+	WORD $0x4e040652 // dup v18.4s, v18.s[0]
+	WORD $0x4f255652 // shl v18.4s, v18.4s, #5
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	FMOVQ 0(R6), F20
+	FMOVQ 96(R6), F21
+	FMOVQ 192(R6), F22
+	FMOVQ 288(R6), F23
+	FMOVQ 0(R7), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94e30c // sdot v12.4s, v24.16b, v20.4b[0]
+	WORD $0x4f95e30e // sdot v14.4s, v24.16b, v21.4b[0]
+	WORD $0x4f96e310 // sdot v16.4s, v24.16b, v22.4b[0]
+	WORD $0x4f97e312 // sdot v18.4s, v24.16b, v23.4b[0]
+	FMOVQ 0(R8), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94e30d // sdot v13.4s, v24.16b, v20.4b[0]
+	WORD $0x4f95e30f // sdot v15.4s, v24.16b, v21.4b[0]
+	WORD $0x4f96e311 // sdot v17.4s, v24.16b, v22.4b[0]
+	WORD $0x4f97e313 // sdot v19.4s, v24.16b, v23.4b[0]
+	FMOVQ 16(R7), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4fb4e30c // sdot v12.4s, v24.16b, v20.4b[1]
+	WORD $0x4fb5e30e // sdot v14.4s, v24.16b, v21.4b[1]
+	WORD $0x4fb6e310 // sdot v16.4s, v24.16b, v22.4b[1]
+	WORD $0x4fb7e312 // sdot v18.4s, v24.16b, v23.4b[1]
+	FMOVQ 16(R8), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4fb4e30d // sdot v13.4s, v24.16b, v20.4b[1]
+	WORD $0x4fb5e30f // sdot v15.4s, v24.16b, v21.4b[1]
+	WORD $0x4fb6e311 // sdot v17.4s, v24.16b, v22.4b[1]
+	WORD $0x4fb7e313 // sdot v19.4s, v24.16b, v23.4b[1]
+	FMOVQ 32(R7), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94eb0c // sdot v12.4s, v24.16b, v20.4b[2]
+	WORD $0x4f95eb0e // sdot v14.4s, v24.16b, v21.4b[2]
+	WORD $0x4f96eb10 // sdot v16.4s, v24.16b, v22.4b[2]
+	WORD $0x4f97eb12 // sdot v18.4s, v24.16b, v23.4b[2]
+	FMOVQ 32(R8), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94eb0d // sdot v13.4s, v24.16b, v20.4b[2]
+	WORD $0x4f95eb0f // sdot v15.4s, v24.16b, v21.4b[2]
+	WORD $0x4f96eb11 // sdot v17.4s, v24.16b, v22.4b[2]
+	WORD $0x4f97eb13 // sdot v19.4s, v24.16b, v23.4b[2]
+	FMOVQ 0(R7), F24
+	WORD $0x6f3a0718 // ushr v24.4s, v24.4s, #6
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	FMOVQ 16(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x6ea21f38 // bit v24.16b, v25.16b, v2.16b
+	FMOVQ 32(R7), F26
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x6ea31f58 // bit v24.16b, v26.16b, v3.16b
+	WORD $0x4fb4eb0c // sdot v12.4s, v24.16b, v20.4b[3]
+	WORD $0x4fb5eb0e // sdot v14.4s, v24.16b, v21.4b[3]
+	WORD $0x4fb6eb10 // sdot v16.4s, v24.16b, v22.4b[3]
+	WORD $0x4fb7eb12 // sdot v18.4s, v24.16b, v23.4b[3]
+	FMOVQ 0(R8), F24
+	WORD $0x6f3a0718 // ushr v24.4s, v24.4s, #6
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	FMOVQ 16(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x6ea21f38 // bit v24.16b, v25.16b, v2.16b
+	FMOVQ 32(R8), F26
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x6ea31f58 // bit v24.16b, v26.16b, v3.16b
+	WORD $0x4fb4eb0d // sdot v13.4s, v24.16b, v20.4b[3]
+	WORD $0x4fb5eb0f // sdot v15.4s, v24.16b, v21.4b[3]
+	WORD $0x4fb6eb11 // sdot v17.4s, v24.16b, v22.4b[3]
+	WORD $0x4fb7eb13 // sdot v19.4s, v24.16b, v23.4b[3]
+	FMOVS 192(R7), F20
+	WORD $0x0f08a694 // sxtl v20.8h, v20.8b
+	WORD $0x0f10a694 // sxtl v20.4s, v20.4h
+	WORD $0x4eb49584 // mla v4.4s, v12.4s, v20.4s
+	WORD $0x4eb495c6 // mla v6.4s, v14.4s, v20.4s
+	WORD $0x4eb49608 // mla v8.4s, v16.4s, v20.4s
+	WORD $0x4eb4964a // mla v10.4s, v18.4s, v20.4s
+	FMOVS 192(R8), F21
+	WORD $0x0f08a6b5 // sxtl v21.8h, v21.8b
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x4eb595a5 // mla v5.4s, v13.4s, v21.4s
+	WORD $0x4eb595e7 // mla v7.4s, v15.4s, v21.4s
+	WORD $0x4eb59629 // mla v9.4s, v17.4s, v21.4s
+	WORD $0x4eb5966b // mla v11.4s, v19.4s, v21.4s
+	FMOVS 68(R6), F12
+	WORD $0x4e04058c // dup v12.4s, v12.s[0]
+	WORD $0x4f25558c // shl v12.4s, v12.4s, #5
+	WORD $0x4eac1d8d // orr v13.16b, v12.16b, v12.16b
+	FMOVS 164(R6), F14
+	WORD $0x4e0405ce // dup v14.4s, v14.s[0]
+	WORD $0x4f2555ce // shl v14.4s, v14.4s, #5
+	WORD $0x4eae1dcf // orr v15.16b, v14.16b, v14.16b
+	FMOVS 260(R6), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x4f255610 // shl v16.4s, v16.4s, #5
+	WORD $0x4eb01e11 // orr v17.16b, v16.16b, v16.16b
+	FMOVS 356(R6), F18
+	WORD $0x4e040652 // dup v18.4s, v18.s[0]
+	WORD $0x4f255652 // shl v18.4s, v18.4s, #5
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	FMOVQ 16(R6), F20
+	FMOVQ 112(R6), F21
+	FMOVQ 208(R6), F22
+	FMOVQ 304(R6), F23
+	FMOVQ 48(R7), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94e30c // sdot v12.4s, v24.16b, v20.4b[0]
+	WORD $0x4f95e30e // sdot v14.4s, v24.16b, v21.4b[0]
+	WORD $0x4f96e310 // sdot v16.4s, v24.16b, v22.4b[0]
+	WORD $0x4f97e312 // sdot v18.4s, v24.16b, v23.4b[0]
+	FMOVQ 48(R8), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94e30d // sdot v13.4s, v24.16b, v20.4b[0]
+	WORD $0x4f95e30f // sdot v15.4s, v24.16b, v21.4b[0]
+	WORD $0x4f96e311 // sdot v17.4s, v24.16b, v22.4b[0]
+	WORD $0x4f97e313 // sdot v19.4s, v24.16b, v23.4b[0]
+	FMOVQ 64(R7), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4fb4e30c // sdot v12.4s, v24.16b, v20.4b[1]
+	WORD $0x4fb5e30e // sdot v14.4s, v24.16b, v21.4b[1]
+	WORD $0x4fb6e310 // sdot v16.4s, v24.16b, v22.4b[1]
+	WORD $0x4fb7e312 // sdot v18.4s, v24.16b, v23.4b[1]
+	FMOVQ 64(R8), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4fb4e30d // sdot v13.4s, v24.16b, v20.4b[1]
+	WORD $0x4fb5e30f // sdot v15.4s, v24.16b, v21.4b[1]
+	WORD $0x4fb6e311 // sdot v17.4s, v24.16b, v22.4b[1]
+	WORD $0x4fb7e313 // sdot v19.4s, v24.16b, v23.4b[1]
+	FMOVQ 80(R7), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94eb0c // sdot v12.4s, v24.16b, v20.4b[2]
+	WORD $0x4f95eb0e // sdot v14.4s, v24.16b, v21.4b[2]
+	WORD $0x4f96eb10 // sdot v16.4s, v24.16b, v22.4b[2]
+	WORD $0x4f97eb12 // sdot v18.4s, v24.16b, v23.4b[2]
+	FMOVQ 80(R8), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94eb0d // sdot v13.4s, v24.16b, v20.4b[2]
+	WORD $0x4f95eb0f // sdot v15.4s, v24.16b, v21.4b[2]
+	WORD $0x4f96eb11 // sdot v17.4s, v24.16b, v22.4b[2]
+	WORD $0x4f97eb13 // sdot v19.4s, v24.16b, v23.4b[2]
+	FMOVQ 48(R7), F24
+	WORD $0x6f3a0718 // ushr v24.4s, v24.4s, #6
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	FMOVQ 64(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x6ea21f38 // bit v24.16b, v25.16b, v2.16b
+	FMOVQ 80(R7), F26
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x6ea31f58 // bit v24.16b, v26.16b, v3.16b
+	WORD $0x4fb4eb0c // sdot v12.4s, v24.16b, v20.4b[3]
+	WORD $0x4fb5eb0e // sdot v14.4s, v24.16b, v21.4b[3]
+	WORD $0x4fb6eb10 // sdot v16.4s, v24.16b, v22.4b[3]
+	WORD $0x4fb7eb12 // sdot v18.4s, v24.16b, v23.4b[3]
+	FMOVQ 48(R8), F24
+	WORD $0x6f3a0718 // ushr v24.4s, v24.4s, #6
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	FMOVQ 64(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x6ea21f38 // bit v24.16b, v25.16b, v2.16b
+	FMOVQ 80(R8), F26
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x6ea31f58 // bit v24.16b, v26.16b, v3.16b
+	WORD $0x4fb4eb0d // sdot v13.4s, v24.16b, v20.4b[3]
+	WORD $0x4fb5eb0f // sdot v15.4s, v24.16b, v21.4b[3]
+	WORD $0x4fb6eb11 // sdot v17.4s, v24.16b, v22.4b[3]
+	WORD $0x4fb7eb13 // sdot v19.4s, v24.16b, v23.4b[3]
+	FMOVS 196(R7), F20
+	WORD $0x0f08a694 // sxtl v20.8h, v20.8b
+	WORD $0x0f10a694 // sxtl v20.4s, v20.4h
+	WORD $0x4eb49584 // mla v4.4s, v12.4s, v20.4s
+	WORD $0x4eb495c6 // mla v6.4s, v14.4s, v20.4s
+	WORD $0x4eb49608 // mla v8.4s, v16.4s, v20.4s
+	WORD $0x4eb4964a // mla v10.4s, v18.4s, v20.4s
+	FMOVS 196(R8), F21
+	WORD $0x0f08a6b5 // sxtl v21.8h, v21.8b
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x4eb595a5 // mla v5.4s, v13.4s, v21.4s
+	WORD $0x4eb595e7 // mla v7.4s, v15.4s, v21.4s
+	WORD $0x4eb59629 // mla v9.4s, v17.4s, v21.4s
+	WORD $0x4eb5966b // mla v11.4s, v19.4s, v21.4s
+	FMOVS 72(R6), F12
+	WORD $0x4e04058c // dup v12.4s, v12.s[0]
+	WORD $0x4f25558c // shl v12.4s, v12.4s, #5
+	WORD $0x4eac1d8d // orr v13.16b, v12.16b, v12.16b
+	FMOVS 168(R6), F14
+	WORD $0x4e0405ce // dup v14.4s, v14.s[0]
+	WORD $0x4f2555ce // shl v14.4s, v14.4s, #5
+	WORD $0x4eae1dcf // orr v15.16b, v14.16b, v14.16b
+	FMOVS 264(R6), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x4f255610 // shl v16.4s, v16.4s, #5
+	WORD $0x4eb01e11 // orr v17.16b, v16.16b, v16.16b
+	FMOVS 360(R6), F18
+	WORD $0x4e040652 // dup v18.4s, v18.s[0]
+	WORD $0x4f255652 // shl v18.4s, v18.4s, #5
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	FMOVQ 32(R6), F20
+	FMOVQ 128(R6), F21
+	FMOVQ 224(R6), F22
+	FMOVQ 320(R6), F23
+	FMOVQ 96(R7), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94e30c // sdot v12.4s, v24.16b, v20.4b[0]
+	WORD $0x4f95e30e // sdot v14.4s, v24.16b, v21.4b[0]
+	WORD $0x4f96e310 // sdot v16.4s, v24.16b, v22.4b[0]
+	WORD $0x4f97e312 // sdot v18.4s, v24.16b, v23.4b[0]
+	FMOVQ 96(R8), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94e30d // sdot v13.4s, v24.16b, v20.4b[0]
+	WORD $0x4f95e30f // sdot v15.4s, v24.16b, v21.4b[0]
+	WORD $0x4f96e311 // sdot v17.4s, v24.16b, v22.4b[0]
+	WORD $0x4f97e313 // sdot v19.4s, v24.16b, v23.4b[0]
+	FMOVQ 112(R7), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4fb4e30c // sdot v12.4s, v24.16b, v20.4b[1]
+	WORD $0x4fb5e30e // sdot v14.4s, v24.16b, v21.4b[1]
+	WORD $0x4fb6e310 // sdot v16.4s, v24.16b, v22.4b[1]
+	WORD $0x4fb7e312 // sdot v18.4s, v24.16b, v23.4b[1]
+	FMOVQ 112(R8), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4fb4e30d // sdot v13.4s, v24.16b, v20.4b[1]
+	WORD $0x4fb5e30f // sdot v15.4s, v24.16b, v21.4b[1]
+	WORD $0x4fb6e311 // sdot v17.4s, v24.16b, v22.4b[1]
+	WORD $0x4fb7e313 // sdot v19.4s, v24.16b, v23.4b[1]
+	FMOVQ 128(R7), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94eb0c // sdot v12.4s, v24.16b, v20.4b[2]
+	WORD $0x4f95eb0e // sdot v14.4s, v24.16b, v21.4b[2]
+	WORD $0x4f96eb10 // sdot v16.4s, v24.16b, v22.4b[2]
+	WORD $0x4f97eb12 // sdot v18.4s, v24.16b, v23.4b[2]
+	FMOVQ 128(R8), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94eb0d // sdot v13.4s, v24.16b, v20.4b[2]
+	WORD $0x4f95eb0f // sdot v15.4s, v24.16b, v21.4b[2]
+	WORD $0x4f96eb11 // sdot v17.4s, v24.16b, v22.4b[2]
+	WORD $0x4f97eb13 // sdot v19.4s, v24.16b, v23.4b[2]
+	FMOVQ 96(R7), F24
+	WORD $0x6f3a0718 // ushr v24.4s, v24.4s, #6
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	FMOVQ 112(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x6ea21f38 // bit v24.16b, v25.16b, v2.16b
+	FMOVQ 128(R7), F26
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x6ea31f58 // bit v24.16b, v26.16b, v3.16b
+	WORD $0x4fb4eb0c // sdot v12.4s, v24.16b, v20.4b[3]
+	WORD $0x4fb5eb0e // sdot v14.4s, v24.16b, v21.4b[3]
+	WORD $0x4fb6eb10 // sdot v16.4s, v24.16b, v22.4b[3]
+	WORD $0x4fb7eb12 // sdot v18.4s, v24.16b, v23.4b[3]
+	FMOVQ 96(R8), F24
+	WORD $0x6f3a0718 // ushr v24.4s, v24.4s, #6
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	FMOVQ 112(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x6ea21f38 // bit v24.16b, v25.16b, v2.16b
+	FMOVQ 128(R8), F26
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x6ea31f58 // bit v24.16b, v26.16b, v3.16b
+	WORD $0x4fb4eb0d // sdot v13.4s, v24.16b, v20.4b[3]
+	WORD $0x4fb5eb0f // sdot v15.4s, v24.16b, v21.4b[3]
+	WORD $0x4fb6eb11 // sdot v17.4s, v24.16b, v22.4b[3]
+	WORD $0x4fb7eb13 // sdot v19.4s, v24.16b, v23.4b[3]
+	FMOVS 200(R7), F20
+	WORD $0x0f08a694 // sxtl v20.8h, v20.8b
+	WORD $0x0f10a694 // sxtl v20.4s, v20.4h
+	WORD $0x4eb49584 // mla v4.4s, v12.4s, v20.4s
+	WORD $0x4eb495c6 // mla v6.4s, v14.4s, v20.4s
+	WORD $0x4eb49608 // mla v8.4s, v16.4s, v20.4s
+	WORD $0x4eb4964a // mla v10.4s, v18.4s, v20.4s
+	FMOVS 200(R8), F21
+	WORD $0x0f08a6b5 // sxtl v21.8h, v21.8b
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x4eb595a5 // mla v5.4s, v13.4s, v21.4s
+	WORD $0x4eb595e7 // mla v7.4s, v15.4s, v21.4s
+	WORD $0x4eb59629 // mla v9.4s, v17.4s, v21.4s
+	WORD $0x4eb5966b // mla v11.4s, v19.4s, v21.4s
+	FMOVS 76(R6), F12
+	WORD $0x4e04058c // dup v12.4s, v12.s[0]
+	WORD $0x4f25558c // shl v12.4s, v12.4s, #5
+	WORD $0x4eac1d8d // orr v13.16b, v12.16b, v12.16b
+	FMOVS 172(R6), F14
+	WORD $0x4e0405ce // dup v14.4s, v14.s[0]
+	WORD $0x4f2555ce // shl v14.4s, v14.4s, #5
+	WORD $0x4eae1dcf // orr v15.16b, v14.16b, v14.16b
+	FMOVS 268(R6), F16
+	WORD $0x4e040610 // dup v16.4s, v16.s[0]
+	WORD $0x4f255610 // shl v16.4s, v16.4s, #5
+	WORD $0x4eb01e11 // orr v17.16b, v16.16b, v16.16b
+	FMOVS 364(R6), F18
+	WORD $0x4e040652 // dup v18.4s, v18.s[0]
+	WORD $0x4f255652 // shl v18.4s, v18.4s, #5
+	WORD $0x4eb21e53 // orr v19.16b, v18.16b, v18.16b
+	FMOVQ 48(R6), F20
+	FMOVQ 144(R6), F21
+	FMOVQ 240(R6), F22
+	FMOVQ 336(R6), F23
+	FMOVQ 144(R7), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94e30c // sdot v12.4s, v24.16b, v20.4b[0]
+	WORD $0x4f95e30e // sdot v14.4s, v24.16b, v21.4b[0]
+	WORD $0x4f96e310 // sdot v16.4s, v24.16b, v22.4b[0]
+	WORD $0x4f97e312 // sdot v18.4s, v24.16b, v23.4b[0]
+	FMOVQ 144(R8), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94e30d // sdot v13.4s, v24.16b, v20.4b[0]
+	WORD $0x4f95e30f // sdot v15.4s, v24.16b, v21.4b[0]
+	WORD $0x4f96e311 // sdot v17.4s, v24.16b, v22.4b[0]
+	WORD $0x4f97e313 // sdot v19.4s, v24.16b, v23.4b[0]
+	FMOVQ 160(R7), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4fb4e30c // sdot v12.4s, v24.16b, v20.4b[1]
+	WORD $0x4fb5e30e // sdot v14.4s, v24.16b, v21.4b[1]
+	WORD $0x4fb6e310 // sdot v16.4s, v24.16b, v22.4b[1]
+	WORD $0x4fb7e312 // sdot v18.4s, v24.16b, v23.4b[1]
+	FMOVQ 160(R8), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4fb4e30d // sdot v13.4s, v24.16b, v20.4b[1]
+	WORD $0x4fb5e30f // sdot v15.4s, v24.16b, v21.4b[1]
+	WORD $0x4fb6e311 // sdot v17.4s, v24.16b, v22.4b[1]
+	WORD $0x4fb7e313 // sdot v19.4s, v24.16b, v23.4b[1]
+	FMOVQ 176(R7), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94eb0c // sdot v12.4s, v24.16b, v20.4b[2]
+	WORD $0x4f95eb0e // sdot v14.4s, v24.16b, v21.4b[2]
+	WORD $0x4f96eb10 // sdot v16.4s, v24.16b, v22.4b[2]
+	WORD $0x4f97eb12 // sdot v18.4s, v24.16b, v23.4b[2]
+	FMOVQ 176(R8), F24
+	WORD $0x4e201f18 // and v24.16b, v24.16b, v0.16b
+	WORD $0x4f94eb0d // sdot v13.4s, v24.16b, v20.4b[2]
+	WORD $0x4f95eb0f // sdot v15.4s, v24.16b, v21.4b[2]
+	WORD $0x4f96eb11 // sdot v17.4s, v24.16b, v22.4b[2]
+	WORD $0x4f97eb13 // sdot v19.4s, v24.16b, v23.4b[2]
+	FMOVQ 144(R7), F24
+	WORD $0x6f3a0718 // ushr v24.4s, v24.4s, #6
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	FMOVQ 160(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x6ea21f38 // bit v24.16b, v25.16b, v2.16b
+	FMOVQ 176(R7), F26
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x6ea31f58 // bit v24.16b, v26.16b, v3.16b
+	WORD $0x4fb4eb0c // sdot v12.4s, v24.16b, v20.4b[3]
+	WORD $0x4fb5eb0e // sdot v14.4s, v24.16b, v21.4b[3]
+	WORD $0x4fb6eb10 // sdot v16.4s, v24.16b, v22.4b[3]
+	WORD $0x4fb7eb12 // sdot v18.4s, v24.16b, v23.4b[3]
+	FMOVQ 144(R8), F24
+	WORD $0x6f3a0718 // ushr v24.4s, v24.4s, #6
+	WORD $0x4e211f18 // and v24.16b, v24.16b, v1.16b
+	FMOVQ 160(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x6ea21f38 // bit v24.16b, v25.16b, v2.16b
+	FMOVQ 176(R8), F26
+	WORD $0x6f3e075a // ushr v26.4s, v26.4s, #2
+	WORD $0x6ea31f58 // bit v24.16b, v26.16b, v3.16b
+	WORD $0x4fb4eb0d // sdot v13.4s, v24.16b, v20.4b[3]
+	WORD $0x4fb5eb0f // sdot v15.4s, v24.16b, v21.4b[3]
+	WORD $0x4fb6eb11 // sdot v17.4s, v24.16b, v22.4b[3]
+	WORD $0x4fb7eb13 // sdot v19.4s, v24.16b, v23.4b[3]
+	FMOVS 204(R7), F20
+	WORD $0x0f08a694 // sxtl v20.8h, v20.8b
+	WORD $0x0f10a694 // sxtl v20.4s, v20.4h
+	WORD $0x4eb49584 // mla v4.4s, v12.4s, v20.4s
+	WORD $0x4eb495c6 // mla v6.4s, v14.4s, v20.4s
+	WORD $0x4eb49608 // mla v8.4s, v16.4s, v20.4s
+	WORD $0x4eb4964a // mla v10.4s, v18.4s, v20.4s
+	FMOVS 204(R8), F21
+	WORD $0x0f08a6b5 // sxtl v21.8h, v21.8b
+	WORD $0x0f10a6b5 // sxtl v21.4s, v21.4h
+	WORD $0x4eb595a5 // mla v5.4s, v13.4s, v21.4s
+	WORD $0x4eb595e7 // mla v7.4s, v15.4s, v21.4s
+	WORD $0x4eb59629 // mla v9.4s, v17.4s, v21.4s
+	WORD $0x4eb5966b // mla v11.4s, v19.4s, v21.4s
 	ADD R3, R6
 	ADD $208, R7
 	ADD $208, R8
 	SUBS $64, R9
-	BGT loop204
+	BGT loop465
+	FMOVD 0(R7), F12
+	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
+	FMOVD 0(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	SUB R3, R6
+	FMOVS 84(R6), F14
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
+	WORD $0x4f8e9084 // fmul v4.4s, v4.4s, v14.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
+	WORD $0x4f8e90a5 // fmul v5.4s, v5.4s, v14.s[0]
+	FMOVS 180(R6), F15
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e2cdcc6 // fmul v6.4s, v6.4s, v12.4s
+	WORD $0x4f8f90c6 // fmul v6.4s, v6.4s, v15.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2ddce7 // fmul v7.4s, v7.4s, v13.4s
+	WORD $0x4f8f90e7 // fmul v7.4s, v7.4s, v15.s[0]
+	FMOVS 276(R6), F16
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x4f909108 // fmul v8.4s, v8.4s, v16.s[0]
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x4f909129 // fmul v9.4s, v9.4s, v16.s[0]
+	FMOVS 372(R6), F17
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
+	WORD $0x4f91914a // fmul v10.4s, v10.4s, v17.s[0]
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2ddd6b // fmul v11.4s, v11.4s, v13.4s
+	WORD $0x4f91916b // fmul v11.4s, v11.4s, v17.s[0]
+	ADD R3, R6
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F18
+	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F18
+	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	FMOVQ F5, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F18
+	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
+	FMOVQ F6, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F18
+	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
+	FMOVQ F7, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F18
+	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	FMOVQ F8, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F18
+	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
+	FMOVQ F9, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F18
+	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
+	FMOVQ F10, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F18
+	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	FMOVQ F11, 0(R12)
+	ADD R2, R12
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	ADD $8, R7
+	ADD $8, R8
+	SUBS $256, R10
+	BGT loop464
+	SUB $4, R5
+	ADD $384, R4
+	ADD R2<<2, R0
+
+skip463:
+	CMP $2, R5
+	BLT skip466
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop467:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+
+loop468:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2176(R7), PLDL1KEEP
+	PRFM 2240(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	PRFM 2176(R8), PLDL1KEEP
+	PRFM 2240(R8), PLDL1KEEP
+	FMOVS 64(R6), F8
+	WORD $0x4e040508 // dup v8.4s, v8.s[0]
+	WORD $0x4f255508 // shl v8.4s, v8.4s, #5
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	FMOVS 160(R6), F10
+	WORD $0x4e04054a // dup v10.4s, v10.s[0]
+	WORD $0x4f25554a // shl v10.4s, v10.4s, #5
+	WORD $0x4eaa1d4b // orr v11.16b, v10.16b, v10.16b
+	FMOVQ 0(R6), F12
+	FMOVQ 96(R6), F13
+	FMOVQ 0(R7), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce1c8 // sdot v8.4s, v14.16b, v12.4b[0]
+	WORD $0x4f8de1ca // sdot v10.4s, v14.16b, v13.4b[0]
+	FMOVQ 0(R8), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce1c9 // sdot v9.4s, v14.16b, v12.4b[0]
+	WORD $0x4f8de1cb // sdot v11.4s, v14.16b, v13.4b[0]
+	FMOVQ 16(R7), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4face1c8 // sdot v8.4s, v14.16b, v12.4b[1]
+	WORD $0x4fade1ca // sdot v10.4s, v14.16b, v13.4b[1]
+	FMOVQ 16(R8), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4face1c9 // sdot v9.4s, v14.16b, v12.4b[1]
+	WORD $0x4fade1cb // sdot v11.4s, v14.16b, v13.4b[1]
+	FMOVQ 32(R7), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce9c8 // sdot v8.4s, v14.16b, v12.4b[2]
+	WORD $0x4f8de9ca // sdot v10.4s, v14.16b, v13.4b[2]
+	FMOVQ 32(R8), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce9c9 // sdot v9.4s, v14.16b, v12.4b[2]
+	WORD $0x4f8de9cb // sdot v11.4s, v14.16b, v13.4b[2]
+	FMOVQ 0(R7), F14
+	WORD $0x6f3a05ce // ushr v14.4s, v14.4s, #6
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ 16(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x6ea21dee // bit v14.16b, v15.16b, v2.16b
+	FMOVQ 32(R7), F16
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea31e0e // bit v14.16b, v16.16b, v3.16b
+	WORD $0x4face9c8 // sdot v8.4s, v14.16b, v12.4b[3]
+	WORD $0x4fade9ca // sdot v10.4s, v14.16b, v13.4b[3]
+	FMOVQ 0(R8), F14
+	WORD $0x6f3a05ce // ushr v14.4s, v14.4s, #6
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ 16(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x6ea21dee // bit v14.16b, v15.16b, v2.16b
+	FMOVQ 32(R8), F16
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea31e0e // bit v14.16b, v16.16b, v3.16b
+	WORD $0x4face9c9 // sdot v9.4s, v14.16b, v12.4b[3]
+	WORD $0x4fade9cb // sdot v11.4s, v14.16b, v13.4b[3]
+	FMOVS 192(R7), F12
+	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4eac9504 // mla v4.4s, v8.4s, v12.4s
+	WORD $0x4eac9546 // mla v6.4s, v10.4s, v12.4s
+	FMOVS 192(R8), F13
+	WORD $0x0f08a5ad // sxtl v13.8h, v13.8b
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x4ead9525 // mla v5.4s, v9.4s, v13.4s
+	WORD $0x4ead9567 // mla v7.4s, v11.4s, v13.4s
+	FMOVS 68(R6), F8
+	WORD $0x4e040508 // dup v8.4s, v8.s[0]
+	WORD $0x4f255508 // shl v8.4s, v8.4s, #5
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	FMOVS 164(R6), F10
+	WORD $0x4e04054a // dup v10.4s, v10.s[0]
+	WORD $0x4f25554a // shl v10.4s, v10.4s, #5
+	WORD $0x4eaa1d4b // orr v11.16b, v10.16b, v10.16b
+	FMOVQ 16(R6), F12
+	FMOVQ 112(R6), F13
+	FMOVQ 48(R7), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce1c8 // sdot v8.4s, v14.16b, v12.4b[0]
+	WORD $0x4f8de1ca // sdot v10.4s, v14.16b, v13.4b[0]
+	FMOVQ 48(R8), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce1c9 // sdot v9.4s, v14.16b, v12.4b[0]
+	WORD $0x4f8de1cb // sdot v11.4s, v14.16b, v13.4b[0]
+	FMOVQ 64(R7), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4face1c8 // sdot v8.4s, v14.16b, v12.4b[1]
+	WORD $0x4fade1ca // sdot v10.4s, v14.16b, v13.4b[1]
+	FMOVQ 64(R8), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4face1c9 // sdot v9.4s, v14.16b, v12.4b[1]
+	WORD $0x4fade1cb // sdot v11.4s, v14.16b, v13.4b[1]
+	FMOVQ 80(R7), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce9c8 // sdot v8.4s, v14.16b, v12.4b[2]
+	WORD $0x4f8de9ca // sdot v10.4s, v14.16b, v13.4b[2]
+	FMOVQ 80(R8), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce9c9 // sdot v9.4s, v14.16b, v12.4b[2]
+	WORD $0x4f8de9cb // sdot v11.4s, v14.16b, v13.4b[2]
+	FMOVQ 48(R7), F14
+	WORD $0x6f3a05ce // ushr v14.4s, v14.4s, #6
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ 64(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x6ea21dee // bit v14.16b, v15.16b, v2.16b
+	FMOVQ 80(R7), F16
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea31e0e // bit v14.16b, v16.16b, v3.16b
+	WORD $0x4face9c8 // sdot v8.4s, v14.16b, v12.4b[3]
+	WORD $0x4fade9ca // sdot v10.4s, v14.16b, v13.4b[3]
+	FMOVQ 48(R8), F14
+	WORD $0x6f3a05ce // ushr v14.4s, v14.4s, #6
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ 64(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x6ea21dee // bit v14.16b, v15.16b, v2.16b
+	FMOVQ 80(R8), F16
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea31e0e // bit v14.16b, v16.16b, v3.16b
+	WORD $0x4face9c9 // sdot v9.4s, v14.16b, v12.4b[3]
+	WORD $0x4fade9cb // sdot v11.4s, v14.16b, v13.4b[3]
+	FMOVS 196(R7), F12
+	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4eac9504 // mla v4.4s, v8.4s, v12.4s
+	WORD $0x4eac9546 // mla v6.4s, v10.4s, v12.4s
+	FMOVS 196(R8), F13
+	WORD $0x0f08a5ad // sxtl v13.8h, v13.8b
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x4ead9525 // mla v5.4s, v9.4s, v13.4s
+	WORD $0x4ead9567 // mla v7.4s, v11.4s, v13.4s
+	FMOVS 72(R6), F8
+	WORD $0x4e040508 // dup v8.4s, v8.s[0]
+	WORD $0x4f255508 // shl v8.4s, v8.4s, #5
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	FMOVS 168(R6), F10
+	WORD $0x4e04054a // dup v10.4s, v10.s[0]
+	WORD $0x4f25554a // shl v10.4s, v10.4s, #5
+	WORD $0x4eaa1d4b // orr v11.16b, v10.16b, v10.16b
+	FMOVQ 32(R6), F12
+	FMOVQ 128(R6), F13
+	FMOVQ 96(R7), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce1c8 // sdot v8.4s, v14.16b, v12.4b[0]
+	WORD $0x4f8de1ca // sdot v10.4s, v14.16b, v13.4b[0]
+	FMOVQ 96(R8), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce1c9 // sdot v9.4s, v14.16b, v12.4b[0]
+	WORD $0x4f8de1cb // sdot v11.4s, v14.16b, v13.4b[0]
+	FMOVQ 112(R7), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4face1c8 // sdot v8.4s, v14.16b, v12.4b[1]
+	WORD $0x4fade1ca // sdot v10.4s, v14.16b, v13.4b[1]
+	FMOVQ 112(R8), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4face1c9 // sdot v9.4s, v14.16b, v12.4b[1]
+	WORD $0x4fade1cb // sdot v11.4s, v14.16b, v13.4b[1]
+	FMOVQ 128(R7), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce9c8 // sdot v8.4s, v14.16b, v12.4b[2]
+	WORD $0x4f8de9ca // sdot v10.4s, v14.16b, v13.4b[2]
+	FMOVQ 128(R8), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce9c9 // sdot v9.4s, v14.16b, v12.4b[2]
+	WORD $0x4f8de9cb // sdot v11.4s, v14.16b, v13.4b[2]
+	FMOVQ 96(R7), F14
+	WORD $0x6f3a05ce // ushr v14.4s, v14.4s, #6
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ 112(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x6ea21dee // bit v14.16b, v15.16b, v2.16b
+	FMOVQ 128(R7), F16
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea31e0e // bit v14.16b, v16.16b, v3.16b
+	WORD $0x4face9c8 // sdot v8.4s, v14.16b, v12.4b[3]
+	WORD $0x4fade9ca // sdot v10.4s, v14.16b, v13.4b[3]
+	FMOVQ 96(R8), F14
+	WORD $0x6f3a05ce // ushr v14.4s, v14.4s, #6
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ 112(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x6ea21dee // bit v14.16b, v15.16b, v2.16b
+	FMOVQ 128(R8), F16
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea31e0e // bit v14.16b, v16.16b, v3.16b
+	WORD $0x4face9c9 // sdot v9.4s, v14.16b, v12.4b[3]
+	WORD $0x4fade9cb // sdot v11.4s, v14.16b, v13.4b[3]
+	FMOVS 200(R7), F12
+	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4eac9504 // mla v4.4s, v8.4s, v12.4s
+	WORD $0x4eac9546 // mla v6.4s, v10.4s, v12.4s
+	FMOVS 200(R8), F13
+	WORD $0x0f08a5ad // sxtl v13.8h, v13.8b
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x4ead9525 // mla v5.4s, v9.4s, v13.4s
+	WORD $0x4ead9567 // mla v7.4s, v11.4s, v13.4s
+	FMOVS 76(R6), F8
+	WORD $0x4e040508 // dup v8.4s, v8.s[0]
+	WORD $0x4f255508 // shl v8.4s, v8.4s, #5
+	WORD $0x4ea81d09 // orr v9.16b, v8.16b, v8.16b
+	FMOVS 172(R6), F10
+	WORD $0x4e04054a // dup v10.4s, v10.s[0]
+	WORD $0x4f25554a // shl v10.4s, v10.4s, #5
+	WORD $0x4eaa1d4b // orr v11.16b, v10.16b, v10.16b
+	FMOVQ 48(R6), F12
+	FMOVQ 144(R6), F13
+	FMOVQ 144(R7), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce1c8 // sdot v8.4s, v14.16b, v12.4b[0]
+	WORD $0x4f8de1ca // sdot v10.4s, v14.16b, v13.4b[0]
+	FMOVQ 144(R8), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce1c9 // sdot v9.4s, v14.16b, v12.4b[0]
+	WORD $0x4f8de1cb // sdot v11.4s, v14.16b, v13.4b[0]
+	FMOVQ 160(R7), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4face1c8 // sdot v8.4s, v14.16b, v12.4b[1]
+	WORD $0x4fade1ca // sdot v10.4s, v14.16b, v13.4b[1]
+	FMOVQ 160(R8), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4face1c9 // sdot v9.4s, v14.16b, v12.4b[1]
+	WORD $0x4fade1cb // sdot v11.4s, v14.16b, v13.4b[1]
+	FMOVQ 176(R7), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce9c8 // sdot v8.4s, v14.16b, v12.4b[2]
+	WORD $0x4f8de9ca // sdot v10.4s, v14.16b, v13.4b[2]
+	FMOVQ 176(R8), F14
+	WORD $0x4e201dce // and v14.16b, v14.16b, v0.16b
+	WORD $0x4f8ce9c9 // sdot v9.4s, v14.16b, v12.4b[2]
+	WORD $0x4f8de9cb // sdot v11.4s, v14.16b, v13.4b[2]
+	FMOVQ 144(R7), F14
+	WORD $0x6f3a05ce // ushr v14.4s, v14.4s, #6
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ 160(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x6ea21dee // bit v14.16b, v15.16b, v2.16b
+	FMOVQ 176(R7), F16
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea31e0e // bit v14.16b, v16.16b, v3.16b
+	WORD $0x4face9c8 // sdot v8.4s, v14.16b, v12.4b[3]
+	WORD $0x4fade9ca // sdot v10.4s, v14.16b, v13.4b[3]
+	FMOVQ 144(R8), F14
+	WORD $0x6f3a05ce // ushr v14.4s, v14.4s, #6
+	WORD $0x4e211dce // and v14.16b, v14.16b, v1.16b
+	FMOVQ 160(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x6ea21dee // bit v14.16b, v15.16b, v2.16b
+	FMOVQ 176(R8), F16
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea31e0e // bit v14.16b, v16.16b, v3.16b
+	WORD $0x4face9c9 // sdot v9.4s, v14.16b, v12.4b[3]
+	WORD $0x4fade9cb // sdot v11.4s, v14.16b, v13.4b[3]
+	FMOVS 204(R7), F12
+	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
+	WORD $0x0f10a58c // sxtl v12.4s, v12.4h
+	WORD $0x4eac9504 // mla v4.4s, v8.4s, v12.4s
+	WORD $0x4eac9546 // mla v6.4s, v10.4s, v12.4s
+	FMOVS 204(R8), F13
+	WORD $0x0f08a5ad // sxtl v13.8h, v13.8b
+	WORD $0x0f10a5ad // sxtl v13.4s, v13.4h
+	WORD $0x4ead9525 // mla v5.4s, v9.4s, v13.4s
+	WORD $0x4ead9567 // mla v7.4s, v11.4s, v13.4s
+	ADD R3, R6
+	ADD $208, R7
+	ADD $208, R8
+	SUBS $64, R9
+	BGT loop468
+	FMOVD 0(R7), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
+	FMOVD 0(R8), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	SUB R3, R6
+	FMOVS 84(R6), F10
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x4f8a9084 // fmul v4.4s, v4.4s, v10.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x4f8a90a5 // fmul v5.4s, v5.4s, v10.s[0]
+	FMOVS 180(R6), F11
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x4f8b90c6 // fmul v6.4s, v6.4s, v11.s[0]
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	WORD $0x4f8b90e7 // fmul v7.4s, v7.4s, v11.s[0]
+	ADD R3, R6
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F12
+	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F12
+	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	FMOVQ F5, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F12
+	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
+	FMOVQ F6, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F12
+	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	FMOVQ F7, 0(R12)
+	ADD R2, R12
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	ADD $8, R7
+	ADD $8, R8
+	SUBS $256, R10
+	BGT loop467
+	SUB $2, R5
+	ADD $192, R4
+	ADD R2<<1, R0
+
+skip466:
+	CMP $1, R5
+	BLT skip469
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V4.B16
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop470:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+
+loop471:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2176(R7), PLDL1KEEP
+	PRFM 2240(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	PRFM 2176(R8), PLDL1KEEP
+	PRFM 2240(R8), PLDL1KEEP
+	FMOVS 64(R6), F6
+	WORD $0x4e0404c6 // dup v6.4s, v6.s[0]
+	WORD $0x4f2554c6 // shl v6.4s, v6.4s, #5
+	WORD $0x4ea61cc7 // orr v7.16b, v6.16b, v6.16b
+	FMOVQ 0(R6), F8
+	FMOVQ 0(R7), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e126 // sdot v6.4s, v9.16b, v8.4b[0]
+	FMOVQ 0(R8), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e127 // sdot v7.4s, v9.16b, v8.4b[0]
+	FMOVQ 16(R7), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4fa8e126 // sdot v6.4s, v9.16b, v8.4b[1]
+	FMOVQ 16(R8), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4fa8e127 // sdot v7.4s, v9.16b, v8.4b[1]
+	FMOVQ 32(R7), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e926 // sdot v6.4s, v9.16b, v8.4b[2]
+	FMOVQ 32(R8), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e927 // sdot v7.4s, v9.16b, v8.4b[2]
+	FMOVQ 0(R7), F9
+	WORD $0x6f3a0529 // ushr v9.4s, v9.4s, #6
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	FMOVQ 16(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
+	FMOVQ 32(R7), F11
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x6ea31d69 // bit v9.16b, v11.16b, v3.16b
+	WORD $0x4fa8e926 // sdot v6.4s, v9.16b, v8.4b[3]
+	FMOVQ 0(R8), F9
+	WORD $0x6f3a0529 // ushr v9.4s, v9.4s, #6
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	FMOVQ 16(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
+	FMOVQ 32(R8), F11
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x6ea31d69 // bit v9.16b, v11.16b, v3.16b
+	WORD $0x4fa8e927 // sdot v7.4s, v9.16b, v8.4b[3]
+	FMOVS 192(R7), F8
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x4ea894c4 // mla v4.4s, v6.4s, v8.4s
+	FMOVS 192(R8), F9
+	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4ea994e5 // mla v5.4s, v7.4s, v9.4s
+	FMOVS 68(R6), F6
+	WORD $0x4e0404c6 // dup v6.4s, v6.s[0]
+	WORD $0x4f2554c6 // shl v6.4s, v6.4s, #5
+	WORD $0x4ea61cc7 // orr v7.16b, v6.16b, v6.16b
+	FMOVQ 16(R6), F8
+	FMOVQ 48(R7), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e126 // sdot v6.4s, v9.16b, v8.4b[0]
+	FMOVQ 48(R8), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e127 // sdot v7.4s, v9.16b, v8.4b[0]
+	FMOVQ 64(R7), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4fa8e126 // sdot v6.4s, v9.16b, v8.4b[1]
+	FMOVQ 64(R8), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4fa8e127 // sdot v7.4s, v9.16b, v8.4b[1]
+	FMOVQ 80(R7), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e926 // sdot v6.4s, v9.16b, v8.4b[2]
+	FMOVQ 80(R8), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e927 // sdot v7.4s, v9.16b, v8.4b[2]
+	FMOVQ 48(R7), F9
+	WORD $0x6f3a0529 // ushr v9.4s, v9.4s, #6
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	FMOVQ 64(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
+	FMOVQ 80(R7), F11
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x6ea31d69 // bit v9.16b, v11.16b, v3.16b
+	WORD $0x4fa8e926 // sdot v6.4s, v9.16b, v8.4b[3]
+	FMOVQ 48(R8), F9
+	WORD $0x6f3a0529 // ushr v9.4s, v9.4s, #6
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	FMOVQ 64(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
+	FMOVQ 80(R8), F11
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x6ea31d69 // bit v9.16b, v11.16b, v3.16b
+	WORD $0x4fa8e927 // sdot v7.4s, v9.16b, v8.4b[3]
+	FMOVS 196(R7), F8
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x4ea894c4 // mla v4.4s, v6.4s, v8.4s
+	FMOVS 196(R8), F9
+	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4ea994e5 // mla v5.4s, v7.4s, v9.4s
+	FMOVS 72(R6), F6
+	WORD $0x4e0404c6 // dup v6.4s, v6.s[0]
+	WORD $0x4f2554c6 // shl v6.4s, v6.4s, #5
+	WORD $0x4ea61cc7 // orr v7.16b, v6.16b, v6.16b
+	FMOVQ 32(R6), F8
+	FMOVQ 96(R7), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e126 // sdot v6.4s, v9.16b, v8.4b[0]
+	FMOVQ 96(R8), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e127 // sdot v7.4s, v9.16b, v8.4b[0]
+	FMOVQ 112(R7), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4fa8e126 // sdot v6.4s, v9.16b, v8.4b[1]
+	FMOVQ 112(R8), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4fa8e127 // sdot v7.4s, v9.16b, v8.4b[1]
+	FMOVQ 128(R7), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e926 // sdot v6.4s, v9.16b, v8.4b[2]
+	FMOVQ 128(R8), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e927 // sdot v7.4s, v9.16b, v8.4b[2]
+	FMOVQ 96(R7), F9
+	WORD $0x6f3a0529 // ushr v9.4s, v9.4s, #6
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	FMOVQ 112(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
+	FMOVQ 128(R7), F11
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x6ea31d69 // bit v9.16b, v11.16b, v3.16b
+	WORD $0x4fa8e926 // sdot v6.4s, v9.16b, v8.4b[3]
+	FMOVQ 96(R8), F9
+	WORD $0x6f3a0529 // ushr v9.4s, v9.4s, #6
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	FMOVQ 112(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
+	FMOVQ 128(R8), F11
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x6ea31d69 // bit v9.16b, v11.16b, v3.16b
+	WORD $0x4fa8e927 // sdot v7.4s, v9.16b, v8.4b[3]
+	FMOVS 200(R7), F8
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x4ea894c4 // mla v4.4s, v6.4s, v8.4s
+	FMOVS 200(R8), F9
+	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4ea994e5 // mla v5.4s, v7.4s, v9.4s
+	FMOVS 76(R6), F6
+	WORD $0x4e0404c6 // dup v6.4s, v6.s[0]
+	WORD $0x4f2554c6 // shl v6.4s, v6.4s, #5
+	WORD $0x4ea61cc7 // orr v7.16b, v6.16b, v6.16b
+	FMOVQ 48(R6), F8
+	FMOVQ 144(R7), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e126 // sdot v6.4s, v9.16b, v8.4b[0]
+	FMOVQ 144(R8), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e127 // sdot v7.4s, v9.16b, v8.4b[0]
+	FMOVQ 160(R7), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4fa8e126 // sdot v6.4s, v9.16b, v8.4b[1]
+	FMOVQ 160(R8), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4fa8e127 // sdot v7.4s, v9.16b, v8.4b[1]
+	FMOVQ 176(R7), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e926 // sdot v6.4s, v9.16b, v8.4b[2]
+	FMOVQ 176(R8), F9
+	WORD $0x4e201d29 // and v9.16b, v9.16b, v0.16b
+	WORD $0x4f88e927 // sdot v7.4s, v9.16b, v8.4b[2]
+	FMOVQ 144(R7), F9
+	WORD $0x6f3a0529 // ushr v9.4s, v9.4s, #6
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	FMOVQ 160(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
+	FMOVQ 176(R7), F11
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x6ea31d69 // bit v9.16b, v11.16b, v3.16b
+	WORD $0x4fa8e926 // sdot v6.4s, v9.16b, v8.4b[3]
+	FMOVQ 144(R8), F9
+	WORD $0x6f3a0529 // ushr v9.4s, v9.4s, #6
+	WORD $0x4e211d29 // and v9.16b, v9.16b, v1.16b
+	FMOVQ 160(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x6ea21d49 // bit v9.16b, v10.16b, v2.16b
+	FMOVQ 176(R8), F11
+	WORD $0x6f3e056b // ushr v11.4s, v11.4s, #2
+	WORD $0x6ea31d69 // bit v9.16b, v11.16b, v3.16b
+	WORD $0x4fa8e927 // sdot v7.4s, v9.16b, v8.4b[3]
+	FMOVS 204(R7), F8
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a508 // sxtl v8.4s, v8.4h
+	WORD $0x4ea894c4 // mla v4.4s, v6.4s, v8.4s
+	FMOVS 204(R8), F9
+	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
+	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
+	WORD $0x4ea994e5 // mla v5.4s, v7.4s, v9.4s
+	ADD R3, R6
+	ADD $208, R7
+	ADD $208, R8
+	SUBS $64, R9
+	BGT loop471
+	FMOVD 0(R7), F6
+	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
+	FMOVD 0(R8), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	SUB R3, R6
+	FMOVS 84(R6), F8
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
+	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	WORD $0x4f8890a5 // fmul v5.4s, v5.4s, v8.s[0]
+	ADD R3, R6
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F9
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	FMOVQ F4, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F9
+	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	FMOVQ F5, 0(R12)
+	ADD R2, R12
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	ADD $8, R7
+	ADD $8, R8
+	SUBS $256, R10
+	BGT loop470
+	SUB $1, R5
+	ADD $96, R4
+	ADD R2<<0, R0
+
+skip469:
+	RET
+
+// func productIQ4XSNEON(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
+TEXT ·productIQ4XSNEON(SB), NOSPLIT, $0-64
+	MOVD $0x20, R0
+	VDUP R0, V0.S4
+	MOVD $0xf0f0f0f, R0
+	VDUP R0, V1.S4
+	MOVD $0x3f, R0
+	VDUP R0, V2.S4
+	MOVD $0x30, R0
+	VDUP R0, V3.S4
+	VMOVQ $0xf6eaddcfbfad9881, $0x7159453526190d01, V4
+	MOVD y+0(FP), R0
+	MOVD yPanel+8(FP), R1
+	MOVD yStride+16(FP), R2
+	MOVD x+40(FP), R4
+	MOVD tokens+48(FP), R5
+	MOVD $96, R3
+	MUL R5, R3
+	CMP $4, R5
+	BLT skip472
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop473:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+
+loop474:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2176(R7), PLDL1KEEP
+	PRFM 2240(R7), PLDL1KEEP
+	PRFM 2304(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	PRFM 2176(R8), PLDL1KEEP
+	PRFM 2240(R8), PLDL1KEEP
+	PRFM 2304(R8), PLDL1KEEP
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V20.B16
+	FMOVQ 0(R6), F21
+	FMOVQ 96(R6), F22
+	FMOVQ 192(R6), F23
+	FMOVQ 288(R6), F24
+	FMOVQ 0(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32f // sdot v15.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e331 // sdot v17.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 0(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32e // sdot v14.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e330 // sdot v16.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e332 // sdot v18.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e334 // sdot v20.4s, v25.16b, v24.4b[0]
+	FMOVQ 16(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32d // sdot v13.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32f // sdot v15.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e331 // sdot v17.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e333 // sdot v19.4s, v25.16b, v24.4b[1]
+	FMOVQ 16(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32e // sdot v14.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e330 // sdot v16.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e332 // sdot v18.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e334 // sdot v20.4s, v25.16b, v24.4b[1]
+	FMOVQ 32(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2d // sdot v13.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb2f // sdot v15.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb31 // sdot v17.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb33 // sdot v19.4s, v25.16b, v24.4b[2]
+	FMOVQ 32(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2e // sdot v14.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb30 // sdot v16.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb32 // sdot v18.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb34 // sdot v20.4s, v25.16b, v24.4b[2]
+	FMOVQ 48(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2d // sdot v13.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2f // sdot v15.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb31 // sdot v17.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	FMOVQ 48(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2e // sdot v14.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb30 // sdot v16.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb32 // sdot v18.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb34 // sdot v20.4s, v25.16b, v24.4b[3]
+	FMOVQ 16(R6), F21
+	FMOVQ 112(R6), F22
+	FMOVQ 208(R6), F23
+	FMOVQ 304(R6), F24
+	FMOVQ 0(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32f // sdot v15.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e331 // sdot v17.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 0(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32e // sdot v14.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e330 // sdot v16.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e332 // sdot v18.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e334 // sdot v20.4s, v25.16b, v24.4b[0]
+	FMOVQ 16(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32d // sdot v13.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32f // sdot v15.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e331 // sdot v17.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e333 // sdot v19.4s, v25.16b, v24.4b[1]
+	FMOVQ 16(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32e // sdot v14.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e330 // sdot v16.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e332 // sdot v18.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e334 // sdot v20.4s, v25.16b, v24.4b[1]
+	FMOVQ 32(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2d // sdot v13.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb2f // sdot v15.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb31 // sdot v17.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb33 // sdot v19.4s, v25.16b, v24.4b[2]
+	FMOVQ 32(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2e // sdot v14.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb30 // sdot v16.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb32 // sdot v18.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb34 // sdot v20.4s, v25.16b, v24.4b[2]
+	FMOVQ 48(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2d // sdot v13.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2f // sdot v15.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb31 // sdot v17.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	FMOVQ 48(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2e // sdot v14.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb30 // sdot v16.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb32 // sdot v18.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb34 // sdot v20.4s, v25.16b, v24.4b[3]
+	FMOVD 256(R7), F21
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x4e221eb5 // and v21.16b, v21.16b, v2.16b
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x4eb595a5 // mla v5.4s, v13.4s, v21.4s
+	WORD $0x4eb595e7 // mla v7.4s, v15.4s, v21.4s
+	WORD $0x4eb59629 // mla v9.4s, v17.4s, v21.4s
+	WORD $0x4eb5966b // mla v11.4s, v19.4s, v21.4s
+	FMOVD 256(R8), F22
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x4e221ed6 // and v22.16b, v22.16b, v2.16b
+	WORD $0x6ea086d6 // sub v22.4s, v22.4s, v0.4s
+	WORD $0x4eb695c6 // mla v6.4s, v14.4s, v22.4s
+	WORD $0x4eb69608 // mla v8.4s, v16.4s, v22.4s
+	WORD $0x4eb6964a // mla v10.4s, v18.4s, v22.4s
+	WORD $0x4eb6968c // mla v12.4s, v20.4s, v22.4s
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V20.B16
+	FMOVQ 32(R6), F21
+	FMOVQ 128(R6), F22
+	FMOVQ 224(R6), F23
+	FMOVQ 320(R6), F24
+	FMOVQ 64(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32f // sdot v15.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e331 // sdot v17.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 64(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32e // sdot v14.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e330 // sdot v16.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e332 // sdot v18.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e334 // sdot v20.4s, v25.16b, v24.4b[0]
+	FMOVQ 80(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32d // sdot v13.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32f // sdot v15.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e331 // sdot v17.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e333 // sdot v19.4s, v25.16b, v24.4b[1]
+	FMOVQ 80(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32e // sdot v14.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e330 // sdot v16.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e332 // sdot v18.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e334 // sdot v20.4s, v25.16b, v24.4b[1]
+	FMOVQ 96(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2d // sdot v13.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb2f // sdot v15.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb31 // sdot v17.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb33 // sdot v19.4s, v25.16b, v24.4b[2]
+	FMOVQ 96(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2e // sdot v14.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb30 // sdot v16.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb32 // sdot v18.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb34 // sdot v20.4s, v25.16b, v24.4b[2]
+	FMOVQ 112(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2d // sdot v13.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2f // sdot v15.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb31 // sdot v17.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	FMOVQ 112(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2e // sdot v14.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb30 // sdot v16.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb32 // sdot v18.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb34 // sdot v20.4s, v25.16b, v24.4b[3]
+	FMOVQ 48(R6), F21
+	FMOVQ 144(R6), F22
+	FMOVQ 240(R6), F23
+	FMOVQ 336(R6), F24
+	FMOVQ 64(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32f // sdot v15.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e331 // sdot v17.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 64(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32e // sdot v14.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e330 // sdot v16.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e332 // sdot v18.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e334 // sdot v20.4s, v25.16b, v24.4b[0]
+	FMOVQ 80(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32d // sdot v13.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32f // sdot v15.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e331 // sdot v17.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e333 // sdot v19.4s, v25.16b, v24.4b[1]
+	FMOVQ 80(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32e // sdot v14.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e330 // sdot v16.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e332 // sdot v18.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e334 // sdot v20.4s, v25.16b, v24.4b[1]
+	FMOVQ 96(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2d // sdot v13.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb2f // sdot v15.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb31 // sdot v17.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb33 // sdot v19.4s, v25.16b, v24.4b[2]
+	FMOVQ 96(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2e // sdot v14.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb30 // sdot v16.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb32 // sdot v18.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb34 // sdot v20.4s, v25.16b, v24.4b[2]
+	FMOVQ 112(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2d // sdot v13.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2f // sdot v15.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb31 // sdot v17.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	FMOVQ 112(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2e // sdot v14.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb30 // sdot v16.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb32 // sdot v18.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb34 // sdot v20.4s, v25.16b, v24.4b[3]
+	FMOVD 256(R7), F21
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x6f3a06b5 // ushr v21.4s, v21.4s, #6
+	WORD $0x4e221eb5 // and v21.16b, v21.16b, v2.16b
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x4eb595a5 // mla v5.4s, v13.4s, v21.4s
+	WORD $0x4eb595e7 // mla v7.4s, v15.4s, v21.4s
+	WORD $0x4eb59629 // mla v9.4s, v17.4s, v21.4s
+	WORD $0x4eb5966b // mla v11.4s, v19.4s, v21.4s
+	FMOVD 256(R8), F22
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x6f3a06d6 // ushr v22.4s, v22.4s, #6
+	WORD $0x4e221ed6 // and v22.16b, v22.16b, v2.16b
+	WORD $0x6ea086d6 // sub v22.4s, v22.4s, v0.4s
+	WORD $0x4eb695c6 // mla v6.4s, v14.4s, v22.4s
+	WORD $0x4eb69608 // mla v8.4s, v16.4s, v22.4s
+	WORD $0x4eb6964a // mla v10.4s, v18.4s, v22.4s
+	WORD $0x4eb6968c // mla v12.4s, v20.4s, v22.4s
+	ADD R3, R6
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V20.B16
+	FMOVQ 0(R6), F21
+	FMOVQ 96(R6), F22
+	FMOVQ 192(R6), F23
+	FMOVQ 288(R6), F24
+	FMOVQ 128(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32f // sdot v15.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e331 // sdot v17.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 128(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32e // sdot v14.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e330 // sdot v16.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e332 // sdot v18.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e334 // sdot v20.4s, v25.16b, v24.4b[0]
+	FMOVQ 144(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32d // sdot v13.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32f // sdot v15.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e331 // sdot v17.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e333 // sdot v19.4s, v25.16b, v24.4b[1]
+	FMOVQ 144(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32e // sdot v14.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e330 // sdot v16.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e332 // sdot v18.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e334 // sdot v20.4s, v25.16b, v24.4b[1]
+	FMOVQ 160(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2d // sdot v13.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb2f // sdot v15.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb31 // sdot v17.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb33 // sdot v19.4s, v25.16b, v24.4b[2]
+	FMOVQ 160(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2e // sdot v14.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb30 // sdot v16.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb32 // sdot v18.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb34 // sdot v20.4s, v25.16b, v24.4b[2]
+	FMOVQ 176(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2d // sdot v13.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2f // sdot v15.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb31 // sdot v17.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	FMOVQ 176(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2e // sdot v14.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb30 // sdot v16.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb32 // sdot v18.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb34 // sdot v20.4s, v25.16b, v24.4b[3]
+	FMOVQ 16(R6), F21
+	FMOVQ 112(R6), F22
+	FMOVQ 208(R6), F23
+	FMOVQ 304(R6), F24
+	FMOVQ 128(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32f // sdot v15.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e331 // sdot v17.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 128(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32e // sdot v14.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e330 // sdot v16.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e332 // sdot v18.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e334 // sdot v20.4s, v25.16b, v24.4b[0]
+	FMOVQ 144(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32d // sdot v13.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32f // sdot v15.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e331 // sdot v17.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e333 // sdot v19.4s, v25.16b, v24.4b[1]
+	FMOVQ 144(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32e // sdot v14.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e330 // sdot v16.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e332 // sdot v18.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e334 // sdot v20.4s, v25.16b, v24.4b[1]
+	FMOVQ 160(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2d // sdot v13.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb2f // sdot v15.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb31 // sdot v17.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb33 // sdot v19.4s, v25.16b, v24.4b[2]
+	FMOVQ 160(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2e // sdot v14.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb30 // sdot v16.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb32 // sdot v18.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb34 // sdot v20.4s, v25.16b, v24.4b[2]
+	FMOVQ 176(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2d // sdot v13.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2f // sdot v15.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb31 // sdot v17.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	FMOVQ 176(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2e // sdot v14.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb30 // sdot v16.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb32 // sdot v18.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb34 // sdot v20.4s, v25.16b, v24.4b[3]
+	FMOVS 264(R7), F21
+	WORD $0x2f08a6b5 // uxtl v21.8h, v21.8b
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x4e221eb5 // and v21.16b, v21.16b, v2.16b
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x4eb595a5 // mla v5.4s, v13.4s, v21.4s
+	WORD $0x4eb595e7 // mla v7.4s, v15.4s, v21.4s
+	WORD $0x4eb59629 // mla v9.4s, v17.4s, v21.4s
+	WORD $0x4eb5966b // mla v11.4s, v19.4s, v21.4s
+	FMOVS 264(R8), F22
+	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x4e221ed6 // and v22.16b, v22.16b, v2.16b
+	WORD $0x6ea086d6 // sub v22.4s, v22.4s, v0.4s
+	WORD $0x4eb695c6 // mla v6.4s, v14.4s, v22.4s
+	WORD $0x4eb69608 // mla v8.4s, v16.4s, v22.4s
+	WORD $0x4eb6964a // mla v10.4s, v18.4s, v22.4s
+	WORD $0x4eb6968c // mla v12.4s, v20.4s, v22.4s
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	VMOVI $0, V18.B16
+	VMOVI $0, V19.B16
+	VMOVI $0, V20.B16
+	FMOVQ 32(R6), F21
+	FMOVQ 128(R6), F22
+	FMOVQ 224(R6), F23
+	FMOVQ 320(R6), F24
+	FMOVQ 192(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32f // sdot v15.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e331 // sdot v17.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 192(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32e // sdot v14.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e330 // sdot v16.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e332 // sdot v18.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e334 // sdot v20.4s, v25.16b, v24.4b[0]
+	FMOVQ 208(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32d // sdot v13.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32f // sdot v15.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e331 // sdot v17.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e333 // sdot v19.4s, v25.16b, v24.4b[1]
+	FMOVQ 208(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32e // sdot v14.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e330 // sdot v16.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e332 // sdot v18.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e334 // sdot v20.4s, v25.16b, v24.4b[1]
+	FMOVQ 224(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2d // sdot v13.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb2f // sdot v15.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb31 // sdot v17.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb33 // sdot v19.4s, v25.16b, v24.4b[2]
+	FMOVQ 224(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2e // sdot v14.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb30 // sdot v16.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb32 // sdot v18.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb34 // sdot v20.4s, v25.16b, v24.4b[2]
+	FMOVQ 240(R7), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2d // sdot v13.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2f // sdot v15.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb31 // sdot v17.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	FMOVQ 240(R8), F25
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2e // sdot v14.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb30 // sdot v16.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb32 // sdot v18.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb34 // sdot v20.4s, v25.16b, v24.4b[3]
+	FMOVQ 48(R6), F21
+	FMOVQ 144(R6), F22
+	FMOVQ 240(R6), F23
+	FMOVQ 336(R6), F24
+	FMOVQ 192(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32d // sdot v13.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e32f // sdot v15.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e331 // sdot v17.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e333 // sdot v19.4s, v25.16b, v24.4b[0]
+	FMOVQ 192(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95e32e // sdot v14.4s, v25.16b, v21.4b[0]
+	WORD $0x4f96e330 // sdot v16.4s, v25.16b, v22.4b[0]
+	WORD $0x4f97e332 // sdot v18.4s, v25.16b, v23.4b[0]
+	WORD $0x4f98e334 // sdot v20.4s, v25.16b, v24.4b[0]
+	FMOVQ 208(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32d // sdot v13.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e32f // sdot v15.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e331 // sdot v17.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e333 // sdot v19.4s, v25.16b, v24.4b[1]
+	FMOVQ 208(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5e32e // sdot v14.4s, v25.16b, v21.4b[1]
+	WORD $0x4fb6e330 // sdot v16.4s, v25.16b, v22.4b[1]
+	WORD $0x4fb7e332 // sdot v18.4s, v25.16b, v23.4b[1]
+	WORD $0x4fb8e334 // sdot v20.4s, v25.16b, v24.4b[1]
+	FMOVQ 224(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2d // sdot v13.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb2f // sdot v15.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb31 // sdot v17.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb33 // sdot v19.4s, v25.16b, v24.4b[2]
+	FMOVQ 224(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4f95eb2e // sdot v14.4s, v25.16b, v21.4b[2]
+	WORD $0x4f96eb30 // sdot v16.4s, v25.16b, v22.4b[2]
+	WORD $0x4f97eb32 // sdot v18.4s, v25.16b, v23.4b[2]
+	WORD $0x4f98eb34 // sdot v20.4s, v25.16b, v24.4b[2]
+	FMOVQ 240(R7), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2d // sdot v13.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb2f // sdot v15.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb31 // sdot v17.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb33 // sdot v19.4s, v25.16b, v24.4b[3]
+	FMOVQ 240(R8), F25
+	WORD $0x6f3c0739 // ushr v25.4s, v25.4s, #4
+	WORD $0x4e211f39 // and v25.16b, v25.16b, v1.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x4fb5eb2e // sdot v14.4s, v25.16b, v21.4b[3]
+	WORD $0x4fb6eb30 // sdot v16.4s, v25.16b, v22.4b[3]
+	WORD $0x4fb7eb32 // sdot v18.4s, v25.16b, v23.4b[3]
+	WORD $0x4fb8eb34 // sdot v20.4s, v25.16b, v24.4b[3]
+	FMOVD 256(R7), F21
+	WORD $0x2f10a6b5 // uxtl v21.4s, v21.4h
+	WORD $0x6f3406b5 // ushr v21.4s, v21.4s, #12
+	FMOVS 264(R7), F22
+	WORD $0x2f08a6d6 // uxtl v22.8h, v22.8b
+	WORD $0x2f10a6d6 // uxtl v22.4s, v22.4h
+	WORD $0x6f3e06d6 // ushr v22.4s, v22.4s, #2
+	WORD $0x6ea31ed5 // bit v21.16b, v22.16b, v3.16b
+	WORD $0x6ea086b5 // sub v21.4s, v21.4s, v0.4s
+	WORD $0x4eb595a5 // mla v5.4s, v13.4s, v21.4s
+	WORD $0x4eb595e7 // mla v7.4s, v15.4s, v21.4s
+	WORD $0x4eb59629 // mla v9.4s, v17.4s, v21.4s
+	WORD $0x4eb5966b // mla v11.4s, v19.4s, v21.4s
+	FMOVD 256(R8), F23
+	WORD $0x2f10a6f7 // uxtl v23.4s, v23.4h
+	WORD $0x6f3406f7 // ushr v23.4s, v23.4s, #12
+	FMOVS 264(R8), F24
+	WORD $0x2f08a718 // uxtl v24.8h, v24.8b
+	WORD $0x2f10a718 // uxtl v24.4s, v24.4h
+	WORD $0x6f3e0718 // ushr v24.4s, v24.4s, #2
+	WORD $0x6ea31f17 // bit v23.16b, v24.16b, v3.16b
+	WORD $0x6ea086f7 // sub v23.4s, v23.4s, v0.4s
+	WORD $0x4eb795c6 // mla v6.4s, v14.4s, v23.4s
+	WORD $0x4eb79608 // mla v8.4s, v16.4s, v23.4s
+	WORD $0x4eb7964a // mla v10.4s, v18.4s, v23.4s
+	WORD $0x4eb7968c // mla v12.4s, v20.4s, v23.4s
+	ADD R3, R6
+	ADD $268, R7
+	ADD $268, R8
+	SUBS $128, R9
+	BGT loop474
+	FMOVD 0(R7), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVD 0(R8), F14
+	WORD $0x0e2179ce // fcvtl v14.4s, v14.4h
+	SUB R3, R6
+	FMOVS 84(R6), F15
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
+	WORD $0x4f8f90a5 // fmul v5.4s, v5.4s, v15.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
+	WORD $0x4f8f90c6 // fmul v6.4s, v6.4s, v15.s[0]
+	FMOVS 180(R6), F16
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x6e2ddce7 // fmul v7.4s, v7.4s, v13.4s
+	WORD $0x4f9090e7 // fmul v7.4s, v7.4s, v16.s[0]
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x6e2edd08 // fmul v8.4s, v8.4s, v14.4s
+	WORD $0x4f909108 // fmul v8.4s, v8.4s, v16.s[0]
+	FMOVS 276(R6), F17
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x4f919129 // fmul v9.4s, v9.4s, v17.s[0]
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x4f91914a // fmul v10.4s, v10.4s, v17.s[0]
+	FMOVS 372(R6), F18
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x6e2ddd6b // fmul v11.4s, v11.4s, v13.4s
+	WORD $0x4f92916b // fmul v11.4s, v11.4s, v18.s[0]
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
+	WORD $0x4f92918c // fmul v12.4s, v12.4s, v18.s[0]
+	ADD R3, R6
+	MOVD R0, R11
+	MOVD R0, R12
+	ADD R1, R12
+	FMOVQ 0(R11), F19
+	WORD $0x4e33d4a5 // fadd v5.4s, v5.4s, v19.4s
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F19
+	WORD $0x4e33d4c6 // fadd v6.4s, v6.4s, v19.4s
+	FMOVQ F6, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F19
+	WORD $0x4e33d4e7 // fadd v7.4s, v7.4s, v19.4s
+	FMOVQ F7, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F19
+	WORD $0x4e33d508 // fadd v8.4s, v8.4s, v19.4s
+	FMOVQ F8, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F19
+	WORD $0x4e33d529 // fadd v9.4s, v9.4s, v19.4s
+	FMOVQ F9, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F19
+	WORD $0x4e33d54a // fadd v10.4s, v10.4s, v19.4s
+	FMOVQ F10, 0(R12)
+	ADD R2, R12
+	FMOVQ 0(R11), F19
+	WORD $0x4e33d56b // fadd v11.4s, v11.4s, v19.4s
+	FMOVQ F11, 0(R11)
+	ADD R2, R11
+	FMOVQ 0(R12), F19
+	WORD $0x4e33d58c // fadd v12.4s, v12.4s, v19.4s
+	FMOVQ F12, 0(R12)
+	ADD R2, R12
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	ADD $8, R7
+	ADD $8, R8
+	SUBS $256, R10
+	BGT loop473
+	SUB $4, R5
+	ADD $384, R4
+	ADD R2<<2, R0
+
+skip472:
+	CMP $2, R5
+	BLT skip475
+	MOVD R4, R6
+	MOVD w+24(FP), R7
+	MOVD wPanel+32(FP), R8
+	ADD R7, R8
+	MOVD R0, R10
+	MOVD R0, R11
+	ADD R1, R11
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
+	ADD R2, R10
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
+	ADD R2, R11
+	MOVD cols+56(FP), R10
+
+loop476:
+	MOVD $256, R9
+	CMP R9, R10
+	CSEL LT, R10, R9, R9
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+
+loop477:
+	PRFM 2048(R7), PLDL1KEEP
+	PRFM 2112(R7), PLDL1KEEP
+	PRFM 2176(R7), PLDL1KEEP
+	PRFM 2240(R7), PLDL1KEEP
+	PRFM 2304(R7), PLDL1KEEP
+	PRFM 2048(R8), PLDL1KEEP
+	PRFM 2112(R8), PLDL1KEEP
+	PRFM 2176(R8), PLDL1KEEP
+	PRFM 2240(R8), PLDL1KEEP
+	PRFM 2304(R8), PLDL1KEEP
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	FMOVQ 0(R6), F13
+	FMOVQ 96(R6), F14
+	FMOVQ 0(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1e9 // sdot v9.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 0(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1ea // sdot v10.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1ec // sdot v12.4s, v15.16b, v14.4b[0]
+	FMOVQ 16(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1e9 // sdot v9.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1eb // sdot v11.4s, v15.16b, v14.4b[1]
+	FMOVQ 16(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1ea // sdot v10.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ec // sdot v12.4s, v15.16b, v14.4b[1]
+	FMOVQ 32(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9e9 // sdot v9.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9eb // sdot v11.4s, v15.16b, v14.4b[2]
+	FMOVQ 32(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9ea // sdot v10.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9ec // sdot v12.4s, v15.16b, v14.4b[2]
+	FMOVQ 48(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9e9 // sdot v9.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	FMOVQ 48(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9ea // sdot v10.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9ec // sdot v12.4s, v15.16b, v14.4b[3]
+	FMOVQ 16(R6), F13
+	FMOVQ 112(R6), F14
+	FMOVQ 0(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1e9 // sdot v9.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 0(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1ea // sdot v10.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1ec // sdot v12.4s, v15.16b, v14.4b[0]
+	FMOVQ 16(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1e9 // sdot v9.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1eb // sdot v11.4s, v15.16b, v14.4b[1]
+	FMOVQ 16(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1ea // sdot v10.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ec // sdot v12.4s, v15.16b, v14.4b[1]
+	FMOVQ 32(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9e9 // sdot v9.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9eb // sdot v11.4s, v15.16b, v14.4b[2]
+	FMOVQ 32(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9ea // sdot v10.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9ec // sdot v12.4s, v15.16b, v14.4b[2]
+	FMOVQ 48(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9e9 // sdot v9.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	FMOVQ 48(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9ea // sdot v10.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9ec // sdot v12.4s, v15.16b, v14.4b[3]
+	FMOVD 256(R7), F13
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4e221dad // and v13.16b, v13.16b, v2.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x4ead9525 // mla v5.4s, v9.4s, v13.4s
+	WORD $0x4ead9567 // mla v7.4s, v11.4s, v13.4s
+	FMOVD 256(R8), F14
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4e221dce // and v14.16b, v14.16b, v2.16b
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x4eae9546 // mla v6.4s, v10.4s, v14.4s
+	WORD $0x4eae9588 // mla v8.4s, v12.4s, v14.4s
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	FMOVQ 32(R6), F13
+	FMOVQ 128(R6), F14
+	FMOVQ 64(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1e9 // sdot v9.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 64(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1ea // sdot v10.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1ec // sdot v12.4s, v15.16b, v14.4b[0]
+	FMOVQ 80(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1e9 // sdot v9.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1eb // sdot v11.4s, v15.16b, v14.4b[1]
+	FMOVQ 80(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1ea // sdot v10.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ec // sdot v12.4s, v15.16b, v14.4b[1]
+	FMOVQ 96(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9e9 // sdot v9.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9eb // sdot v11.4s, v15.16b, v14.4b[2]
+	FMOVQ 96(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9ea // sdot v10.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9ec // sdot v12.4s, v15.16b, v14.4b[2]
+	FMOVQ 112(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9e9 // sdot v9.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	FMOVQ 112(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9ea // sdot v10.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9ec // sdot v12.4s, v15.16b, v14.4b[3]
+	FMOVQ 48(R6), F13
+	FMOVQ 144(R6), F14
+	FMOVQ 64(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1e9 // sdot v9.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 64(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1ea // sdot v10.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1ec // sdot v12.4s, v15.16b, v14.4b[0]
+	FMOVQ 80(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1e9 // sdot v9.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1eb // sdot v11.4s, v15.16b, v14.4b[1]
+	FMOVQ 80(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1ea // sdot v10.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ec // sdot v12.4s, v15.16b, v14.4b[1]
+	FMOVQ 96(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9e9 // sdot v9.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9eb // sdot v11.4s, v15.16b, v14.4b[2]
+	FMOVQ 96(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9ea // sdot v10.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9ec // sdot v12.4s, v15.16b, v14.4b[2]
+	FMOVQ 112(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9e9 // sdot v9.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	FMOVQ 112(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9ea // sdot v10.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9ec // sdot v12.4s, v15.16b, v14.4b[3]
+	FMOVD 256(R7), F13
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x6f3a05ad // ushr v13.4s, v13.4s, #6
+	WORD $0x4e221dad // and v13.16b, v13.16b, v2.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x4ead9525 // mla v5.4s, v9.4s, v13.4s
+	WORD $0x4ead9567 // mla v7.4s, v11.4s, v13.4s
+	FMOVD 256(R8), F14
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x6f3a05ce // ushr v14.4s, v14.4s, #6
+	WORD $0x4e221dce // and v14.16b, v14.16b, v2.16b
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x4eae9546 // mla v6.4s, v10.4s, v14.4s
+	WORD $0x4eae9588 // mla v8.4s, v12.4s, v14.4s
+	ADD R3, R6
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	FMOVQ 0(R6), F13
+	FMOVQ 96(R6), F14
+	FMOVQ 128(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1e9 // sdot v9.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 128(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1ea // sdot v10.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1ec // sdot v12.4s, v15.16b, v14.4b[0]
+	FMOVQ 144(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1e9 // sdot v9.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1eb // sdot v11.4s, v15.16b, v14.4b[1]
+	FMOVQ 144(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1ea // sdot v10.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ec // sdot v12.4s, v15.16b, v14.4b[1]
+	FMOVQ 160(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9e9 // sdot v9.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9eb // sdot v11.4s, v15.16b, v14.4b[2]
+	FMOVQ 160(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9ea // sdot v10.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9ec // sdot v12.4s, v15.16b, v14.4b[2]
+	FMOVQ 176(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9e9 // sdot v9.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	FMOVQ 176(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9ea // sdot v10.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9ec // sdot v12.4s, v15.16b, v14.4b[3]
+	FMOVQ 16(R6), F13
+	FMOVQ 112(R6), F14
+	FMOVQ 128(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1e9 // sdot v9.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 128(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1ea // sdot v10.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1ec // sdot v12.4s, v15.16b, v14.4b[0]
+	FMOVQ 144(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1e9 // sdot v9.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1eb // sdot v11.4s, v15.16b, v14.4b[1]
+	FMOVQ 144(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1ea // sdot v10.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ec // sdot v12.4s, v15.16b, v14.4b[1]
+	FMOVQ 160(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9e9 // sdot v9.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9eb // sdot v11.4s, v15.16b, v14.4b[2]
+	FMOVQ 160(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9ea // sdot v10.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9ec // sdot v12.4s, v15.16b, v14.4b[2]
+	FMOVQ 176(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9e9 // sdot v9.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	FMOVQ 176(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9ea // sdot v10.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9ec // sdot v12.4s, v15.16b, v14.4b[3]
+	FMOVS 264(R7), F13
+	WORD $0x2f08a5ad // uxtl v13.8h, v13.8b
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x4e221dad // and v13.16b, v13.16b, v2.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x4ead9525 // mla v5.4s, v9.4s, v13.4s
+	WORD $0x4ead9567 // mla v7.4s, v11.4s, v13.4s
+	FMOVS 264(R8), F14
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x4e221dce // and v14.16b, v14.16b, v2.16b
+	WORD $0x6ea085ce // sub v14.4s, v14.4s, v0.4s
+	WORD $0x4eae9546 // mla v6.4s, v10.4s, v14.4s
+	WORD $0x4eae9588 // mla v8.4s, v12.4s, v14.4s
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	FMOVQ 32(R6), F13
+	FMOVQ 128(R6), F14
+	FMOVQ 192(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1e9 // sdot v9.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 192(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1ea // sdot v10.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1ec // sdot v12.4s, v15.16b, v14.4b[0]
+	FMOVQ 208(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1e9 // sdot v9.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1eb // sdot v11.4s, v15.16b, v14.4b[1]
+	FMOVQ 208(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1ea // sdot v10.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ec // sdot v12.4s, v15.16b, v14.4b[1]
+	FMOVQ 224(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9e9 // sdot v9.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9eb // sdot v11.4s, v15.16b, v14.4b[2]
+	FMOVQ 224(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9ea // sdot v10.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9ec // sdot v12.4s, v15.16b, v14.4b[2]
+	FMOVQ 240(R7), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9e9 // sdot v9.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	FMOVQ 240(R8), F15
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9ea // sdot v10.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9ec // sdot v12.4s, v15.16b, v14.4b[3]
+	FMOVQ 48(R6), F13
+	FMOVQ 144(R6), F14
+	FMOVQ 192(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1e9 // sdot v9.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1eb // sdot v11.4s, v15.16b, v14.4b[0]
+	FMOVQ 192(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de1ea // sdot v10.4s, v15.16b, v13.4b[0]
+	WORD $0x4f8ee1ec // sdot v12.4s, v15.16b, v14.4b[0]
+	FMOVQ 208(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1e9 // sdot v9.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1eb // sdot v11.4s, v15.16b, v14.4b[1]
+	FMOVQ 208(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade1ea // sdot v10.4s, v15.16b, v13.4b[1]
+	WORD $0x4faee1ec // sdot v12.4s, v15.16b, v14.4b[1]
+	FMOVQ 224(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9e9 // sdot v9.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9eb // sdot v11.4s, v15.16b, v14.4b[2]
+	FMOVQ 224(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4f8de9ea // sdot v10.4s, v15.16b, v13.4b[2]
+	WORD $0x4f8ee9ec // sdot v12.4s, v15.16b, v14.4b[2]
+	FMOVQ 240(R7), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9e9 // sdot v9.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9eb // sdot v11.4s, v15.16b, v14.4b[3]
+	FMOVQ 240(R8), F15
+	WORD $0x6f3c05ef // ushr v15.4s, v15.4s, #4
+	WORD $0x4e211def // and v15.16b, v15.16b, v1.16b
+	WORD $0x4e0f008f // tbl v15.16b, {v4.16b}, v15.16b
+	WORD $0x4fade9ea // sdot v10.4s, v15.16b, v13.4b[3]
+	WORD $0x4faee9ec // sdot v12.4s, v15.16b, v14.4b[3]
+	FMOVD 256(R7), F13
+	WORD $0x2f10a5ad // uxtl v13.4s, v13.4h
+	WORD $0x6f3405ad // ushr v13.4s, v13.4s, #12
+	FMOVS 264(R7), F14
+	WORD $0x2f08a5ce // uxtl v14.8h, v14.8b
+	WORD $0x2f10a5ce // uxtl v14.4s, v14.4h
+	WORD $0x6f3e05ce // ushr v14.4s, v14.4s, #2
+	WORD $0x6ea31dcd // bit v13.16b, v14.16b, v3.16b
+	WORD $0x6ea085ad // sub v13.4s, v13.4s, v0.4s
+	WORD $0x4ead9525 // mla v5.4s, v9.4s, v13.4s
+	WORD $0x4ead9567 // mla v7.4s, v11.4s, v13.4s
+	FMOVD 256(R8), F15
+	WORD $0x2f10a5ef // uxtl v15.4s, v15.4h
+	WORD $0x6f3405ef // ushr v15.4s, v15.4s, #12
+	FMOVS 264(R8), F16
+	WORD $0x2f08a610 // uxtl v16.8h, v16.8b
+	WORD $0x2f10a610 // uxtl v16.4s, v16.4h
+	WORD $0x6f3e0610 // ushr v16.4s, v16.4s, #2
+	WORD $0x6ea31e0f // bit v15.16b, v16.16b, v3.16b
+	WORD $0x6ea085ef // sub v15.4s, v15.4s, v0.4s
+	WORD $0x4eaf9546 // mla v6.4s, v10.4s, v15.4s
+	WORD $0x4eaf9588 // mla v8.4s, v12.4s, v15.4s
+	ADD R3, R6
+	ADD $268, R7
+	ADD $268, R8
+	SUBS $128, R9
+	BGT loop477
 	FMOVD 0(R7), F9
 	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
 	FMOVD 0(R8), F10
 	WORD $0x0e21794a // fcvtl v10.4s, v10.4h
 	SUB R3, R6
 	FMOVS 84(R6), F11
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
-	WORD $0x4f8b9021 // fmul v1.4s, v1.4s, v11.s[0]
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
-	WORD $0x4f8b9042 // fmul v2.4s, v2.4s, v11.s[0]
-	FMOVS 172(R6), F12
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
-	WORD $0x4f8c9063 // fmul v3.4s, v3.4s, v12.s[0]
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x6e2adc84 // fmul v4.4s, v4.4s, v10.4s
-	WORD $0x4f8c9084 // fmul v4.4s, v4.4s, v12.s[0]
-	FMOVS 260(R6), F13
 	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
 	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x4f8d90a5 // fmul v5.4s, v5.4s, v13.s[0]
+	WORD $0x4f8b90a5 // fmul v5.4s, v5.4s, v11.s[0]
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x4f8d90c6 // fmul v6.4s, v6.4s, v13.s[0]
-	FMOVS 348(R6), F14
+	WORD $0x4f8b90c6 // fmul v6.4s, v6.4s, v11.s[0]
+	FMOVS 180(R6), F12
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
-	WORD $0x4f8e90e7 // fmul v7.4s, v7.4s, v14.s[0]
+	WORD $0x4f8c90e7 // fmul v7.4s, v7.4s, v12.s[0]
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
-	WORD $0x4f8e9108 // fmul v8.4s, v8.4s, v14.s[0]
+	WORD $0x4f8c9108 // fmul v8.4s, v8.4s, v12.s[0]
 	ADD R3, R6
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
-	FMOVQ 0(R11), F15
-	WORD $0x4e2fd421 // fadd v1.4s, v1.4s, v15.4s
-	FMOVQ F1, 0(R11)
-	ADD R2, R11
-	FMOVQ 0(R12), F15
-	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
-	FMOVQ F2, 0(R12)
-	ADD R2, R12
-	FMOVQ 0(R11), F15
-	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
-	FMOVQ F3, 0(R11)
-	ADD R2, R11
-	FMOVQ 0(R12), F15
-	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
-	FMOVQ F4, 0(R12)
-	ADD R2, R12
-	FMOVQ 0(R11), F15
-	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
+	FMOVQ 0(R11), F13
+	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
 	FMOVQ F5, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F15
-	WORD $0x4e2fd4c6 // fadd v6.4s, v6.4s, v15.4s
+	FMOVQ 0(R12), F13
+	WORD $0x4e2dd4c6 // fadd v6.4s, v6.4s, v13.4s
 	FMOVQ F6, 0(R12)
 	ADD R2, R12
-	FMOVQ 0(R11), F15
-	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
+	FMOVQ 0(R11), F13
+	WORD $0x4e2dd4e7 // fadd v7.4s, v7.4s, v13.4s
 	FMOVQ F7, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F15
-	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	FMOVQ 0(R12), F13
+	WORD $0x4e2dd508 // fadd v8.4s, v8.4s, v13.4s
 	FMOVQ F8, 0(R12)
 	ADD R2, R12
 	PRFM 2048(R7), PLDL1KEEP
@@ -4332,390 +14445,14 @@ loop204:
 	ADD $8, R7
 	ADD $8, R8
 	SUBS $256, R10
-	BGT loop203
-	SUB $4, R5
-	ADD $352, R4
-	ADD R2<<2, R0
-
-skip202:
-	CMP $2, R5
-	BLT skip205
-	MOVD R4, R6
-	MOVD w+24(FP), R7
-	MOVD wPanel+32(FP), R8
-	ADD R7, R8
-	MOVD R0, R10
-	MOVD R0, R11
-	ADD R1, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
-	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
-	ADD R2, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
-	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
-	ADD R2, R11
-	MOVD cols+56(FP), R10
-
-loop206:
-	MOVD $256, R9
-	CMP R9, R10
-	CSEL LT, R10, R9, R9
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-
-loop207:
-	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2112(R7), PLDL1KEEP
-	PRFM 2176(R7), PLDL1KEEP
-	PRFM 2240(R7), PLDL1KEEP
-	PRFM 2048(R8), PLDL1KEEP
-	PRFM 2112(R8), PLDL1KEEP
-	PRFM 2176(R8), PLDL1KEEP
-	PRFM 2240(R8), PLDL1KEEP
-	FMOVS 64(R6), F5
-	WORD $0x4e0404a5 // dup v5.4s, v5.s[0]
-	WORD $0x4f2554a5 // shl v5.4s, v5.4s, #5
-	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
-	FMOVS 152(R6), F7
-	WORD $0x4e0404e7 // dup v7.4s, v7.s[0]
-	WORD $0x4f2554e7 // shl v7.4s, v7.4s, #5
-	WORD $0x4ea71ce8 // orr v8.16b, v7.16b, v7.16b
-	FMOVQ 0(R6), F9
-	FMOVQ 88(R6), F10
-	FMOVQ 0(R7), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e165 // sdot v5.4s, v11.16b, v9.4b[0]
-	WORD $0x4f8ae167 // sdot v7.4s, v11.16b, v10.4b[0]
-	FMOVQ 0(R8), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e166 // sdot v6.4s, v11.16b, v9.4b[0]
-	WORD $0x4f8ae168 // sdot v8.4s, v11.16b, v10.4b[0]
-	FMOVQ 16(R7), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4fa9e165 // sdot v5.4s, v11.16b, v9.4b[1]
-	WORD $0x4faae167 // sdot v7.4s, v11.16b, v10.4b[1]
-	FMOVQ 16(R8), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4fa9e166 // sdot v6.4s, v11.16b, v9.4b[1]
-	WORD $0x4faae168 // sdot v8.4s, v11.16b, v10.4b[1]
-	FMOVQ 32(R7), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e965 // sdot v5.4s, v11.16b, v9.4b[2]
-	WORD $0x4f8ae967 // sdot v7.4s, v11.16b, v10.4b[2]
-	FMOVQ 32(R8), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e966 // sdot v6.4s, v11.16b, v9.4b[2]
-	WORD $0x4f8ae968 // sdot v8.4s, v11.16b, v10.4b[2]
-	FMOVQ 0(R7), F11
-	WORD $0x4e601d6b // bic v11.16b, v11.16b, v0.16b
-	WORD $0x6f3a056b // ushr v11.4s, v11.4s, #6
-	FMOVQ 16(R7), F12
-	WORD $0x4e601d8c // bic v12.16b, v12.16b, v0.16b
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	FMOVQ 32(R7), F13
-	WORD $0x4e601dad // bic v13.16b, v13.16b, v0.16b
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	WORD $0x4ead1d6b // orr v11.16b, v11.16b, v13.16b
-	WORD $0x4fa9e965 // sdot v5.4s, v11.16b, v9.4b[3]
-	WORD $0x4faae967 // sdot v7.4s, v11.16b, v10.4b[3]
-	FMOVQ 0(R8), F11
-	WORD $0x4e601d6b // bic v11.16b, v11.16b, v0.16b
-	WORD $0x6f3a056b // ushr v11.4s, v11.4s, #6
-	FMOVQ 16(R8), F12
-	WORD $0x4e601d8c // bic v12.16b, v12.16b, v0.16b
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	FMOVQ 32(R8), F13
-	WORD $0x4e601dad // bic v13.16b, v13.16b, v0.16b
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	WORD $0x4ead1d6b // orr v11.16b, v11.16b, v13.16b
-	WORD $0x4fa9e966 // sdot v6.4s, v11.16b, v9.4b[3]
-	WORD $0x4faae968 // sdot v8.4s, v11.16b, v10.4b[3]
-	FMOVS 192(R7), F9
-	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
-	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
-	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
-	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	FMOVS 192(R8), F10
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
-	WORD $0x4eaa9504 // mla v4.4s, v8.4s, v10.4s
-	FMOVS 68(R6), F5
-	WORD $0x4e0404a5 // dup v5.4s, v5.s[0]
-	WORD $0x4f2554a5 // shl v5.4s, v5.4s, #5
-	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
-	FMOVS 156(R6), F7
-	WORD $0x4e0404e7 // dup v7.4s, v7.s[0]
-	WORD $0x4f2554e7 // shl v7.4s, v7.4s, #5
-	WORD $0x4ea71ce8 // orr v8.16b, v7.16b, v7.16b
-	FMOVQ 16(R6), F9
-	FMOVQ 104(R6), F10
-	FMOVQ 48(R7), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e165 // sdot v5.4s, v11.16b, v9.4b[0]
-	WORD $0x4f8ae167 // sdot v7.4s, v11.16b, v10.4b[0]
-	FMOVQ 48(R8), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e166 // sdot v6.4s, v11.16b, v9.4b[0]
-	WORD $0x4f8ae168 // sdot v8.4s, v11.16b, v10.4b[0]
-	FMOVQ 64(R7), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4fa9e165 // sdot v5.4s, v11.16b, v9.4b[1]
-	WORD $0x4faae167 // sdot v7.4s, v11.16b, v10.4b[1]
-	FMOVQ 64(R8), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4fa9e166 // sdot v6.4s, v11.16b, v9.4b[1]
-	WORD $0x4faae168 // sdot v8.4s, v11.16b, v10.4b[1]
-	FMOVQ 80(R7), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e965 // sdot v5.4s, v11.16b, v9.4b[2]
-	WORD $0x4f8ae967 // sdot v7.4s, v11.16b, v10.4b[2]
-	FMOVQ 80(R8), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e966 // sdot v6.4s, v11.16b, v9.4b[2]
-	WORD $0x4f8ae968 // sdot v8.4s, v11.16b, v10.4b[2]
-	FMOVQ 48(R7), F11
-	WORD $0x4e601d6b // bic v11.16b, v11.16b, v0.16b
-	WORD $0x6f3a056b // ushr v11.4s, v11.4s, #6
-	FMOVQ 64(R7), F12
-	WORD $0x4e601d8c // bic v12.16b, v12.16b, v0.16b
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	FMOVQ 80(R7), F13
-	WORD $0x4e601dad // bic v13.16b, v13.16b, v0.16b
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	WORD $0x4ead1d6b // orr v11.16b, v11.16b, v13.16b
-	WORD $0x4fa9e965 // sdot v5.4s, v11.16b, v9.4b[3]
-	WORD $0x4faae967 // sdot v7.4s, v11.16b, v10.4b[3]
-	FMOVQ 48(R8), F11
-	WORD $0x4e601d6b // bic v11.16b, v11.16b, v0.16b
-	WORD $0x6f3a056b // ushr v11.4s, v11.4s, #6
-	FMOVQ 64(R8), F12
-	WORD $0x4e601d8c // bic v12.16b, v12.16b, v0.16b
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	FMOVQ 80(R8), F13
-	WORD $0x4e601dad // bic v13.16b, v13.16b, v0.16b
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	WORD $0x4ead1d6b // orr v11.16b, v11.16b, v13.16b
-	WORD $0x4fa9e966 // sdot v6.4s, v11.16b, v9.4b[3]
-	WORD $0x4faae968 // sdot v8.4s, v11.16b, v10.4b[3]
-	FMOVS 196(R7), F9
-	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
-	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
-	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
-	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	FMOVS 196(R8), F10
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
-	WORD $0x4eaa9504 // mla v4.4s, v8.4s, v10.4s
-	FMOVS 72(R6), F5
-	WORD $0x4e0404a5 // dup v5.4s, v5.s[0]
-	WORD $0x4f2554a5 // shl v5.4s, v5.4s, #5
-	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
-	FMOVS 160(R6), F7
-	WORD $0x4e0404e7 // dup v7.4s, v7.s[0]
-	WORD $0x4f2554e7 // shl v7.4s, v7.4s, #5
-	WORD $0x4ea71ce8 // orr v8.16b, v7.16b, v7.16b
-	FMOVQ 32(R6), F9
-	FMOVQ 120(R6), F10
-	FMOVQ 96(R7), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e165 // sdot v5.4s, v11.16b, v9.4b[0]
-	WORD $0x4f8ae167 // sdot v7.4s, v11.16b, v10.4b[0]
-	FMOVQ 96(R8), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e166 // sdot v6.4s, v11.16b, v9.4b[0]
-	WORD $0x4f8ae168 // sdot v8.4s, v11.16b, v10.4b[0]
-	FMOVQ 112(R7), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4fa9e165 // sdot v5.4s, v11.16b, v9.4b[1]
-	WORD $0x4faae167 // sdot v7.4s, v11.16b, v10.4b[1]
-	FMOVQ 112(R8), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4fa9e166 // sdot v6.4s, v11.16b, v9.4b[1]
-	WORD $0x4faae168 // sdot v8.4s, v11.16b, v10.4b[1]
-	FMOVQ 128(R7), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e965 // sdot v5.4s, v11.16b, v9.4b[2]
-	WORD $0x4f8ae967 // sdot v7.4s, v11.16b, v10.4b[2]
-	FMOVQ 128(R8), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e966 // sdot v6.4s, v11.16b, v9.4b[2]
-	WORD $0x4f8ae968 // sdot v8.4s, v11.16b, v10.4b[2]
-	FMOVQ 96(R7), F11
-	WORD $0x4e601d6b // bic v11.16b, v11.16b, v0.16b
-	WORD $0x6f3a056b // ushr v11.4s, v11.4s, #6
-	FMOVQ 112(R7), F12
-	WORD $0x4e601d8c // bic v12.16b, v12.16b, v0.16b
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	FMOVQ 128(R7), F13
-	WORD $0x4e601dad // bic v13.16b, v13.16b, v0.16b
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	WORD $0x4ead1d6b // orr v11.16b, v11.16b, v13.16b
-	WORD $0x4fa9e965 // sdot v5.4s, v11.16b, v9.4b[3]
-	WORD $0x4faae967 // sdot v7.4s, v11.16b, v10.4b[3]
-	FMOVQ 96(R8), F11
-	WORD $0x4e601d6b // bic v11.16b, v11.16b, v0.16b
-	WORD $0x6f3a056b // ushr v11.4s, v11.4s, #6
-	FMOVQ 112(R8), F12
-	WORD $0x4e601d8c // bic v12.16b, v12.16b, v0.16b
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	FMOVQ 128(R8), F13
-	WORD $0x4e601dad // bic v13.16b, v13.16b, v0.16b
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	WORD $0x4ead1d6b // orr v11.16b, v11.16b, v13.16b
-	WORD $0x4fa9e966 // sdot v6.4s, v11.16b, v9.4b[3]
-	WORD $0x4faae968 // sdot v8.4s, v11.16b, v10.4b[3]
-	FMOVS 200(R7), F9
-	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
-	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
-	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
-	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	FMOVS 200(R8), F10
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
-	WORD $0x4eaa9504 // mla v4.4s, v8.4s, v10.4s
-	FMOVS 76(R6), F5
-	WORD $0x4e0404a5 // dup v5.4s, v5.s[0]
-	WORD $0x4f2554a5 // shl v5.4s, v5.4s, #5
-	WORD $0x4ea51ca6 // orr v6.16b, v5.16b, v5.16b
-	FMOVS 164(R6), F7
-	WORD $0x4e0404e7 // dup v7.4s, v7.s[0]
-	WORD $0x4f2554e7 // shl v7.4s, v7.4s, #5
-	WORD $0x4ea71ce8 // orr v8.16b, v7.16b, v7.16b
-	FMOVQ 48(R6), F9
-	FMOVQ 136(R6), F10
-	FMOVQ 144(R7), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e165 // sdot v5.4s, v11.16b, v9.4b[0]
-	WORD $0x4f8ae167 // sdot v7.4s, v11.16b, v10.4b[0]
-	FMOVQ 144(R8), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e166 // sdot v6.4s, v11.16b, v9.4b[0]
-	WORD $0x4f8ae168 // sdot v8.4s, v11.16b, v10.4b[0]
-	FMOVQ 160(R7), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4fa9e165 // sdot v5.4s, v11.16b, v9.4b[1]
-	WORD $0x4faae167 // sdot v7.4s, v11.16b, v10.4b[1]
-	FMOVQ 160(R8), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4fa9e166 // sdot v6.4s, v11.16b, v9.4b[1]
-	WORD $0x4faae168 // sdot v8.4s, v11.16b, v10.4b[1]
-	FMOVQ 176(R7), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e965 // sdot v5.4s, v11.16b, v9.4b[2]
-	WORD $0x4f8ae967 // sdot v7.4s, v11.16b, v10.4b[2]
-	FMOVQ 176(R8), F11
-	WORD $0x4e201d6b // and v11.16b, v11.16b, v0.16b
-	WORD $0x4f89e966 // sdot v6.4s, v11.16b, v9.4b[2]
-	WORD $0x4f8ae968 // sdot v8.4s, v11.16b, v10.4b[2]
-	FMOVQ 144(R7), F11
-	WORD $0x4e601d6b // bic v11.16b, v11.16b, v0.16b
-	WORD $0x6f3a056b // ushr v11.4s, v11.4s, #6
-	FMOVQ 160(R7), F12
-	WORD $0x4e601d8c // bic v12.16b, v12.16b, v0.16b
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	FMOVQ 176(R7), F13
-	WORD $0x4e601dad // bic v13.16b, v13.16b, v0.16b
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	WORD $0x4ead1d6b // orr v11.16b, v11.16b, v13.16b
-	WORD $0x4fa9e965 // sdot v5.4s, v11.16b, v9.4b[3]
-	WORD $0x4faae967 // sdot v7.4s, v11.16b, v10.4b[3]
-	FMOVQ 144(R8), F11
-	WORD $0x4e601d6b // bic v11.16b, v11.16b, v0.16b
-	WORD $0x6f3a056b // ushr v11.4s, v11.4s, #6
-	FMOVQ 160(R8), F12
-	WORD $0x4e601d8c // bic v12.16b, v12.16b, v0.16b
-	WORD $0x6f3c058c // ushr v12.4s, v12.4s, #4
-	WORD $0x4eac1d6b // orr v11.16b, v11.16b, v12.16b
-	FMOVQ 176(R8), F13
-	WORD $0x4e601dad // bic v13.16b, v13.16b, v0.16b
-	WORD $0x6f3e05ad // ushr v13.4s, v13.4s, #2
-	WORD $0x4ead1d6b // orr v11.16b, v11.16b, v13.16b
-	WORD $0x4fa9e966 // sdot v6.4s, v11.16b, v9.4b[3]
-	WORD $0x4faae968 // sdot v8.4s, v11.16b, v10.4b[3]
-	FMOVS 204(R7), F9
-	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
-	WORD $0x0f10a529 // sxtl v9.4s, v9.4h
-	WORD $0x4ea994a1 // mla v1.4s, v5.4s, v9.4s
-	WORD $0x4ea994e3 // mla v3.4s, v7.4s, v9.4s
-	FMOVS 204(R8), F10
-	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
-	WORD $0x0f10a54a // sxtl v10.4s, v10.4h
-	WORD $0x4eaa94c2 // mla v2.4s, v6.4s, v10.4s
-	WORD $0x4eaa9504 // mla v4.4s, v8.4s, v10.4s
-	ADD R3, R6
-	ADD $208, R7
-	ADD $208, R8
-	SUBS $64, R9
-	BGT loop207
-	FMOVD 0(R7), F5
-	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
-	FMOVD 0(R8), F6
-	WORD $0x0e2178c6 // fcvtl v6.4s, v6.4h
-	SUB R3, R6
-	FMOVS 84(R6), F7
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x4f879021 // fmul v1.4s, v1.4s, v7.s[0]
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x4f879042 // fmul v2.4s, v2.4s, v7.s[0]
-	FMOVS 172(R6), F8
-	WORD $0x4e21d863 // scvtf v3.4s, v3.4s
-	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
-	WORD $0x4f889063 // fmul v3.4s, v3.4s, v8.s[0]
-	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
-	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
-	WORD $0x4f889084 // fmul v4.4s, v4.4s, v8.s[0]
-	ADD R3, R6
-	MOVD R0, R11
-	MOVD R0, R12
-	ADD R1, R12
-	FMOVQ 0(R11), F9
-	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
-	FMOVQ F1, 0(R11)
-	ADD R2, R11
-	FMOVQ 0(R12), F9
-	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
-	FMOVQ F2, 0(R12)
-	ADD R2, R12
-	FMOVQ 0(R11), F9
-	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
-	FMOVQ F3, 0(R11)
-	ADD R2, R11
-	FMOVQ 0(R12), F9
-	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
-	FMOVQ F4, 0(R12)
-	ADD R2, R12
-	PRFM 2048(R7), PLDL1KEEP
-	PRFM 2048(R8), PLDL1KEEP
-	ADD $8, R7
-	ADD $8, R8
-	SUBS $256, R10
-	BGT loop206
+	BGT loop476
 	SUB $2, R5
-	ADD $176, R4
+	ADD $192, R4
 	ADD R2<<1, R0
 
-skip205:
+skip475:
 	CMP $1, R5
-	BLT skip208
+	BLT skip478
 	MOVD R4, R6
 	MOVD w+24(FP), R7
 	MOVD wPanel+32(FP), R8
@@ -4723,288 +14460,429 @@ skip205:
 	MOVD R0, R10
 	MOVD R0, R11
 	ADD R1, R11
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R10)
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R10)
 	ADD R2, R10
-	VMOVI $0, V1.B16
-	FMOVQ F1, 0(R11)
+	VMOVI $0, V5.B16
+	FMOVQ F5, 0(R11)
 	ADD R2, R11
 	MOVD cols+56(FP), R10
 
-loop209:
+loop479:
 	MOVD $256, R9
 	CMP R9, R10
 	CSEL LT, R10, R9, R9
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
 
-loop210:
+loop480:
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2112(R7), PLDL1KEEP
 	PRFM 2176(R7), PLDL1KEEP
 	PRFM 2240(R7), PLDL1KEEP
+	PRFM 2304(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	PRFM 2112(R8), PLDL1KEEP
 	PRFM 2176(R8), PLDL1KEEP
 	PRFM 2240(R8), PLDL1KEEP
-	FMOVS 64(R6), F3
-	WORD $0x4e040463 // dup v3.4s, v3.s[0]
-	WORD $0x4f255463 // shl v3.4s, v3.4s, #5
-	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
-	FMOVQ 0(R6), F5
-	FMOVQ 0(R7), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e0c3 // sdot v3.4s, v6.16b, v5.4b[0]
-	FMOVQ 0(R8), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e0c4 // sdot v4.4s, v6.16b, v5.4b[0]
-	FMOVQ 16(R7), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4fa5e0c3 // sdot v3.4s, v6.16b, v5.4b[1]
-	FMOVQ 16(R8), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4fa5e0c4 // sdot v4.4s, v6.16b, v5.4b[1]
-	FMOVQ 32(R7), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e8c3 // sdot v3.4s, v6.16b, v5.4b[2]
-	FMOVQ 32(R8), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e8c4 // sdot v4.4s, v6.16b, v5.4b[2]
-	FMOVQ 0(R7), F6
-	WORD $0x4e601cc6 // bic v6.16b, v6.16b, v0.16b
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	FMOVQ 16(R7), F7
-	WORD $0x4e601ce7 // bic v7.16b, v7.16b, v0.16b
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	FMOVQ 32(R7), F8
-	WORD $0x4e601d08 // bic v8.16b, v8.16b, v0.16b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4fa5e8c3 // sdot v3.4s, v6.16b, v5.4b[3]
-	FMOVQ 0(R8), F6
-	WORD $0x4e601cc6 // bic v6.16b, v6.16b, v0.16b
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	FMOVQ 16(R8), F7
-	WORD $0x4e601ce7 // bic v7.16b, v7.16b, v0.16b
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	FMOVQ 32(R8), F8
-	WORD $0x4e601d08 // bic v8.16b, v8.16b, v0.16b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4fa5e8c4 // sdot v4.4s, v6.16b, v5.4b[3]
-	FMOVS 192(R7), F5
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4ea59461 // mla v1.4s, v3.4s, v5.4s
-	FMOVS 192(R8), F6
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4ea69482 // mla v2.4s, v4.4s, v6.4s
-	FMOVS 68(R6), F3
-	WORD $0x4e040463 // dup v3.4s, v3.s[0]
-	WORD $0x4f255463 // shl v3.4s, v3.4s, #5
-	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
-	FMOVQ 16(R6), F5
-	FMOVQ 48(R7), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e0c3 // sdot v3.4s, v6.16b, v5.4b[0]
-	FMOVQ 48(R8), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e0c4 // sdot v4.4s, v6.16b, v5.4b[0]
-	FMOVQ 64(R7), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4fa5e0c3 // sdot v3.4s, v6.16b, v5.4b[1]
-	FMOVQ 64(R8), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4fa5e0c4 // sdot v4.4s, v6.16b, v5.4b[1]
-	FMOVQ 80(R7), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e8c3 // sdot v3.4s, v6.16b, v5.4b[2]
-	FMOVQ 80(R8), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e8c4 // sdot v4.4s, v6.16b, v5.4b[2]
-	FMOVQ 48(R7), F6
-	WORD $0x4e601cc6 // bic v6.16b, v6.16b, v0.16b
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	FMOVQ 64(R7), F7
-	WORD $0x4e601ce7 // bic v7.16b, v7.16b, v0.16b
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	FMOVQ 80(R7), F8
-	WORD $0x4e601d08 // bic v8.16b, v8.16b, v0.16b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4fa5e8c3 // sdot v3.4s, v6.16b, v5.4b[3]
-	FMOVQ 48(R8), F6
-	WORD $0x4e601cc6 // bic v6.16b, v6.16b, v0.16b
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	FMOVQ 64(R8), F7
-	WORD $0x4e601ce7 // bic v7.16b, v7.16b, v0.16b
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	FMOVQ 80(R8), F8
-	WORD $0x4e601d08 // bic v8.16b, v8.16b, v0.16b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4fa5e8c4 // sdot v4.4s, v6.16b, v5.4b[3]
-	FMOVS 196(R7), F5
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4ea59461 // mla v1.4s, v3.4s, v5.4s
-	FMOVS 196(R8), F6
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4ea69482 // mla v2.4s, v4.4s, v6.4s
-	FMOVS 72(R6), F3
-	WORD $0x4e040463 // dup v3.4s, v3.s[0]
-	WORD $0x4f255463 // shl v3.4s, v3.4s, #5
-	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
-	FMOVQ 32(R6), F5
-	FMOVQ 96(R7), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e0c3 // sdot v3.4s, v6.16b, v5.4b[0]
-	FMOVQ 96(R8), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e0c4 // sdot v4.4s, v6.16b, v5.4b[0]
-	FMOVQ 112(R7), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4fa5e0c3 // sdot v3.4s, v6.16b, v5.4b[1]
-	FMOVQ 112(R8), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4fa5e0c4 // sdot v4.4s, v6.16b, v5.4b[1]
-	FMOVQ 128(R7), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e8c3 // sdot v3.4s, v6.16b, v5.4b[2]
-	FMOVQ 128(R8), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e8c4 // sdot v4.4s, v6.16b, v5.4b[2]
-	FMOVQ 96(R7), F6
-	WORD $0x4e601cc6 // bic v6.16b, v6.16b, v0.16b
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	FMOVQ 112(R7), F7
-	WORD $0x4e601ce7 // bic v7.16b, v7.16b, v0.16b
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	FMOVQ 128(R7), F8
-	WORD $0x4e601d08 // bic v8.16b, v8.16b, v0.16b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4fa5e8c3 // sdot v3.4s, v6.16b, v5.4b[3]
-	FMOVQ 96(R8), F6
-	WORD $0x4e601cc6 // bic v6.16b, v6.16b, v0.16b
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	FMOVQ 112(R8), F7
-	WORD $0x4e601ce7 // bic v7.16b, v7.16b, v0.16b
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	FMOVQ 128(R8), F8
-	WORD $0x4e601d08 // bic v8.16b, v8.16b, v0.16b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4fa5e8c4 // sdot v4.4s, v6.16b, v5.4b[3]
-	FMOVS 200(R7), F5
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4ea59461 // mla v1.4s, v3.4s, v5.4s
-	FMOVS 200(R8), F6
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4ea69482 // mla v2.4s, v4.4s, v6.4s
-	FMOVS 76(R6), F3
-	WORD $0x4e040463 // dup v3.4s, v3.s[0]
-	WORD $0x4f255463 // shl v3.4s, v3.4s, #5
-	WORD $0x4ea31c64 // orr v4.16b, v3.16b, v3.16b
-	FMOVQ 48(R6), F5
-	FMOVQ 144(R7), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e0c3 // sdot v3.4s, v6.16b, v5.4b[0]
-	FMOVQ 144(R8), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e0c4 // sdot v4.4s, v6.16b, v5.4b[0]
-	FMOVQ 160(R7), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4fa5e0c3 // sdot v3.4s, v6.16b, v5.4b[1]
-	FMOVQ 160(R8), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4fa5e0c4 // sdot v4.4s, v6.16b, v5.4b[1]
-	FMOVQ 176(R7), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e8c3 // sdot v3.4s, v6.16b, v5.4b[2]
-	FMOVQ 176(R8), F6
-	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
-	WORD $0x4f85e8c4 // sdot v4.4s, v6.16b, v5.4b[2]
-	FMOVQ 144(R7), F6
-	WORD $0x4e601cc6 // bic v6.16b, v6.16b, v0.16b
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	FMOVQ 160(R7), F7
-	WORD $0x4e601ce7 // bic v7.16b, v7.16b, v0.16b
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	FMOVQ 176(R7), F8
-	WORD $0x4e601d08 // bic v8.16b, v8.16b, v0.16b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4fa5e8c3 // sdot v3.4s, v6.16b, v5.4b[3]
-	FMOVQ 144(R8), F6
-	WORD $0x4e601cc6 // bic v6.16b, v6.16b, v0.16b
-	WORD $0x6f3a04c6 // ushr v6.4s, v6.4s, #6
-	FMOVQ 160(R8), F7
-	WORD $0x4e601ce7 // bic v7.16b, v7.16b, v0.16b
-	WORD $0x6f3c04e7 // ushr v7.4s, v7.4s, #4
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	FMOVQ 176(R8), F8
-	WORD $0x4e601d08 // bic v8.16b, v8.16b, v0.16b
-	WORD $0x6f3e0508 // ushr v8.4s, v8.4s, #2
-	WORD $0x4ea81cc6 // orr v6.16b, v6.16b, v8.16b
-	WORD $0x4fa5e8c4 // sdot v4.4s, v6.16b, v5.4b[3]
-	FMOVS 204(R7), F5
-	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
-	WORD $0x0f10a4a5 // sxtl v5.4s, v5.4h
-	WORD $0x4ea59461 // mla v1.4s, v3.4s, v5.4s
-	FMOVS 204(R8), F6
-	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
-	WORD $0x0f10a4c6 // sxtl v6.4s, v6.4h
-	WORD $0x4ea69482 // mla v2.4s, v4.4s, v6.4s
+	PRFM 2304(R8), PLDL1KEEP
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	FMOVQ 0(R6), F9
+	FMOVQ 0(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 0(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e148 // sdot v8.4s, v10.16b, v9.4b[0]
+	FMOVQ 16(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 16(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e148 // sdot v8.4s, v10.16b, v9.4b[1]
+	FMOVQ 32(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 32(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e948 // sdot v8.4s, v10.16b, v9.4b[2]
+	FMOVQ 48(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVQ 48(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e948 // sdot v8.4s, v10.16b, v9.4b[3]
+	FMOVQ 16(R6), F9
+	FMOVQ 0(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 0(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e148 // sdot v8.4s, v10.16b, v9.4b[0]
+	FMOVQ 16(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 16(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e148 // sdot v8.4s, v10.16b, v9.4b[1]
+	FMOVQ 32(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 32(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e948 // sdot v8.4s, v10.16b, v9.4b[2]
+	FMOVQ 48(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVQ 48(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e948 // sdot v8.4s, v10.16b, v9.4b[3]
+	FMOVD 256(R7), F9
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x4ea994e5 // mla v5.4s, v7.4s, v9.4s
+	FMOVD 256(R8), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e221d4a // and v10.16b, v10.16b, v2.16b
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x4eaa9506 // mla v6.4s, v8.4s, v10.4s
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	FMOVQ 32(R6), F9
+	FMOVQ 64(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 64(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e148 // sdot v8.4s, v10.16b, v9.4b[0]
+	FMOVQ 80(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 80(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e148 // sdot v8.4s, v10.16b, v9.4b[1]
+	FMOVQ 96(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 96(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e948 // sdot v8.4s, v10.16b, v9.4b[2]
+	FMOVQ 112(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVQ 112(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e948 // sdot v8.4s, v10.16b, v9.4b[3]
+	FMOVQ 48(R6), F9
+	FMOVQ 64(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 64(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e148 // sdot v8.4s, v10.16b, v9.4b[0]
+	FMOVQ 80(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 80(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e148 // sdot v8.4s, v10.16b, v9.4b[1]
+	FMOVQ 96(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 96(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e948 // sdot v8.4s, v10.16b, v9.4b[2]
+	FMOVQ 112(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVQ 112(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e948 // sdot v8.4s, v10.16b, v9.4b[3]
+	FMOVD 256(R7), F9
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x6f3a0529 // ushr v9.4s, v9.4s, #6
+	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x4ea994e5 // mla v5.4s, v7.4s, v9.4s
+	FMOVD 256(R8), F10
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x6f3a054a // ushr v10.4s, v10.4s, #6
+	WORD $0x4e221d4a // and v10.16b, v10.16b, v2.16b
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x4eaa9506 // mla v6.4s, v8.4s, v10.4s
 	ADD R3, R6
-	ADD $208, R7
-	ADD $208, R8
-	SUBS $64, R9
-	BGT loop210
-	FMOVD 0(R7), F3
-	WORD $0x0e217863 // fcvtl v3.4s, v3.4h
-	FMOVD 0(R8), F4
-	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	FMOVQ 0(R6), F9
+	FMOVQ 128(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 128(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e148 // sdot v8.4s, v10.16b, v9.4b[0]
+	FMOVQ 144(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 144(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e148 // sdot v8.4s, v10.16b, v9.4b[1]
+	FMOVQ 160(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 160(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e948 // sdot v8.4s, v10.16b, v9.4b[2]
+	FMOVQ 176(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVQ 176(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e948 // sdot v8.4s, v10.16b, v9.4b[3]
+	FMOVQ 16(R6), F9
+	FMOVQ 128(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 128(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e148 // sdot v8.4s, v10.16b, v9.4b[0]
+	FMOVQ 144(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 144(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e148 // sdot v8.4s, v10.16b, v9.4b[1]
+	FMOVQ 160(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 160(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e948 // sdot v8.4s, v10.16b, v9.4b[2]
+	FMOVQ 176(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVQ 176(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e948 // sdot v8.4s, v10.16b, v9.4b[3]
+	FMOVS 264(R7), F9
+	WORD $0x2f08a529 // uxtl v9.8h, v9.8b
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x4e221d29 // and v9.16b, v9.16b, v2.16b
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x4ea994e5 // mla v5.4s, v7.4s, v9.4s
+	FMOVS 264(R8), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x4e221d4a // and v10.16b, v10.16b, v2.16b
+	WORD $0x6ea0854a // sub v10.4s, v10.4s, v0.4s
+	WORD $0x4eaa9506 // mla v6.4s, v8.4s, v10.4s
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	FMOVQ 32(R6), F9
+	FMOVQ 192(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 192(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e148 // sdot v8.4s, v10.16b, v9.4b[0]
+	FMOVQ 208(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 208(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e148 // sdot v8.4s, v10.16b, v9.4b[1]
+	FMOVQ 224(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 224(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e948 // sdot v8.4s, v10.16b, v9.4b[2]
+	FMOVQ 240(R7), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVQ 240(R8), F10
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e948 // sdot v8.4s, v10.16b, v9.4b[3]
+	FMOVQ 48(R6), F9
+	FMOVQ 192(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e147 // sdot v7.4s, v10.16b, v9.4b[0]
+	FMOVQ 192(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e148 // sdot v8.4s, v10.16b, v9.4b[0]
+	FMOVQ 208(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e147 // sdot v7.4s, v10.16b, v9.4b[1]
+	FMOVQ 208(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e148 // sdot v8.4s, v10.16b, v9.4b[1]
+	FMOVQ 224(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e947 // sdot v7.4s, v10.16b, v9.4b[2]
+	FMOVQ 224(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4f89e948 // sdot v8.4s, v10.16b, v9.4b[2]
+	FMOVQ 240(R7), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e947 // sdot v7.4s, v10.16b, v9.4b[3]
+	FMOVQ 240(R8), F10
+	WORD $0x6f3c054a // ushr v10.4s, v10.4s, #4
+	WORD $0x4e211d4a // and v10.16b, v10.16b, v1.16b
+	WORD $0x4e0a008a // tbl v10.16b, {v4.16b}, v10.16b
+	WORD $0x4fa9e948 // sdot v8.4s, v10.16b, v9.4b[3]
+	FMOVD 256(R7), F9
+	WORD $0x2f10a529 // uxtl v9.4s, v9.4h
+	WORD $0x6f340529 // ushr v9.4s, v9.4s, #12
+	FMOVS 264(R7), F10
+	WORD $0x2f08a54a // uxtl v10.8h, v10.8b
+	WORD $0x2f10a54a // uxtl v10.4s, v10.4h
+	WORD $0x6f3e054a // ushr v10.4s, v10.4s, #2
+	WORD $0x6ea31d49 // bit v9.16b, v10.16b, v3.16b
+	WORD $0x6ea08529 // sub v9.4s, v9.4s, v0.4s
+	WORD $0x4ea994e5 // mla v5.4s, v7.4s, v9.4s
+	FMOVD 256(R8), F11
+	WORD $0x2f10a56b // uxtl v11.4s, v11.4h
+	WORD $0x6f34056b // ushr v11.4s, v11.4s, #12
+	FMOVS 264(R8), F12
+	WORD $0x2f08a58c // uxtl v12.8h, v12.8b
+	WORD $0x2f10a58c // uxtl v12.4s, v12.4h
+	WORD $0x6f3e058c // ushr v12.4s, v12.4s, #2
+	WORD $0x6ea31d8b // bit v11.16b, v12.16b, v3.16b
+	WORD $0x6ea0856b // sub v11.4s, v11.4s, v0.4s
+	WORD $0x4eab9506 // mla v6.4s, v8.4s, v11.4s
+	ADD R3, R6
+	ADD $268, R7
+	ADD $268, R8
+	SUBS $128, R9
+	BGT loop480
+	FMOVD 0(R7), F7
+	WORD $0x0e2178e7 // fcvtl v7.4s, v7.4h
+	FMOVD 0(R8), F8
+	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
 	SUB R3, R6
-	FMOVS 84(R6), F5
-	WORD $0x4e21d821 // scvtf v1.4s, v1.4s
-	WORD $0x6e23dc21 // fmul v1.4s, v1.4s, v3.4s
-	WORD $0x4f859021 // fmul v1.4s, v1.4s, v5.s[0]
-	WORD $0x4e21d842 // scvtf v2.4s, v2.4s
-	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
-	WORD $0x4f859042 // fmul v2.4s, v2.4s, v5.s[0]
+	FMOVS 84(R6), F9
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
+	WORD $0x4f8990a5 // fmul v5.4s, v5.4s, v9.s[0]
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x4f8990c6 // fmul v6.4s, v6.4s, v9.s[0]
 	ADD R3, R6
 	MOVD R0, R11
 	MOVD R0, R12
 	ADD R1, R12
-	FMOVQ 0(R11), F6
-	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
-	FMOVQ F1, 0(R11)
+	FMOVQ 0(R11), F10
+	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	FMOVQ F5, 0(R11)
 	ADD R2, R11
-	FMOVQ 0(R12), F6
-	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	FMOVQ F2, 0(R12)
+	FMOVQ 0(R12), F10
+	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
+	FMOVQ F6, 0(R12)
 	ADD R2, R12
 	PRFM 2048(R7), PLDL1KEEP
 	PRFM 2048(R8), PLDL1KEEP
 	ADD $8, R7
 	ADD $8, R8
 	SUBS $256, R10
-	BGT loop209
+	BGT loop479
 	SUB $1, R5
-	ADD $88, R4
+	ADD $96, R4
 	ADD R2<<0, R0
 
-skip208:
+skip478:
 	RET

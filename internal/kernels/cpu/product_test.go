@@ -75,16 +75,21 @@ func TestSumsDoNotSaturate(t *testing.T) {
 	const cols = 512
 	scaleOffsets := map[tensor.Type][]int{
 		tensor.Q8_0: {0}, tensor.Q4_0: {0}, tensor.Q5_0: {0}, tensor.Q4_K: {0, 2}, tensor.Q6_K: {208},
+		tensor.Q4_1: {0, 2}, tensor.Q5_1: {0, 2}, tensor.Q5_K: {0, 2}, tensor.Q3_K: {108}, tensor.Q2_K: {80, 82},
+		tensor.IQ4_NL: {0}, tensor.IQ4_XS: {0}, tensor.MXFP4: {},
 	}
 	for typ, offsets := range scaleOffsets {
 		t.Run(typ.String(), func(t *testing.T) {
 			var data []byte
-			fills := []byte{0x00, 0xff, 0x80, 0x7f}
+			fills := []byte{0x00, 0xff, 0x80, 0x7f, 0x77}
 			for _, weights := range fills {
 				for _, scales := range fills {
 					block := bytes.Repeat([]byte{weights}, typ.BlockBytes())
-					if typ == tensor.Q6_K {
+					switch typ {
+					case tensor.Q6_K:
 						copy(block[192:], bytes.Repeat([]byte{scales}, 16))
+					case tensor.MXFP4:
+						block[0] = scales % 127 // which reaches both denormals
 					}
 					for _, at := range offsets {
 						one := float16.Fromfloat32(1).Bits()

@@ -22,7 +22,7 @@ const (
 var records = [forms]struct{ values, bytes int }{
 	floats:      {kernels.RunLen, 4*kernels.RunLen + lineBytes},
 	blocks:      {32, 40},
-	superblocks: {64, 88},
+	superblocks: {64, 96},
 }
 
 func formFor(t tensor.Type) form {

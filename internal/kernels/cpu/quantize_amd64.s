@@ -234,9 +234,11 @@ loop3:
 	VEXTRACTI128 $0x01, Y8, X3
 	VMOVD        X8, 64(AX)
 	VMOVD        X3, 68(AX)
-	VPERM2I128   $0x01, Y7, Y7, Y3
-	VPADDW       Y3, Y7, Y7
 	VPMADDWD     splat00010001<>+0(SB), Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X3
+	VPEXTRW      $0x00, X7, 88(AX)
+	VPEXTRW      $0x00, X3, 90(AX)
+	VPADDD       X3, X7, X7
 	VPEXTRW      $0x00, X7, 80(AX)
 	VMULPS       (DX), Y5, Y3
 	VCVTPS2DQ    Y3, Y3
@@ -263,9 +265,11 @@ loop3:
 	VEXTRACTI128 $0x01, Y8, X3
 	VMOVD        X8, 72(AX)
 	VMOVD        X3, 76(AX)
-	VPERM2I128   $0x01, Y7, Y7, Y3
-	VPADDW       Y3, Y7, Y7
 	VPMADDWD     splat00010001<>+0(SB), Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X3
+	VPEXTRW      $0x00, X7, 92(AX)
+	VPEXTRW      $0x00, X3, 94(AX)
+	VPADDD       X3, X7, X7
 	VPEXTRW      $0x00, X7, 82(AX)
 	VMOVD        X4, 84(AX)
 	ADDQ         CX, AX
@@ -468,9 +472,11 @@ loop6:
 	VEXTRACTI128 $0x01, Y8, X3
 	VMOVD        X8, 64(AX)
 	VMOVD        X3, 68(AX)
-	VPERM2I128   $0x01, Y7, Y7, Y3
-	VPADDW       Y3, Y7, Y7
 	VPMADDWD     splat00010001<>+0(SB), Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X3
+	VPEXTRW      $0x00, X7, 88(AX)
+	VPEXTRW      $0x00, X3, 90(AX)
+	VPADDD       X3, X7, X7
 	VPEXTRW      $0x00, X7, 80(AX)
 	VMULPS       (DX), Y5, Y3
 	VCVTPS2DQ    Y3, Y3
@@ -497,9 +503,11 @@ loop6:
 	VEXTRACTI128 $0x01, Y8, X3
 	VMOVD        X8, 72(AX)
 	VMOVD        X3, 76(AX)
-	VPERM2I128   $0x01, Y7, Y7, Y3
-	VPADDW       Y3, Y7, Y7
 	VPMADDWD     splat00010001<>+0(SB), Y7, Y7
+	VEXTRACTI128 $0x01, Y7, X3
+	VPEXTRW      $0x00, X7, 92(AX)
+	VPEXTRW      $0x00, X3, 94(AX)
+	VPADDD       X3, X7, X7
 	VPEXTRW      $0x00, X7, 82(AX)
 	VMOVD        X4, 84(AX)
 	ADDQ         CX, AX

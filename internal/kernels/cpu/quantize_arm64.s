@@ -371,6 +371,12 @@ loop9:
 	WORD $0x4eb1b96b // addv s11, v11.4s
 	FMOVS F10, 64(R0)
 	FMOVS F11, 68(R0)
+	VMOV V10.S[0], R5
+	NEG R5, R5
+	MOVH R5, 88(R0)
+	VMOV V11.S[0], R5
+	NEG R5, R5
+	MOVH R5, 90(R0)
 	WORD $0x4eab854a // add v10.4s, v10.4s, v11.4s
 	VMOV V10.S[0], R5
 	NEG R5, R5
@@ -419,6 +425,12 @@ loop9:
 	WORD $0x4eb1b9ad // addv s13, v13.4s
 	FMOVS F12, 72(R0)
 	FMOVS F13, 76(R0)
+	VMOV V12.S[0], R6
+	NEG R6, R6
+	MOVH R6, 92(R0)
+	VMOV V13.S[0], R6
+	NEG R6, R6
+	MOVH R6, 94(R0)
 	WORD $0x4ead858c // add v12.4s, v12.4s, v13.4s
 	VMOV V12.S[0], R6
 	NEG R6, R6

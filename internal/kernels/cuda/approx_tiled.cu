@@ -6,6 +6,7 @@
 struct Halves {
     static constexpr int Lines = 16;
     static constexpr bool MayBeShort = true, HasTrailer = false;
+    static constexpr int Extras = 0;
 };
 
 // HalfRun is 128 activations. Its scale is a power of two that keeps them within F16's range, and rounds nothing.

@@ -49,8 +49,8 @@ func TestRefusedAllocationsLeaveTheBackEndUsable(t *testing.T) {
 	assert.ErrorContains(t, err, "out of memory: 32768 MiB more is needed, and 24575 of its 24576 MiB are free")
 	_, err = be.NewKV(kernels.KVLayout{Heads: 1, HeadDim: 12}, 1)
 	assert.ErrorContains(t, err, "the head size is 12")
-	_, err = be.NewMatrix(tensor.Tensor{Name: "w", Type: tensor.BF16, Shape: []int{1, 1}})
-	assert.EqualError(t, err, "tensor w: there are no CUDA kernels for BF16")
+	_, err = be.NewMatrix(tensor.Tensor{Name: "w", Type: 25, Shape: []int{1, 1}})
+	assert.EqualError(t, err, "tensor w: there are no CUDA kernels for I16")
 	_, err = be.NewBuffer(1, 1)
 	assert.NoError(t, err)
 }

@@ -1,7 +1,7 @@
 // y = silu(gate * norm(x)) * (up * norm(x)). The product's panels come from the two matrices in turn, so one thread has
 // both factors of an output. product.cuh splits the work.
 //
-// nvcc:each WEIGHTS F32 F16 Q8_0 Q4_0 Q5_0 Q4_K Q6_K
+// nvcc:each WEIGHTS F32 F16 Q8_0 Q4_0 Q5_0 Q4_K Q6_K BF16 Q4_1 Q5_1 Q5_K Q3_K Q2_K IQ4_NL IQ4_XS MXFP4
 #include "exact.cuh"
 #include "product.cuh"
 

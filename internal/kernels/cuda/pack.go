@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/tensor"
@@ -14,24 +15,32 @@ const (
 	lineBytes   = panelRows * vectorBytes
 )
 
-// A layout is the host's half of one in layout.cuh: it rearranges a row of the file, and changes no value.
+// A layout is the host's half of one in types.cuh: it rearranges a row of the file, and changes no value.
 type layout struct {
 	activations activations
 	bits        int // of each integer
-	// trailerBytes are taken from the end of each block, and kept after the panel's lines.
-	trailerBytes int
-	// pack appends a row's stream to dst.
-	pack func(p *packer, dst, row []byte) []byte
+	spareBytes  int // of a run, that do not fit its vectors: its extras and its trailer
+	// pack appends a block to the row's stream, and to its spare bytes.
+	pack func(p *packer, block []byte)
 }
 
 var layouts = map[tensor.Type]layout{
-	tensor.F32:  {floats, 0, 0, (*packer).floats},
-	tensor.F16:  {floats, 0, 0, (*packer).floats},
-	tensor.Q8_0: {blocks, 8, 0, (*packer).blocks},
-	tensor.Q5_0: {blocks, 5, 0, (*packer).blocks},
-	tensor.Q4_0: {blocks, 4, 0, (*packer).blocks},
-	tensor.Q4_K: {superblocks, 4, 0, (*packer).offsetSuperblocks},
-	tensor.Q6_K: {superblocks, 6, 2, (*packer).centredSuperblocks},
+	tensor.F32:    {floats, 0, 0, nil},
+	tensor.F16:    {floats, 0, 0, nil},
+	tensor.BF16:   {floats, 0, 0, nil},
+	tensor.Q8_0:   {blocks, 8, 0, (*packer).pairedBlock},
+	tensor.Q5_0:   {blocks, 5, 0, (*packer).pairedBlock},
+	tensor.Q4_0:   {blocks, 4, 0, (*packer).pairedBlock},
+	tensor.IQ4_NL: {blocks, 4, 0, (*packer).pairedBlock},
+	tensor.MXFP4:  {blocks, 4, 8, tableBlock(1)},
+	tensor.Q5_1:   {blocks, 5, 0, plainBlock(0, 4)},
+	tensor.Q4_1:   {blocks, 4, 0, plainBlock(0, 4)},
+	tensor.Q6_K:   {superblocks, 6, 2, plainBlock(192, 208)},
+	tensor.Q5_K:   {superblocks, 5, 0, plainBlock(0, 16)},
+	tensor.Q4_K:   {superblocks, 4, 0, plainBlock(0, 16)},
+	tensor.Q3_K:   {superblocks, 3, 14, plainBlock(0, 0)},
+	tensor.Q2_K:   {superblocks, 2, 4, plainBlock(0, 16)},
+	tensor.IQ4_XS: {superblocks, 4, 8, tableBlock(8)},
 }
 
 // geometry mirrors Geometry in matrix.cuh.
@@ -39,11 +48,11 @@ type geometry struct{ runs, rowLines, panelLines int32 }
 
 func geometryOf(t tensor.Type, cols int) geometry {
 	runs := ceilDiv(cols, kernels.RunLen)
-	trailers := runs * layouts[t].trailerBytes
+	spare := layouts[t].spareBytes
 	// An odd last block of 32 brings the 2 bytes of its missing partner's scale. It always ends 2 bytes past a word,
 	// so they never need another line.
-	rowLines := ceilDiv(t.Bytes(cols)-trailers, vectorBytes)
-	return geometry{int32(runs), int32(rowLines), int32(rowLines + ceilDiv(panelRows*trailers, lineBytes))}
+	rowLines := ceilDiv(t.Bytes(cols)-spare*cols/kernels.RunLen, vectorBytes)
+	return geometry{int32(runs), int32(rowLines), int32(rowLines + ceilDiv(panelRows*runs*spare, lineBytes))}
 }
 
 // A packer holds the scratch that one goroutine needs to pack panels of a matrix.
@@ -51,8 +60,8 @@ type packer struct {
 	tensor.Tensor
 	layout
 	geometry
-	block  tensor.Block
-	stream []byte
+	block         tensor.Block
+	stream, spare []byte // of the current row
 }
 
 func newPacker(t tensor.Tensor) *packer {
@@ -63,69 +72,99 @@ func newPacker(t tensor.Tensor) *packer {
 func (p *packer) panel(dst []byte, panel int) {
 	clear(dst)
 	for lane := range min(panelRows, p.Rows()-panel*panelRows) {
-		row := p.Row(panel*panelRows + lane)
-		p.stream = p.pack(p, p.stream[:0], row)
-		for at := 0; at < len(p.stream); at += vectorBytes {
-			copy(dst[at*panelRows+lane*vectorBytes:][:vectorBytes], p.stream[at:])
+		stream := p.row(p.Row(panel*panelRows + lane))
+		for at := 0; at < len(stream); at += vectorBytes {
+			copy(dst[at*panelRows+lane*vectorBytes:][:vectorBytes], stream[at:])
 		}
-		if n := p.trailerBytes; n > 0 {
-			trailers := dst[p.rowLines*lineBytes:]
-			for run := range int(p.runs) {
-				copy(trailers[(run*panelRows+lane)*n:][:n], row[(run+1)*p.Type.BlockBytes()-n:])
+		extras, words := dst[p.rowLines*lineBytes:], p.spareBytes/4
+		trailers := extras[int(p.runs)*words*panelRows*4:]
+		for run := 0; run*p.spareBytes < len(p.spare); run++ {
+			spare := p.spare[run*p.spareBytes:]
+			for i := range min(words, ceilDiv(len(spare), 4)) {
+				copy(extras[4*((run*words+i)*panelRows+lane):][:4], spare[4*i:])
+			}
+			if p.spareBytes%4 != 0 {
+				copy(trailers[2*(run*panelRows+lane):][:2], spare[4*words:])
 			}
 		}
 	}
 }
 
-func (*packer) floats(dst, row []byte) []byte { return append(dst, row...) }
-
-func (p *packer) blocks(dst, row []byte) []byte {
-	var secondScale int // where it goes in the pair's first word
-	for size, b := p.Type.BlockBytes(), 0; len(row) > 0; row, b = row[size:], b+1 {
-		if b%2 == 0 {
-			dst = append(dst, row[0], row[1], 0, 0)
-			secondScale = len(dst) - 2
-		} else {
-			copy(dst[secondScale:], row[:2])
-		}
-		dst = p.integers(dst, row)
+// row returns a row's stream, and sets p.spare.
+func (p *packer) row(row []byte) []byte {
+	if p.pack == nil {
+		return row
 	}
-	return dst
+	p.stream, p.spare = p.stream[:0], p.spare[:0]
+	for block := range slices.Chunk(row, p.Type.BlockBytes()) {
+		p.pack(p, block)
+	}
+	return p.stream
 }
 
-func (p *packer) offsetSuperblocks(dst, row []byte) []byte {
-	for size := p.Type.BlockBytes(); len(row) > 0; row = row[size:] {
-		dst = p.integers(append(dst, row[:vectorBytes]...), row)
+func (p *packer) pairedBlock(block []byte) {
+	if size := len(block); len(p.stream)%(2*size) == 0 {
+		p.stream = append(p.stream, block[0], block[1], 0, 0)
+	} else {
+		copy(p.stream[len(p.stream)-size:], block[:2])
 	}
-	return dst
+	if p.Type == tensor.IQ4_NL {
+		p.picks(block[2:])
+	} else {
+		p.integers(block)
+	}
 }
 
-func (p *packer) centredSuperblocks(dst, row []byte) []byte {
-	for size := p.Type.BlockBytes(); len(row) > 0; row = row[size:] {
-		scales := row[size-p.trailerBytes-vectorBytes:][:vectorBytes]
-		dst = p.integers(append(dst, scales...), row)
+// plainBlock puts some bytes of a block before its integers. Its spare bytes are its last.
+func plainBlock(first, end int) func(p *packer, block []byte) {
+	return func(p *packer, block []byte) {
+		p.stream, p.spare = append(p.stream, block[first:end]...), append(p.spare, block[len(block)-p.spareBytes:]...)
+		p.integers(block)
 	}
-	return dst
 }
 
-// integers appends the integers of the block at the start of src, each 32 of them as Packed in layout.cuh.
-func (p *packer) integers(dst, src []byte) []byte {
+// tableBlock is for a block that is so many spare bytes and then nibbles.
+func tableBlock(spare int) func(p *packer, block []byte) {
+	return func(p *packer, block []byte) {
+		p.spare = append(p.spare, block[:spare]...)
+		p.picks(block[spare:])
+	}
+}
+
+var le = binary.LittleEndian
+
+// picks appends the file's nibbles as Table in integers.cuh.
+func (p *packer) picks(nibbles []byte) {
+	lowOfEach := func(x uint32) uint32 { return x&0xf | x>>4&0xf0 | x>>8&0xf00 | x>>12&0xf000 }
+	for ; len(nibbles) > 0; nibbles = nibbles[4:] {
+		word := le.Uint32(nibbles)
+		p.stream = le.AppendUint32(p.stream, lowOfEach(word)|lowOfEach(word>>4)<<16)
+	}
+}
+
+// integers appends those of a block, each 32 of them as Packed in integers.cuh.
+func (p *packer) integers(block []byte) {
 	const eachByte = 0x01010101
 
-	p.Type.Unpack(&p.block, src)
+	p.Type.Unpack(&p.block, block)
 	values := bytesOf(p.block.Q[:p.Type.BlockLen()])
 	if p.bits == 8 {
-		return append(dst, values...)
+		p.stream = append(p.stream, values...)
+		return
 	}
-	low := uint(p.bits - 4) // bits below the top nibble
+	top := uint(min(p.bits&^1, 4))
+	low := uint(p.bits) - top
 	for ; len(values) > 0; values = values[32:] {
 		var words [8]uint32
 		for q := range uint(8) {
-			quad := binary.LittleEndian.Uint32(values[4*q:])
-			words[q%4] |= quad >> low & (0xf * eachByte) << (4 - q/4*4)
-			words[4+q*low/8] |= quad & ((1<<low - 1) * eachByte) << (q * low % 8)
+			quad := le.Uint32(values[4*q:])
+			if top == 4 {
+				words[q%4] |= quad >> low & (0xf * eachByte) << (4 - q/4*4)
+			} else {
+				words[q/4] |= quad >> low & (3 * eachByte) << (6 - q%4*2)
+			}
+			words[top+q*low/8] |= quad & ((1<<low - 1) * eachByte) << (q * low % 8)
 		}
-		dst = append(dst, bytesOf(words[:p.bits])...)
+		p.stream = append(p.stream, bytesOf(words[:p.bits])...)
 	}
-	return dst
 }

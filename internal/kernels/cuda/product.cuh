@@ -6,7 +6,7 @@
 // speed of a single row, and dp4a that of a full tile.
 #pragma once
 
-#include "layout.cuh"
+#include "types.cuh"
 
 constexpr int ProductThreads = NormLanes, Teams = ProductThreads / PanelRows;
 constexpr int ProductBlocksPerSM = 2; // leaves 128 registers to a thread

@@ -16,7 +16,9 @@ func TestPackingAddsAtMostFivePercent(t *testing.T) {
 	for _, typ := range tensor.Supported {
 		for cols := 512; cols <= 28672; cols += typ.BlockLen() {
 			packed, file := int(geometryOf(typ, cols).panelLines)*lineBytes, panelRows*typ.Bytes(cols)
-			if packed < file || 100*packed > 105*file {
+			if typ == tensor.MXFP4 && cols == 544 { // the fewest lines that hold the file's bytes are 5.2% more
+				assert.Equal(t, ceilDiv(file, lineBytes)*lineBytes, packed)
+			} else if packed < file || 100*packed > 105*file {
 				t.Fatalf("%s, %d wide: %d bytes for the file's %d", typ, cols, packed, file)
 			}
 		}
@@ -43,7 +45,7 @@ func multiplyOnce(t *testing.T, w tensor.Tensor) emu.Counters {
 
 // Doubling the rows leaves the work on the input as it was, so the difference is the weights' traffic alone.
 func TestDecodingReadsEachWeightOnceInWholeSectors(t *testing.T) {
-	const rows, cols = 32, 4096
+	const rows, cols = 64, 4096 // enough that a warp takes one run of four panels, as in a model
 	for _, typ := range tensor.Supported {
 		t.Run(typ.String(), func(t *testing.T) {
 			rng := rand.New(rand.NewPCG(1, 1))

@@ -136,7 +136,7 @@ func TestPTXAssemblesWithoutSpillsOrStack(t *testing.T) {
 // In Hopper's machine code, a decoding kernel asks for a whole piece of weights (W), waits for the kernel before it (A),
 // and only then reads anything else (L). Each later piece is also asked for in one go, between dot products (D).
 func TestAThreadLoadsItsWholePieceAtOnce(t *testing.T) {
-	letters := map[string]string{"LDG.E.EF.128": "W", "LDG.E.EF.U16": "", "ACQBULK": "A", "IDP.4A": "D", "BAR": "B"}
+	letters := map[string]string{"LDG.E.EF.128": "W", "LDG.E.EF": "", "LDG.E.EF.U16": "", "ACQBULK": "A", "IDP.4A": "D", "BAR": "B"}
 	instruction := regexp.MustCompile(`LDG[.\w]*|ACQBULK|IDP.4A|BAR`)
 	for _, typ := range tensor.Supported {
 		for _, operation := range []string{"project", "gate"} {

@@ -108,7 +108,8 @@ template <class W, class Shape> struct TileWork {
             const bool exists = !W::MayBeShort || i < left; // a short last run is filled with zeros
             if (own < W::Lines * PanelRows - i) copy_async(to + own + i, from.first + own + i, exists);
         }
-        if (W::HasTrailer && own == 0) copy_async(to + W::Lines * PanelRows, from.trailer);
+        if (own < 2 * W::Extras) copy_async(to + W::Lines * PanelRows + own, from.extras + 4 * own);
+        if (W::HasTrailer && own == 0) copy_async(to + (PanelStride<W> - 1), from.trailer);
     }
 
     DEVICE void copy_activations(int stage, int run) const {

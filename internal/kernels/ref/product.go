@@ -20,10 +20,10 @@ func product(w kernels.Matrix, x []float32) []float32 {
 		for start := 0; start < len(x); start += kernels.RunLen {
 			end := min(start+kernels.RunLen, len(x))
 			run := weights[t.Type.Bytes(start):]
-			switch t.Type {
-			case tensor.F32, tensor.F16:
+			switch t.Type.BlockLen() {
+			case 1:
 				y[r] += floatRun(t.Type, run, x[start:end])
-			case tensor.Q8_0, tensor.Q4_0, tensor.Q5_0:
+			case 32:
 				y[r] += blockRun(t.Type, run, a.q[start:end], a.scales[start/32:])
 			default:
 				y[r] += superblockRun(t.Type, run, a.q[start:end], a.scales[start/256])
@@ -49,11 +49,14 @@ func blockRun(t tensor.Type, run []byte, a []int8, scales []float32) (p float32)
 	for b := range len(a) / 32 {
 		t.Unpack(&w, run[b*t.BlockBytes():])
 		p = exact.FMA(float32(dot(w.Q[:32], a[32*b:])), w.D*scales[b], p)
+		if t.HasMinimums() {
+			p = exact.FMA(-w.DMin, float32(total(a[32*b:][:32]))*scales[b], p)
+		}
 	}
 	return p
 }
 
-// superblockRun takes one block of a K type. Its groups' scales and minimums are integers, so the whole block is too.
+// superblockRun takes one block of 256. Its groups' scales and minimums are integers, so the whole block is too.
 func superblockRun(t tensor.Type, run []byte, a []int8, scale float32) float32 {
 	var w tensor.Block
 	t.Unpack(&w, run)
@@ -61,11 +64,9 @@ func superblockRun(t tensor.Type, run []byte, a []int8, scale float32) float32 {
 	for g := range w.Scales {
 		group := a[g*tensor.GroupLen:][:tensor.GroupLen]
 		products += int32(w.Scales[g]) * dot(group, w.Q[g*tensor.GroupLen:])
-		for _, v := range group {
-			offsets += int32(w.Mins[g]) * int32(v)
-		}
+		offsets += int32(w.Mins[g]) * total(group)
 	}
-	if t == tensor.Q6_K { // it has no minimums
+	if !t.HasMinimums() {
 		return float32(scale * (w.D * float32(products)))
 	}
 	return float32(scale * exact.FMA(w.D, float32(products), -(w.DMin*float32(offsets))))
@@ -74,6 +75,13 @@ func superblockRun(t tensor.Type, run []byte, a []int8, scale float32) float32 {
 func dot(a, b []int8) (sum int32) {
 	for i, v := range a {
 		sum += int32(v) * int32(b[i])
+	}
+	return sum
+}
+
+func total(a []int8) (sum int32) {
+	for _, v := range a {
+		sum += int32(v)
 	}
 	return sum
 }

@@ -1,171 +1,187 @@
 package main
 
-import (
-	. "github.com/mmcloughlin/avo/build"
-	. "github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
+// This file describes each type's layout, as ../repack.go writes it. The kernels of every instruction set follow from it.
+
+// A format is one type of weights. A row of them is a series of runs, and a run is a series of chunks and then a tail.
+// Offsets are those within one row's chunk.
+type format struct {
+	name                  string
+	chunkLen              int    // weights: 1 for floats, 32 for blocks, and more for superblocks
+	chunkBytes, tailBytes int    // for each row
+	number                number // of a float weight, of the scale that ends a block, or of the one that starts a tail
+	integers
+
+	addend bool // a block has an F16 before its scale, which is added to each weight
+
+	// A superblock has a small integer scale for each group of a chunk: its bits less the offset.
+	groupLen    int
+	scale       func(group int) []cut
+	scaleOffset int
+	// minimums gives those of a chunk, with offsets from the tail's start. Each value is two groups', as int16.
+	// The tail has dmin after d.
+	minimums func(chunk int) [][]cut
+}
+
+// A number is a way to store a float.
+type number int
+
+const (
+	f16 number = iota
+	f32
+	bf16
+	e8m0 // a byte e, for 2^(e-128)
 )
 
-// The offsets below are those of one row's chunk, as ../repack.go writes it.
+func (n number) bytes() int { return [...]int{f16: 2, f32: 4, bf16: 2, e8m0: 1}[n] }
+
+// integers says what a quantized type multiplies the activations by.
+type integers struct {
+	depth  int               // in bits
+	quad   func(i int) []cut // the bits of weights i to i+3 of the chunk, a byte each
+	table  []int8            // what the bits stand for, if not for themselves
+	offset int               // a power of two that makes any integer unsigned. With fewer than 8 bits, they include it
+}
+
+// wholeBytes is the offset of integers that take all of a byte's range.
+const wholeBytes = 128
+
+// A cut is some bits of a field: (field >> shift) & mask. A value is the union of its cuts.
+type cut struct {
+	width     width
+	at, shift int    // a negative shift is to the left
+	mask      uint32 // 0 keeps all
+}
+
+// A width says how a field fills its lane.
+type width int
+
+const (
+	u32 width = iota
+	u16
+	u8
+	s8
+	twoU8 // each in a half of the lane
+)
+
+// inBytes cuts the same bits from each of four bytes.
+func inBytes(at, shift int, mask uint32) cut { return cut{u32, at, shift, mask * 0x01010101} }
+
+var (
+	nonlinear = []int8{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113}
+	twiceE2M1 = []int8{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}
+)
+
 var formats = []format{
-	{"F32", 1, 4, 0, floatRecordBytes, nil, floatRun((*kernel).floats)},
-	{"F16", 1, 2, 0, floatRecordBytes, nil, floatRun((*kernel).halves)},
-	{"Q80", 32, 34, 0, blockRecordBytes, []uint32{0x80}, blockRun(dotQ80)},
-	{"Q40", 32, 18, 0, blockRecordBytes, []uint32{0x0f}, blockRun(dotQ40)},
-	{"Q50", 32, 22, 0, blockRecordBytes, []uint32{0x0f, 0x10}, blockRun(dotQ50)},
-	{"Q4K", 64, 34, 8, superRecordBytes, []uint32{0x0f}, runQ4K},
-	{"Q6K", 64, 52, 2, superRecordBytes, []uint32{0x3f}, runQ6K},
+	{name: "F32", chunkLen: 1, chunkBytes: 4, number: f32},
+	{name: "F16", chunkLen: 1, chunkBytes: 2},
+	{name: "BF16", chunkLen: 1, chunkBytes: 2, number: bf16},
+
+	{name: "Q80", chunkLen: 32, chunkBytes: 34, integers: integers{8, signedBytes, nil, wholeBytes}},
+	{name: "Q40", chunkLen: 32, chunkBytes: 18, integers: integers{4, nibbles, nil, 8}},
+	{name: "Q41", chunkLen: 32, chunkBytes: 20, integers: integers{4, nibbles, nil, 0}, addend: true},
+	{name: "Q50", chunkLen: 32, chunkBytes: 22, integers: integers{5, withBit(4, 16, nibbles), nil, 16}},
+	{name: "Q51", chunkLen: 32, chunkBytes: 24, integers: integers{5, withBit(4, 16, nibbles), nil, 0}, addend: true},
+	{name: "IQ4NL", chunkLen: 32, chunkBytes: 18, integers: integers{4, nibbles, nonlinear, wholeBytes}},
+	{name: "MXFP4", chunkLen: 32, chunkBytes: 17, integers: integers{4, nibbles, twiceE2M1, 16}, number: e8m0},
+
+	{
+		name: "Q2K", chunkLen: 64, chunkBytes: 20, tailBytes: 4, integers: integers{2, bitPairs, nil, 0},
+		groupLen: 16, scale: scaleQ2K, minimums: minimumsQ2K,
+	}, {
+		name: "Q3K", chunkLen: 64, chunkBytes: 27, tailBytes: 2, integers: integers{3, withBit(2, 16, bitPairs), nil, 4},
+		groupLen: 16, scale: fourScales(24), scaleOffset: 32,
+	}, {
+		name: "Q4K", chunkLen: 64, chunkBytes: 34, tailBytes: 8, integers: integers{4, wideNibbles, nil, 0},
+		groupLen: 32, scale: headerScale(32), minimums: headerMinimums(34),
+	}, {
+		name: "Q5K", chunkLen: 64, chunkBytes: 42, tailBytes: 8, integers: integers{5, withBit(4, 32, wideNibbles), nil, 0},
+		groupLen: 32, scale: headerScale(40), minimums: headerMinimums(42),
+	}, {
+		name: "Q6K", chunkLen: 64, chunkBytes: 52, tailBytes: 2, integers: integers{6, sixBits, nil, 32},
+		groupLen: 16, scale: func(g int) []cut { return []cut{{width: s8, at: 48 + g}} },
+	}, {
+		name: "IQ4XS", chunkLen: 128, chunkBytes: 67, tailBytes: 2, integers: integers{4, nibbles, nonlinear, wholeBytes},
+		groupLen: 32, scale: fourScales(64), scaleOffset: 32,
+	},
 }
 
-// floatRun is ref.floatRun. A chunk is one weight.
-func floatRun(load func(k *kernel, p, offset int) reg.VecVirtual) func(*kernel) {
-	return func(k *kernel) {
-		sums, x := k.zeroGrid(k.tokens), Mem{Base: clone(k.x.Base)}
-		k.eachChunk(func() {
-			k.prefetch(1)
-			k.addProducts(sums, perPanel(func(p int) reg.VecVirtual { return load(k, p, 0) }), x)
-			ADDQ(U8(4), x.Base)
-		})
-		k.nextRecord()
-		k.addRun(func(t, p int) reg.VecVirtual { return sums[t][p] })
+// recordBytes is the size of a record of the activations that the format needs.
+func (f format) recordBytes() int {
+	switch f.chunkLen {
+	case 1:
+		return floatRecordBytes
+	case 32:
+		return blockRecordBytes
+	}
+	return superRecordBytes
+}
+
+func signedBytes(i int) []cut { return []cut{{at: i}} }
+
+// Each 16 bytes of nibbles hold 32 weights, the low nibbles first. Wide ones hold 64 in 32 bytes.
+func nibbles(i int) []cut     { return []cut{inBytes(i/32*16+i%16, i%32/16*4, 0x0f)} }
+func wideNibbles(i int) []cut { return []cut{inBytes(i%32, i/32*4, 0x0f)} }
+
+// Four bytes of bit pairs hold 16 weights, the lowest pairs first.
+func bitPairs(i int) []cut { return []cut{inBytes(i/16*4, i%16/2, 0x03)} }
+
+// withBit adds one more bit to each weight. From an offset on, four bytes hold those of 32 weights, the lowest bits first.
+func withBit(bit, at int, others func(i int) []cut) func(i int) []cut {
+	return func(i int) []cut { return append(others(i), inBytes(at+i/32*4, i%32/4-bit, 1<<bit)) }
+}
+
+// sixBits has 16 weights in 12 bytes, whose low six bits are the first 12. Each of the other four is in the top bits of
+// three bytes, four apart.
+func sixBits(i int) []cut {
+	at := i / 16 * 12
+	if i%16 < 12 {
+		return []cut{inBytes(at+i%16, 0, 0x3f)}
+	}
+	return []cut{inBytes(at, 6, 0x03), inBytes(at+4, 4, 0x0c), inBytes(at+8, 2, 0x30)}
+}
+
+// fourScales are six bits each, in fields of two bytes and one. The last has the bits that the others leave.
+func fourScales(at int) func(group int) []cut {
+	return func(g int) []cut {
+		return [][]cut{
+			{{u16, at, 0, 63}}, {{u16, at, 6, 63}}, {{u8, at + 2, 0, 63}}, {{u16, at, 12, 0}, {u8, at + 2, 2, 0x30}},
+		}[g]
 	}
 }
 
-// blockRun is ref.blockRun. A chunk is a block, which ends with its scale.
-func blockRun(dot func(*kernel) grid) func(*kernel) {
-	return func(k *kernel) {
-		partials := k.zeroRunSums()
-		k.eachChunk(func() {
-			sums := dot(k)
-			d := perPanel(func(p int) reg.VecVirtual { return k.halves(p, k.chunkBytes-2) })
-			for t := range sums {
-				da := k.broadcast(k.record(t, blockScale))
-				for p, sum := range sums[t] {
-					scale := k.vector()
-					VMULPS(d[p], da, scale)
-					VCVTDQ2PS(sum, sum)
-					k.update(partials[t][p], func(r Op) { VFMADD231PS(sum, scale, r) })
-				}
-			}
-			k.nextRecord()
-		})
-		k.addRun(func(t, p int) reg.VecVirtual { return k.load(partials[t][p]) })
+// A Q2_K chunk ends with a byte for each of groups 0, 2, 1 and 3: its minimum over its scale.
+func scaleQ2K(g int) []cut { return []cut{{u32, 16, g/2*8 + g%2*16, 15}} }
+
+func minimumsQ2K(chunk int) [][]cut {
+	at := (chunk-3)*20 - 4
+	return [][]cut{{{u32, at, 4, 0x000f000f}}, {{u32, at, 12, 0x000f000f}}}
+}
+
+// A chunk of Q4_K or Q5_K ends with a header, which is a byte for each group: its scale, under the top two bits of its
+// minimum. The tail ends with the minimums' low nibbles: those of chunk c are nibble c of two 16-bit words.
+func headerScale(at int) func(group int) []cut {
+	return func(g int) []cut { return []cut{{u16, at, 8 * g, 63}} }
+}
+
+func headerMinimums(chunkBytes int) func(chunk int) [][]cut {
+	return func(c int) [][]cut {
+		return [][]cut{{{twoU8, (c-3)*chunkBytes - 2, 2, 0x00300030}, {u32, 4, 4 * c, 0x000f000f}}}
 	}
 }
 
-// A Q8_0 chunk is 32 signed bytes, then d.
-func dotQ80(k *kernel) grid {
-	if k.isa == avx2 {
-		return k.signedDot()
+// groupAt returns the group of a superblock's chunk that starts with the given weight.
+func (f format) groupAt(first, length int) group {
+	g := group{weight: first, first: first % superRecordLen, length: length, offset: f.offset}
+	for i := g.first; i < g.first+length; i += 16 {
+		g.sums = append(g.sums, superSums+i/4)
 	}
-	return k.dot(group{length: 32, offset: 128, sum: blockSum}, func(p, i int) reg.VecVirtual {
-		w := k.vector()
-		VXORPS(k.field(p, i), k.mask[0x80], w)
-		return w
-	})
+	return g
 }
 
-// A Q4_0 chunk is 16 bytes of nibbles, then d.
-func dotQ40(k *kernel) grid {
-	return k.widen(k.dot(group{length: 32, offset: 8, sum: blockSum}, func(p, i int) reg.VecVirtual {
-		return k.nibbles(p, i%16, i/16)
-	}))
-}
-
-// A Q5_0 chunk is 16 bytes of nibbles, four bytes of fifth bits, then d. Weight i's is bit i/4 of byte i%4.
-func dotQ50(k *kernel) grid {
-	return k.widen(k.dot(group{length: 32, offset: 16, sum: blockSum}, func(p, i int) reg.VecVirtual {
-		w := k.nibbles(p, i%16, i/16)
-		k.orMasked(w, shiftRight(k.packed(p, 16), i/4-4), k.mask[0x10])
-		return w
-	}))
-}
-
-// A Q4_K chunk is 32 bytes of nibbles, then a byte for each 32 weights: its scale, under the top two bits of its minimum.
-// The tail is d, dmin, and the minimums' low nibbles: those of chunk c are nibble c of two 16-bit words.
-func runQ4K(k *kernel) {
-	const chunks = 4
-	header := func(p, offset int) reg.VecVirtual { // its two bytes, as words
-		r := k.vector()
-		VPMOVZXBW(k.field(p, offset+32), r)
-		return r
+// totalsAt is where a record holds the two sums of activations that a value of minimums multiplies.
+func (f format) totalsAt(pair int) int {
+	if f.groupLen == 32 {
+		return superTotals
 	}
-	products := k.zeroRunSums()
-	k.eachChunk(func() {
-		for half := range 2 {
-			sums := k.dot(group{first: 32 * half, length: 32}, func(p, i int) reg.VecVirtual {
-				return k.nibbles(p, i, half)
-			})
-			k.addScaled(products, sums, func(p int) reg.VecVirtual { return extract(header(p, 0), 16*half, k.bits(63)) })
-		}
-		k.nextRecord()
-	})
-
-	offsets, x := k.zeroGrid(k.tokens), Mem{Base: clone(k.x.Base)}
-	for c := chunks - 1; c >= 0; c-- {
-		SUBQ(k.xStride, x.Base)
-		mins := perPanel(func(p int) reg.VecVirtual {
-			r := extract(header(p, (c-chunks)*k.chunkBytes), 2, k.bits(0x00300030))
-			k.orMasked(r, shiftRight(k.load(k.field(p, 4)), 4*c), k.bits(0x000f000f))
-			return r
-		})
-		for t := range offsets {
-			totals := k.broadcast(x.Offset(t*k.recordBytes + superTotals))
-			for p, sum := range offsets[t] {
-				k.addWordProducts(mins[p], totals, sum)
-			}
-		}
-	}
-	dmin := perPanel(func(p int) reg.VecVirtual { return k.halves(p, 2) })
-	k.addSuperblock(products, func(sum, d reg.VecVirtual, t, p int) {
-		offset := offsets[t][p]
-		VCVTDQ2PS(offset, offset)
-		VMULPS(dmin[p], offset, offset)
-		VFMSUB213PS(offset, d, sum)
-	})
-}
-
-// A Q6_K chunk is four groups of 16 weights, then their scales. The tail is d. A group is 12 bytes, whose low six bits
-// are its first 12 weights. Each of the other four is in the top bits of three bytes, four apart.
-func runQ6K(k *kernel) {
-	products := k.zeroRunSums()
-	k.eachChunk(func() {
-		for g := range 4 {
-			sums := k.dot(group{first: 16 * g, length: 16, offset: 32, sum: superSums + 4*g}, func(p, i int) reg.VecVirtual {
-				if i < 12 {
-					return extract(k.packed(p, 12*g+i), 0, k.mask[0x3f])
-				}
-				top := func(third int) reg.VecVirtual {
-					r := k.packed(p, 12*g+4*third)
-					VANDNPS(r, k.mask[0x3f], r)
-					return shiftRight(r, 6-2*third)
-				}
-				w := top(0)
-				VORPS(top(1), w, w)
-				VORPS(top(2), w, w)
-				return w
-			})
-			k.addScaled(products, sums, func(p int) reg.VecVirtual {
-				scale := k.vector()
-				VPMOVSXBD(k.field(p, 48+g), scale)
-				return scale
-			})
-		}
-		k.nextRecord()
-	})
-	k.addSuperblock(products, func(sum, d reg.VecVirtual, _, _ int) { VMULPS(d, sum, sum) })
-}
-
-// addSuperblock ends a K type's run. applyScales turns the products, in sum, into what the activations' scale multiplies.
-func (k *kernel) addSuperblock(products runSums, applyScales func(sum, d reg.VecVirtual, t, p int)) {
-	d := perPanel(func(p int) reg.VecVirtual { return k.halves(p, 0) })
-	SUBQ(k.xStride, k.x.Base) // the scale is in the run's last record
-	k.addRun(func(t, p int) reg.VecVirtual {
-		sum := k.vector()
-		VCVTDQ2PS(products[t][p], sum)
-		applyScales(sum, d[p], t, p)
-		VMULPS(k.broadcast(k.record(t, superScale)), sum, sum)
-		return sum
-	})
-	k.nextRecord()
+	return superGroups + 4*pair
 }

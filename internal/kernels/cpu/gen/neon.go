@@ -184,9 +184,11 @@ var (
 	fmul  = instruction{0x6e20dc00, "fmul" + threeWords}
 	fdiv  = instruction{0x6e20fc00, "fdiv" + threeWords}
 	fmla  = instruction{0x4e20cc00, "fmla" + threeWords}
+	fmls  = instruction{0x4ea0cc00, "fmls" + threeWords}
 	fmax  = instruction{0x4e20f400, "fmax" + threeWords}
 	fcmgt = instruction{0x6ea0e400, "fcmgt" + threeWords}
 	iadd  = instruction{0x4ea08400, "add" + threeWords}
+	isub  = instruction{0x6ea08400, "sub" + threeWords}
 	mla   = instruction{0x4ea09400, "mla" + threeWords}
 	smax  = instruction{0x4ea06400, "smax" + threeWords}
 	cmgt  = instruction{0x4ea03400, "cmgt" + threeWords}
@@ -199,6 +201,7 @@ var (
 	orr       = instruction{0x4ea01c00, "orr" + threeBytes}
 	eor       = instruction{0x6e201c00, "eor" + threeBytes}
 	bit       = instruction{0x6ea01c00, "bit" + threeBytes} // takes the second's bits where the third's are set
+	tbl       = instruction{0x4e000000, "tbl v%d.16b, {v%d.16b}, v%d.16b"}
 	evenBytes = instruction{0x4e001800, "uzp1" + threeBytes}
 	evenPairs = instruction{0x4e401800, "uzp1 v%d.8h, v%d.8h, v%d.8h"}
 
@@ -215,6 +218,7 @@ var (
 	addv   = instruction{0x4eb1b800, "addv s%d, v%d.4s"}
 
 	uxtlBytes = instruction{0x2f08a400, "uxtl v%d.8h, v%d.8b"}
+	uxtlPairs = instruction{0x2f10a400, "uxtl v%d.4s, v%d.4h"}
 	sxtlBytes = instruction{0x0f08a400, "sxtl v%d.8h, v%d.8b"}
 	sxtlPairs = instruction{0x0f10a400, "sxtl v%d.4s, v%d.4h"}
 

@@ -135,11 +135,16 @@ func (a *neon) quantize(name string, blockLen int) {
 			a.repeat(a.copyOf("$256"), superRecordLen, func() {
 				for half := range 2 {
 					first, second, total := next16(32*half), next16(32*half+16), a.integer()
+					storeNegated := func(sum vreg, at int) {
+						a.line("VMOV V%d.S[0], %s", sum, total)
+						a.line("NEG %s, %[1]s", total)
+						a.line("MOVH %s, %s", total, dst.at(at))
+					}
 					a.store(4, first, dst.at(superSums+8*half))
 					a.store(4, second, dst.at(superSums+8*half+4))
-					a.line("VMOV V%d.S[0], %s", a.apply(iadd, first, second), total)
-					a.line("NEG %s, %[1]s", total)
-					a.line("MOVH %s, %s", total, dst.at(superTotals+2*half))
+					storeNegated(first, superGroups+4*half)
+					storeNegated(second, superGroups+4*half+2)
+					storeNegated(a.apply(iadd, first, second), superTotals+2*half)
 				}
 				a.store(4, scale, dst.at(superScale))
 				a.line("ADD %s, %s", stride, dst)

@@ -32,17 +32,6 @@ const (
 
 const productSignature = "func(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)"
 
-// A format is one type of weights. A row of them is a series of runs, and a run is a series of chunks and then a tail.
-type format struct {
-	name                  string
-	chunkLen              int      // weights
-	chunkBytes, tailBytes int      // for each row
-	recordBytes           int      // of the activations
-	masks                 []uint32 // the bytes that unpacking uses at every step
-	// run emits the product of one run, and adds it to the output.
-	run func(k *kernel)
-}
-
 // A kernel is the state of one product while it is emitted.
 type kernel struct {
 	isa
@@ -57,10 +46,12 @@ type kernel struct {
 	y               Mem
 	yPanel, yStride reg.Register // from an output to the other panel's, and to the next token's
 
-	scratch Mem                       // aligned room for a grid
-	mask    map[uint32]Op             // each of the format's masks, in every byte
-	loaded  map[[2]int]reg.VecVirtual // fields of the chunk that are in registers, by panel and offset
-	fetched int                       // weights of the chunk for which prefetches have been emitted
+	scratch    Mem                       // aligned room for a grid
+	masks      map[uint32]Op             // those that are in registers
+	values     Mem                       // the format's table
+	heldValues reg.VecVirtual            // the same, if it is in a register
+	loaded     map[[2]int]reg.VecVirtual // fields of the chunk that are in registers, by panel and offset
+	fetched    int                       // weights of the chunk for which prefetches have been emitted
 }
 
 // A grid has one accumulator for each token and panel.
@@ -70,10 +61,7 @@ func emitProduct(v isa, f format) {
 	TEXT("product"+f.name+v.name, 0, productSignature)
 	Pragma("noescape")
 	k := &kernel{isa: v, format: f, yPanel: param("yPanel"), yStride: param("yStride"), xStride: GP64()}
-	k.mask = map[uint32]Op{}
-	for _, m := range f.masks {
-		k.mask[m] = v.load(v.bits(m * 0x01010101))
-	}
+	k.holdConstants()
 	if v == avx2 {
 		k.scratch = Mem{Base: GP64()}
 		LEAQ(AllocLocal((v.tile*panels+1)*v.bytes()).Offset(v.bytes()-1), k.scratch.Base)
@@ -82,7 +70,7 @@ func emitProduct(v isa, f format) {
 
 	k.y = pointer("y")
 	x, tokens := pointer("x"), param("tokens")
-	IMUL3Q(U32(f.recordBytes), tokens, k.xStride)
+	IMUL3Q(U32(f.recordBytes()), tokens, k.xStride)
 	// A tile that is not full is done as a sum of powers of two.
 	for _, k.tokens = range slices.Compact([]int{v.tile, 4, 2, 1}) {
 		skip := label("fewer")
@@ -91,7 +79,7 @@ func emitProduct(v isa, f format) {
 		SUBQ(U8(k.tokens), tokens)
 		k.x = Mem{Base: clone(x.Base)}
 		k.rows()
-		ADDQ(U32(k.tokens*f.recordBytes), x.Base)
+		ADDQ(U32(k.tokens*f.recordBytes()), x.Base)
 		step := GP64()
 		IMUL3Q(U32(k.tokens), k.yStride, step)
 		ADDQ(step, k.y.Base)
@@ -113,7 +101,7 @@ func (k *kernel) rows() {
 		MOVQ(U32(runLen), k.chunks)
 		CMPQ(cols, k.chunks)
 		CMOVQLT(cols, k.chunks)
-		k.run(k)
+		k.run()
 		k.prefetchLines(0, k.tailBytes*k.lanes) // even one line in a hundred that is left out stalls the stream
 		k.advance(k.tailBytes)
 	})
@@ -126,6 +114,7 @@ func (k *kernel) eachChunk(body func()) {
 		body()
 		k.advance(k.chunkBytes)
 	})
+	k.loaded = nil
 }
 
 // prefetch goes with each n weights of the chunk. Spread out like this, the requests never overflow the core's queue.
@@ -160,30 +149,8 @@ func (k *kernel) field(p, offset int) Mem { return k.w[p].Offset(offset * k.lane
 // smallTile reports whether there are registers to spare, and too few multiplies to hide loads behind.
 func (k *kernel) smallTile() bool { return k.isa == avx512 && k.tokens <= 2 }
 
-// packed returns a fresh register with a field that several steps unpack.
-func (k *kernel) packed(p, offset int) reg.VecVirtual {
-	if !k.smallTile() {
-		return k.load(k.field(p, offset))
-	}
-	key := [2]int{p, offset}
-	if k.loaded[key] == nil {
-		k.loaded[key] = k.load(k.field(p, offset))
-	}
-	return k.load(k.loaded[key])
-}
-
-// floats loads a field of floats.
-func (k *kernel) floats(p, offset int) reg.VecVirtual { return k.load(k.field(p, offset)) }
-
-// halves loads a field of half floats.
-func (k *kernel) halves(p, offset int) reg.VecVirtual {
-	r := k.vector()
-	VCVTPH2PS(k.field(p, offset), r)
-	return r
-}
-
 // record is a field in a token's current record.
-func (k *kernel) record(t, offset int) Mem { return k.x.Offset(t*k.recordBytes + offset) }
+func (k *kernel) record(t, offset int) Mem { return k.x.Offset(t*k.recordBytes() + offset) }
 
 func (k *kernel) nextRecord() { ADDQ(k.xStride, k.x.Base) }
 

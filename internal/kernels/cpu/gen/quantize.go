@@ -27,12 +27,13 @@ const (
 	blockScale       = 36
 	blockRecordBytes = 40
 
-	// For a quarter of a K type's block: 64 int8, then
+	// For a quarter of a superblock: 64 int8, then
 	superRecordLen   = 64
 	superSums        = 64 // minus the sum of each 16
 	superTotals      = 80 // the sum of each 32, as int16
 	superScale       = 84
-	superRecordBytes = 88
+	superGroups      = 88 // the sum of each 16, as int16
+	superRecordBytes = 96
 )
 
 const quantizeSignature = "func(dst *byte, stride int, x *float32, n int)"
@@ -102,8 +103,10 @@ func (q quantizer) superRecords() {
 			VMOVD(negated.AsX(), q.dst.Offset(superSums+8*half))
 			VMOVD(upper, q.dst.Offset(superSums+8*half+4))
 
-			avx2.combineHalves(VPADDW, sums)
-			VPMADDWD(avx2.bits(wordOnes), sums, sums)
+			VEXTRACTI128(U8(1), avx2.widen(sums), upper)
+			VPEXTRW(U8(0), sums.AsX(), q.dst.Offset(superGroups+4*half))
+			VPEXTRW(U8(0), upper, q.dst.Offset(superGroups+4*half+2))
+			VPADDD(upper, sums.AsX(), sums.AsX())
 			VPEXTRW(U8(0), sums.AsX(), q.dst.Offset(superTotals+2*half))
 		}
 		VMOVD(q.scale.AsX(), q.dst.Offset(superScale))

@@ -1,0 +1,21 @@
+// Each type of weight's layout.
+#pragma once
+
+#include "superblocks.cuh"
+
+using F32 = Floats<4>;
+using F16 = Floats<2>;
+using BF16 = Floats<2, true>;
+using Q8_0 = Blocks<Pairs<Packed<8>>>;
+using Q5_0 = Blocks<Pairs<Packed<5>>>;
+using Q4_0 = Blocks<Pairs<Packed<4>>>;
+using IQ4_NL = Blocks<Pairs<Nonlinear>>;
+using MXFP4 = Blocks<Microscaled>;
+using Q5_1 = OffsetBlocks<5>;
+using Q4_1 = OffsetBlocks<4>;
+using Q6_K = CentredSuperblock<6>;
+using Q3_K = CentredSuperblock<3>;
+using Q5_K = OffsetSuperblock<5>;
+using Q4_K = OffsetSuperblock<4>;
+using Q2_K = TinySuperblock;
+using IQ4_XS = TableSuperblock;
