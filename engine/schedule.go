@@ -48,10 +48,12 @@ func newScheduler(in *model.Instance, t *tokenizer.Tokenizer) (*scheduler, error
 	if err != nil {
 		return nil, err
 	}
-	slots := in.Limits.Sequences
+	slots, pool := in.Limits.Sequences, kvcache.New(in.Pages, kernels.PageLen, kernels.Pages(in.Limits.Context))
+	if in.Snapshots > 0 {
+		pool.KeepSnapshots(in.Snapshots)
+	}
 	return &scheduler{
-		model: in, tokenizer: t, sampler: sampler,
-		pool:    kvcache.New(in.Pages, kernels.PageLen, kernels.Pages(in.Limits.Context)),
+		model: in, tokenizer: t, sampler: sampler, pool: pool,
 		slots:   make([]*sequence, slots),
 		batch:   kernels.Batch{Pages: make([][]int32, slots)},
 		results: make([]kernels.Result, slots),
@@ -184,6 +186,7 @@ func (s *scheduler) admit() error {
 		}
 		seq.computed, seq.slot = cached, slices.Index(s.slots, nil)
 		s.slots[seq.slot], s.running, s.waiting = seq, append(s.running, seq), slices.Delete(s.waiting, 0, 1)
+		s.restore(seq)
 		if err := s.sampler.Start(seq.slot, seq.settings, seq.tokens[:seq.promptLen], seq.tokens[seq.promptLen:]); err != nil {
 			return err
 		}

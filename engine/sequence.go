@@ -26,6 +26,7 @@ type sequence struct {
 
 	slot  int // while it runs: its number in batches and in the sampler
 	table kvcache.Table
+	marks [2]int // ascending lengths at which its recurrent state is to be copied; 0 for none
 
 	reasoning   reasoning
 	text        textStream

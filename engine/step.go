@@ -17,6 +17,7 @@ func (s *scheduler) step() error {
 	}
 	for _, seq := range s.running {
 		s.pool.Publish(&seq.table, seq.tokens[:seq.computed])
+		s.snapshot(seq)
 	}
 	s.listDraws() // a GPU is still at work on the forward pass
 	results, err := s.sample()
@@ -38,7 +39,7 @@ func (s *scheduler) fillBatch() {
 	b.Rows, b.Outputs = b.Rows[:0], b.Outputs[:0]
 	chunk := s.model.Chunk
 	for _, seq := range s.running {
-		tokens := seq.pending()
+		tokens := seq.untilMark()
 		if !seq.decoding() {
 			tokens = tokens[:min(len(tokens), chunk)]
 			chunk -= len(tokens)

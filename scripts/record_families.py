@@ -110,7 +110,8 @@ def set_vocab(converter: Any) -> None:
     """Stand in for the converter's step, with a SentencePiece vocabulary of little more than the bytes."""
     unknown, control, byte, normal = 2, 3, 6, 1
     tokens = [("<unk>", unknown), ("<s>", control), ("</s>", control), *((f"<0x{b:02X}>", byte) for b in range(256))]
-    tokens += [(piece, normal) for piece in "▁abcdefghijklmnopqrstuvwxyz.,"]
+    tokens += [(piece, normal) for piece in "▁abcdefghijklmnopqrstuvwxyz."]
+    tokens += [("<|endoftext|>", control)]  # llama.cpp expects it of Phi-3
     writer = converter.gguf_writer
     writer.add_tokenizer_model("llama")
     writer.add_token_list([text for text, _ in tokens])

@@ -84,7 +84,7 @@ func inspect(f *gguf.File, context int) inspection {
 		return in
 	}
 	context = cmp.Or(context, m.Context())
-	in.CanRun, in.Memory = true, &memoryNeeded{m.Weights.Bytes(), context, kernels.Pages(context) * m.Weights.PageBytes()}
+	in.CanRun, in.Memory = true, &memoryNeeded{m.Weights.Bytes(), context, kernels.Pages(context)*m.Weights.PageBytes() + m.Weights.StateBytes(1)}
 	return in
 }
 

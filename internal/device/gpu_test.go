@@ -36,7 +36,7 @@ func openOn(t *testing.T, d driver.Driver, name string) (opened, warnings string
 		return d, nil
 	}
 	be, err := Open(name, kernels.Limits{Rows: 1, Outputs: 1, Sequences: 1, Context: 1}, Options{
-		Needs: kerneltest.Needs{Types: []tensor.Type{tensor.Q4_K, tensor.Q6_K}, Heads: 2, Layout: kernels.KVLayout{Heads: 1, HeadDim: 8}},
+		Needs: kerneltest.Needs{Types: []tensor.Type{tensor.Q4_K, tensor.Q6_K}, Attention: []kerneltest.Heads{{Queries: 2, Layout: kernels.KVLayout{Heads: 1, HeadDim: 8}}}},
 		Warn:  func(message string) { warnings += message + "\n" },
 	})
 	if err != nil {

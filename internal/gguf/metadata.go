@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 )
 
 // Metadata holds a file's keys and values. A value is a bool, a string, a sized integer or float, or a slice of
@@ -49,14 +50,35 @@ func (f *Fields) Err() error { return f.err }
 
 // Int reads an integer of any width.
 func (f *Fields) Int(key string, fallback ...int) int {
-	return read(f, key, "an integer", fallback, func(v any) (int, bool) {
-		switch r := reflect.ValueOf(v); {
-		case r.CanInt():
-			return int(r.Int()), true
-		case r.CanUint():
-			return int(r.Uint()), r.Uint() <= math.MaxInt
+	return read(f, key, "an integer", fallback, integer)
+}
+
+func integer(v any) (int, bool) {
+	switch r := reflect.ValueOf(v); {
+	case r.CanInt():
+		return int(r.Int()), true
+	case r.CanUint():
+		return int(r.Uint()), r.Uint() <= math.MaxInt
+	}
+	return 0, false
+}
+
+// Ints reads n integers of any width, or booleans as 0 and 1. A single value stands for n that are equal.
+func (f *Fields) Ints(key string, n int, fallback ...int) []int {
+	array := reflect.ValueOf(f.metadata[key])
+	if array.Kind() != reflect.Slice {
+		return slices.Repeat([]int{f.Int(key, fallback...)}, n)
+	}
+	return read(f, key, fmt.Sprint(n, " integers"), nil, func(any) ([]int, bool) {
+		values, ok := make([]int, n), array.Len() == n
+		for i := 0; ok && i < n; i++ {
+			if set, isBool := array.Index(i).Interface().(bool); !isBool {
+				values[i], ok = integer(array.Index(i).Interface())
+			} else if set {
+				values[i] = 1
+			}
 		}
-		return 0, false
+		return values, ok
 	})
 }
 

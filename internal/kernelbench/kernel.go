@@ -61,4 +61,12 @@ func (k *kernel) runs(s step) bool {
 	return s.each == 1 || k.Operation != watch.Logits && k.Operation != watch.Sample
 }
 
+// measurable reports whether prepare can set the kernel up: a plain product, plain attention or the sampler.
+func (k *kernel) measurable(s step) bool {
+	if a := k.Attention; a != nil {
+		return !a.Shared && (a.Window == 0 || a.Window >= s.keys)
+	}
+	return k.Operation == watch.Sample || k.Weights != nil && k.Experts == nil
+}
+
 func (k *kernel) bytes(s step) int { return k.Bytes(s.sequences, s.each, s.keys) }

@@ -80,7 +80,7 @@ func Run(ctx context.Context, m *model.Model, c Config) (*Report, error) {
 	}
 	b := &bench{Config: c, options: device.Options{
 		Threads: c.Threads, Invariant: c.Invariant, NoGraphs: c.NoGraphs, NoDependentLaunch: c.NoDependentLaunch, Tuning: c.Tuning,
-		Needs: kerneltest.Needs{Types: m.Weights.Types(), Heads: m.Weights.Heads, Layout: m.Weights.KV}, Warn: c.Warn,
+		Needs: kerneltest.NeedsOf(m.Weights.Calls), Warn: c.Warn,
 	}}
 	// Each kernel gets a back end of its own, which frees its copies. This one keeps a GPU's context meanwhile.
 	keeper, err := device.Open(c.Device, step{"", 1, 1, 1}.limits(), b.options)
@@ -102,6 +102,12 @@ func Run(ctx context.Context, m *model.Model, c Config) (*Report, error) {
 	for _, s := range b.steps() {
 		for _, k := range all {
 			if !k.runs(s) {
+				continue
+			}
+			if !k.measurable(s) {
+				if c.Warn != nil {
+					c.Warn(fmt.Sprintf("%s leaves out %s, which has no benchmark of its own; --trace times it", s.test, k))
+				}
 				continue
 			}
 			if err := b.measure(ctx, k, s); err != nil {

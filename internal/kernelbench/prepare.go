@@ -95,7 +95,7 @@ func (u *setup) operation(k *kernel, s step, y, x kernels.Buffer) func() func(*k
 	switch k.Operation {
 	case watch.Attend:
 		dim := k.Layout.HeadDim
-		rope := kernels.RopeTable(s.limits().Context, slices.Repeat([]float64{0.1}, dim/2))
+		rope := kernels.RopeTable(s.limits().Context, slices.Repeat([]float64{0.1}, dim/2), 1)
 		a := &kernels.Attention{Heads: k.Attention.Heads, Scale: float32(1 / math.Sqrt(float64(dim))), Rope: u.buffer(dim, rope)}
 		return func() func(*kernels.Batch) {
 			var kv kernels.KV
@@ -114,7 +114,7 @@ func (u *setup) operation(k *kernel, s step, y, x kernels.Buffer) func() func(*k
 		return map[string]func(*kernels.Batch){
 			watch.Project:    func(b *kernels.Batch) { be.Project(b, y, x, norm, w) },
 			watch.ProjectAdd: func(b *kernels.Batch) { be.ProjectAdd(b, y, x, w[0]) },
-			watch.Gate:       func(b *kernels.Batch) { be.Gate(b, y, x, norm, w[0], w[1]) },
+			watch.Gate:       func(b *kernels.Batch) { be.Gate(b, y, x, norm, w[0], w[1], k.Function) },
 			watch.Logits:     func(b *kernels.Batch) { be.Logits(b, y, x, norm, w[0]) },
 		}[k.Operation]
 	}

@@ -31,6 +31,8 @@ type Backend interface {
 	Write(dst Buffer, src []float32) error
 	// Read waits for earlier work, and fills dst with whole rows of a buffer, starting at row first.
 	Read(dst []float32, src Buffer, first int) error
+	// CopyRow copies one row of a buffer over another, after earlier work. It does not wait.
+	CopyRow(b Buffer, to, from int)
 
 	// Close frees everything that the back end allocated.
 	Close() error
@@ -57,7 +59,8 @@ type Allocator interface {
 
 // Operations are the steps of the forward pass. They are called only from a function given to Compile, and work on the
 // first len(b.Rows) rows of their buffers; what they leave in later rows is undefined. They never allocate or wait.
-// A device's errors surface at the next Read or Sample. An operation's input and output are different buffers.
+// A device's errors surface at the next Read or Sample. Unless it says otherwise, an operation's input and
+// output are different buffers.
 type Operations interface {
 	// Embed sets each row of x to the row of table that its token names.
 	Embed(b *Batch, x Buffer, table Matrix)
@@ -65,12 +68,28 @@ type Operations interface {
 	Project(b *Batch, y, x Buffer, norm Norm, w []Matrix)
 	// ProjectAdd sets y += w * x.
 	ProjectAdd(b *Batch, y, x Buffer, w Matrix)
-	// Gate sets y = silu(gate * norm(x)) * (up * norm(x)), element by element. The two matrices may differ in type.
-	Gate(b *Batch, y, x Buffer, norm Norm, gate, up Matrix)
+	// Gate sets y = f(gate * norm(x)) * (up * norm(x)), element by element. The two matrices may differ in type.
+	Gate(b *Batch, y, x Buffer, norm Norm, gate, up Matrix, f Function)
 	// Attend takes rows of queries, keys and values side by side. It rotates the queries and keys, stores the keys and
 	// values of all rows, and sets each row of mix to its queries' attention over its sequence, up to its own position.
-	// It may overwrite qkv.
+	// It may overwrite the queries, keys and values, but leaves any later columns of qkv alone.
 	Attend(b *Batch, mix, qkv Buffer, kv KV, a *Attention)
+	// Adjust works on each row alone, without a matrix.
+	Adjust(b *Batch, a *Adjustment)
+
+	// Consult sets each row of y to a weighted sum of the few experts that its scores choose, each applied to norm(x).
+	// The scores are the first columns of their buffer.
+	Consult(b *Batch, y, x Buffer, norm Norm, scores Buffer, e *Experts)
+
+	// Convolve replaces each of the first columns of x by the SiLU of a weighted sum of its last few values in the row's
+	// sequence. The filter is [taps, columns], oldest first. Row [Row.Seq] of history, as long as the whole filter,
+	// holds those values; a sequence that starts at position 0 reads none of it.
+	Convolve(b *Batch, x, filter, history Buffer)
+
+	// Recur takes each row through the gated delta rule, and sets its row of y. Row [Row.Seq] of state is the sequence's
+	// memory, which starts from zero at position 0.
+	Recur(b *Batch, y, x, state Buffer, r *Recurrence)
+
 	// Logits is Project for the rows that need it: row i of logits comes from row b.Outputs[i] of x.
 	// It is called only if the batch has Outputs.
 	Logits(b *Batch, logits, x Buffer, norm Norm, w Matrix)
@@ -107,7 +126,7 @@ func (s Shape) Rows() int { return s.rows }
 // Cols is the length of a row.
 func (s Shape) Cols() int { return s.cols }
 
-// Norm is RMS normalization: x / sqrt(mean(x^2) + Epsilon) * Weight.
+// Norm is RMS normalization: x / sqrt(mean(x^2) + Epsilon) * Weight. With no Weight, it changes nothing.
 type Norm struct {
 	Weight  Buffer // [1, width]
 	Epsilon float32

@@ -22,6 +22,8 @@ type Pool struct {
 	maxIdle int
 	index   map[key]int32
 	scratch []byte // for hashing
+
+	snapshots *snapshots // nil if the model has no recurrent state
 }
 
 type page struct {
@@ -51,6 +53,10 @@ func New(pages, pageLen, maxIdle int) *Pool {
 type Table struct {
 	Pages []int32 // Pages[pos/pageLen] holds a position
 
+	// With snapshots, Acquire sets these: the one that follows the cached tokens, if there are any, and how many tokens
+	// it found pages for, which may be more.
+	Snapshot, Known int
+
 	full int // how many of them are full and hashed
 	last key // of the last full page
 }
@@ -64,7 +70,11 @@ func (p *Pool) available() int { return len(p.free) + p.idle.len }
 // That is whole pages, and never the last token, whose logits the caller needs.
 // If there are too few pages, it takes none and returns false.
 func (p *Pool) Acquire(t *Table, tokens []int32) (cached int, ok bool) {
-	for cached+p.pageLen < len(tokens) {
+	most := len(tokens) - 1
+	if p.snapshots != nil {
+		most = p.resumable(t, tokens)
+	}
+	for cached+p.pageLen <= most {
 		k := p.hash(t.last, tokens[cached:])
 		id, found := p.index[k]
 		if !found {

@@ -60,10 +60,11 @@ func (o Options) Check() error {
 // Instance is a model on a device.
 type Instance struct {
 	*transformer.Model
-	Backend kernels.Backend // the caller closes it
-	Limits  kernels.Limits
-	Chunk   int
-	Pages   int // in the KV cache: enough for at least one whole context
+	Backend   kernels.Backend // the caller closes it
+	Limits    kernels.Limits
+	Chunk     int
+	Snapshots int // of recurrent state; 0 if the model has none
+	Pages     int // in the KV cache: enough for at least one whole context
 }
 
 // Context returns the context that a model gets if none is asked for.
@@ -86,11 +87,15 @@ func (m *Model) Load(o Options) (*Instance, error) {
 	in.Limits = kernels.Limits{Rows: in.Chunk + batch - 1, Sequences: batch, Context: context}
 	in.Limits.Outputs = min(cmp.Or(o.Outputs, batch), in.Limits.Rows)
 
+	if w.Recurrent() {
+		in.Snapshots = transformer.Snapshots(in.Limits)
+	}
+
 	var err error
 	in.Backend, err = device.Open(o.Device, in.Limits, device.Options{
 		Threads: o.Threads, Invariant: o.Invariant, Warn: o.Warn,
 		NoGraphs: o.NoGraphs, NoDependentLaunch: o.NoDependentLaunch, Tuning: o.Tuning,
-		Needs: kerneltest.Needs{Types: w.Types(), Heads: w.Heads, Layout: w.KV},
+		Needs: kerneltest.NeedsOf(w.Calls),
 	})
 	if err != nil {
 		return nil, err
@@ -107,17 +112,18 @@ func (m *Model) Load(o Options) (*Instance, error) {
 
 // countPages sizes the KV cache. By default every sequence can fill its context, unless memory is short.
 func (m *Model) countPages(in *Instance, kvTokens int) (int, error) {
-	one, pageBytes := kernels.Pages(in.Limits.Context), m.Weights.PageBytes()
+	one, pageBytes := kernels.Pages(in.Limits.Context), max(m.Weights.PageBytes(), 1)
 	least, budget := max(one, kernels.Pages(kvTokens)), hostKVBytes
 	if gpu, ok := in.Backend.(interface{ FreeMemory() (uint64, error) }); ok {
 		free, err := gpu.FreeMemory()
 		if err != nil {
 			return 0, err
 		}
-		spare := int(free) - m.Weights.Bytes()
+		states := m.Weights.StateBytes(in.Limits.Sequences)
+		spare := int(free) - m.Weights.Bytes() - states
 		if least*pageBytes > spare {
 			return 0, fmt.Errorf("the GPU has %d MiB free, but the weights need %d MiB and the KV cache %d MiB; "+
-				"lower --ctx, take a smaller quantization, or use --device cpu", free>>20, m.Weights.Bytes()>>20, least*pageBytes>>20)
+				"lower --ctx, take a smaller quantization, or use --device cpu", free>>20, m.Weights.Bytes()>>20, (least*pageBytes+states)>>20)
 		}
 		budget = spare / 4 * 3 // the rest is for activations, and for other programs
 	}

@@ -38,3 +38,10 @@ func (t Tensor) Floats() []float32 {
 	t.Type.Decode(values, t.Data)
 	return values
 }
+
+// Slice returns so many rows as a matrix. It shares their bytes.
+func (t Tensor) Slice(first, rows int) Tensor {
+	size := t.Type.Bytes(t.Cols())
+	t.Shape, t.Data = []int{t.Cols(), rows}, t.Data[first*size:][:rows*size]
+	return t
+}

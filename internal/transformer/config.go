@@ -1,93 +1,141 @@
 package transformer
 
 import (
-	"errors"
-	"fmt"
-	"math"
-	"strings"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/gguf"
 	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/exact"
 )
 
 // Config is a model's shape.
 type Config struct {
-	Layers  int
 	Width   int // of the residual stream
-	Hidden  int // of the feed-forward network
-	Heads   int // of queries
-	KV      kernels.KVLayout
 	Vocab   int
 	Context int // the positions that it was trained on
 
-	NormEpsilon float32
-	RopeBase    float64
+	family
+	layers      []layerShape
+	spareLayers int // that follow them in the file, and predict further tokens; decoding does without
+	epsilon     float32
+	logitCap    float32
+	ropes       [2]rope // of the layers that see everything, and of those that slide
+	experts     expertShape
+	deltaNet    deltaNetShape
+	layerInput  int // the width of each layer's own embedding, if there are any
 }
 
-// maxSize bounds each number in a Config, so that products of two cannot overflow.
-const maxSize = 1 << 24
+// A layerShape is what may differ from layer to layer.
+type layerShape struct {
+	hidden    int // of the feed-forward network
+	recurrent bool
 
-// readConfig reads a llama model's metadata, and refuses whatever the forward pass would not honour.
-func readConfig(md gguf.Metadata, vocab int) (Config, error) {
-	f := md.Fields()
-	var problems []string
-	size := func(key string, fallback ...int) int {
-		n := f.Int("llama."+key, fallback...)
-		if n < 1 || n > maxSize {
-			problems = append(problems, fmt.Sprintf("llama.%s is %d, which no model can have", key, n))
+	heads  int // of queries
+	kv     kernels.KVLayout
+	scale  float32
+	window int
+	rope   *rope
+	source int // the layer that stores its keys and values
+}
+
+// unsupported lists the settings that change a model's arithmetic in ways that we lack, unless they are zero.
+var unsupported = []string{
+	"attn_logit_softcapping", "attention.max_alibi_bias", "attention.clamp_kqv", "attention.scale", "attention.temperature_scale",
+	"embedding_scale", "residual_scale", "logit_scale",
+	"rope.scaling.alpha", "rope.scaling.yarn_log_multiplier", "rope.scaling.yarn_ext_factor", "rope.scaling.yarn_attn_factor",
+}
+
+// readConfig reads the metadata, and refuses whatever the forward pass would not honour.
+func readConfig(f *gguf.File, architecture string, vocab int) (*Config, error) {
+	s := &settings{metadata: f.Metadata, fields: f.Metadata.Fields(), architecture: architecture}
+	c := &Config{
+		family: families[architecture], Width: s.size("embedding_length"), Vocab: vocab, Context: s.size("context_length"),
+		spareLayers: s.count("nextn_predict_layers"), layerInput: s.count("embedding_length_per_layer_input"),
+		logitCap: float32(s.float("final_logit_softcapping", 0, 0)),
+	}
+	epsilon := "attention.layer_norm_rms_epsilon"
+	if c.classic {
+		epsilon = "attention.layer_norm_epsilon"
+	}
+	c.epsilon = float32(s.float(epsilon, 0))
+	s.refuse(c.epsilon >= 1, "its norm epsilon is %g", c.epsilon)
+	s.refuse(vocab < 1 || vocab > kernels.MaxVocab, "its vocabulary has %d tokens, and the limit is %d", vocab, kernels.MaxVocab)
+	s.refuse(!s.fields.Bool(s.key("attention.causal"), true), "it attends to later tokens, so it cannot generate")
+	for _, name := range unsupported {
+		s.refuse(s.fields.Float(s.key(name), 0) != 0, "%s is not supported", s.key(name))
+	}
+
+	blocks := s.size("block_count")
+	if blocks > len(f.Tensors) || blocks <= c.spareLayers {
+		s.refuse(blocks > len(f.Tensors), "it has %d tensors, too few for its %d layers", len(f.Tensors), blocks)
+		s.refuse(blocks <= c.spareLayers, "it has only layers that predict further tokens")
+		return nil, s.err()
+	}
+	c.experts = readExperts(s)
+	if c.hybrid {
+		c.deltaNet = readDeltaNet(s)
+	}
+	c.readLayers(s, blocks)
+	return c, s.err()
+}
+
+func (c *Config) readLayers(s *settings, blocks int) {
+	sizes := func(name string, fallback ...int) func(layer int) int {
+		all := s.fields.Ints(s.key(name), blocks, fallback...)
+		return func(layer int) int { return s.within(name, all[layer], 1) }
+	}
+	hidden, heads := sizes("feed_forward_length", c.experts.hidden), s.size("attention.head_count")
+	kvHeads, window := sizes("attention.head_count_kv", heads), s.count("attention.sliding_window")
+	sliding, recurrent := s.every("attention.sliding_window_pattern", blocks, c.globalPeriod), make([]int, blocks)
+	if c.hybrid {
+		recurrent = s.every("attention.recurrent_layers", blocks, s.size("full_attention_interval", 4))
+	}
+
+	dim := headDim(s, "", c.Width/heads)
+	dims := [2]int{dim, headDim(s, "_swa", dim)}
+	c.ropes = c.readRopes(s, dims)
+
+	c.layers = make([]layerShape, blocks-c.spareLayers)
+	storing, latest := len(c.layers)-s.count("attention.shared_kv_layers"), [2]int{-1, -1}
+	for i := range c.layers {
+		l := &c.layers[i]
+		if l.hidden, l.recurrent = hidden(i), recurrent[i] != 0; l.recurrent {
+			continue
 		}
-		return max(n, 1)
-	}
-	refuse := func(unsupported bool, format string, args ...any) {
-		if unsupported {
-			problems = append(problems, fmt.Sprintf(format, args...))
+		kind := 0
+		if window > 0 && sliding[i] != 0 {
+			kind, l.window = 1, window
 		}
+		if i < storing {
+			latest[kind] = i
+		}
+		l.heads, l.rope, l.source = heads, &c.ropes[kind], latest[kind]
+		l.kv, l.scale = kernels.KVLayout{Heads: kvHeads(i), HeadDim: dims[kind]}, c.scoreScale(heads, dims[kind])
+		s.refuse(l.source < 0 || c.layers[l.source].kv != l.kv, "layer %d has no earlier layer like it to share keys with", i)
+		s.refuse(heads%l.kv.Heads != 0, "its %d query heads cannot share %d key heads evenly", heads, l.kv.Heads)
 	}
+}
 
-	c := Config{
-		Layers:      size("block_count"),
-		Width:       size("embedding_length"),
-		Hidden:      size("feed_forward_length"),
-		Heads:       size("attention.head_count"),
-		Vocab:       vocab,
-		Context:     size("context_length"),
-		NormEpsilon: float32(f.Float("llama.attention.layer_norm_rms_epsilon")),
-		RopeBase:    f.Float("llama.rope.freq_base", 10000),
-	}
-	c.KV.Heads = size("attention.head_count_kv", c.Heads)
-	c.KV.HeadDim = size("attention.key_length", c.Width/c.Heads)
-	dim := c.KV.HeadDim
-
-	refuse(vocab < 1 || vocab > kernels.MaxVocab, "its vocabulary has %d tokens, and the limit is %d", vocab, kernels.MaxVocab)
-	refuse(c.Heads%c.KV.Heads != 0, "its %d query heads cannot share %d key heads evenly", c.Heads, c.KV.Heads)
-	refuse(dim%kernels.HeadDimStep != 0 || dim > kernels.MaxHeadDim,
+func headDim(s *settings, suffix string, fallback int) int {
+	dim := s.size("attention.key_length"+suffix, fallback)
+	s.refuse(dim%kernels.HeadDimStep != 0 || dim > kernels.MaxHeadDim,
 		"its head size, %d, is not a multiple of %d up to %d", dim, kernels.HeadDimStep, kernels.MaxHeadDim)
-	refuse(!(c.NormEpsilon >= 0 && c.NormEpsilon < 1), "its norm epsilon is %g", c.NormEpsilon)
-	refuse(!(c.RopeBase >= 1 && c.RopeBase <= math.MaxFloat32), "its RoPE base is %g", c.RopeBase)
-
-	refuse(f.Int("llama.attention.value_length", dim) != dim, "keys and values of different sizes are not supported")
-	refuse(f.Int("llama.rope.dimension_count", dim) != dim, "rotating only part of each head is not supported")
-	refuse(f.Int("llama.expert_count", 0) > 0, "mixtures of experts are not supported")
-	window := f.Int("llama.attention.sliding_window", 0)
-	refuse(window > 0 && window < c.Context, "sliding-window attention is not supported")
-	scaling := f.String("llama.rope.scaling.type", "linear")
-	factor := f.Float("llama.rope.scaling.factor", f.Float("llama.rope.scale_linear", 1))
-	unscaled := scaling == "none" || scaling == "linear" && (factor == 1 || factor == 0)
-	refuse(!unscaled, "RoPE scaling of type %.40q is not supported", scaling)
-
-	if err := f.Err(); err != nil {
-		return Config{}, err
-	}
-	return c, oneLine(problems)
+	s.refuse(s.size("attention.value_length"+suffix, dim) != dim, "keys and values of different sizes are not supported")
+	return dim
 }
 
-// oneLine joins problems with semicolons, so that a user learns all of them at once.
-func oneLine(problems []string) error {
-	if len(problems) == 0 {
-		return nil
+func (c *Config) scoreScale(heads, dim int) float32 {
+	const gemma27BLayers = 62
+	switch {
+	case c.plainHeads:
+		return 1
+	case c.sandwich && len(c.layers) == gemma27BLayers: // its file does not say that it differs
+		dim = c.Width / heads
 	}
-	return errors.New(strings.Join(problems, "; "))
+	return 1 / exact.Sqrt(float32(dim))
 }
 
-// PageBytes is the size of one page of the KV cache, over all layers.
-func (c Config) PageBytes() int { return c.Layers * c.KV.PageBytes() }
+// Recurrent reports whether a sequence has state besides its keys and values.
+func (c *Config) Recurrent() bool {
+	return slices.ContainsFunc(c.layers, func(l layerShape) bool { return l.recurrent })
+}

@@ -1,5 +1,7 @@
-// Package transformer is the llama architecture, written once for every device: its configuration, its weights and the
-// forward pass.
+// Package transformer is the model, written once for every device: its configuration, its weights and the forward pass.
+//
+// A model is a list of blocks that each add something to the residual stream. Every kind of block has a file, with its
+// forward pass at the top and its loading below. family.go says what each architecture is made of.
 package transformer
 
 import (
@@ -12,34 +14,28 @@ type Model struct {
 	// Logits is [outputs, vocab]. After Forward, row i belongs to row Outputs[i] of the batch.
 	Logits kernels.Buffer
 
+	blocks  []block
 	program kernels.Program
 
-	embed     kernels.Matrix // [vocab, width]
-	layers    []layer
-	finalNorm kernels.Norm
-	output    kernels.Matrix // [vocab, width]; it is embed if the embeddings are tied
-	attention kernels.Attention
-
-	x   kernels.Buffer // [rows, width] the residual stream
-	qkv kernels.Buffer // [rows, (heads + 2*kvHeads)*headDim]
-	mix kernels.Buffer // [rows, heads*headDim]
-	ff  kernels.Buffer // [rows, hidden]
+	be     kernels.Backend
+	states []kernels.Buffer // of recurrent blocks, with a row for each sequence and each snapshot
 }
 
-type layer struct {
-	attnNorm kernels.Norm
-	qkv      []kernels.Matrix // a list, because V often has another type than Q
-	kv       kernels.KV
-	out      kernels.Matrix // [width, heads*headDim]
-
-	ffnNorm  kernels.Norm
-	gate, up kernels.Matrix // [hidden, width]
-	down     kernels.Matrix // [width, hidden]
+// A block is a part of the forward pass. The same code serves prompts and decoding.
+type block interface {
+	forward(ops kernels.Operations, b *kernels.Batch)
 }
 
 // Forward runs a batch through the model. It stores every row's keys and values, and leaves logits for the batch's outputs.
 // On a GPU it only starts the work: the next read waits for it, and reports any error.
 func (m *Model) Forward(b *kernels.Batch) { m.program.Run(b) }
+
+// A CPU calls forward for every batch; a GPU records it as a graph and replays that.
+func (m *Model) forward(ops kernels.Operations, b *kernels.Batch) {
+	for _, block := range m.blocks {
+		block.forward(ops, b)
+	}
+}
 
 // Calls lists the operations of a forward pass that gives logits, without running them.
 func (m *Model) Calls() (calls []watch.Call) {
@@ -47,18 +43,42 @@ func (m *Model) Calls() (calls []watch.Call) {
 	return calls
 }
 
-// forward serves prompts and decoding alike. A CPU calls it for every batch; a GPU records it as a graph and replays that.
-func (m *Model) forward(ops kernels.Operations, b *kernels.Batch) {
-	ops.Embed(b, m.x, m.embed)
-	for _, l := range m.layers {
-		ops.Project(b, m.qkv, m.x, l.attnNorm, l.qkv)   // queries, keys and values
-		ops.Attend(b, m.mix, m.qkv, l.kv, &m.attention) // rotate, store, attend
-		ops.ProjectAdd(b, m.x, m.mix, l.out)
+// Snapshots is how many copies of its recurrent state a model can keep. Their slots follow those of the sequences.
+func Snapshots(limits kernels.Limits) int { return min(3+limits.Sequences, 16) }
 
-		ops.Gate(b, m.ff, m.x, l.ffnNorm, l.gate, l.up)
-		ops.ProjectAdd(b, m.x, m.ff, l.down)
+// CopyState copies the recurrent state of one slot to another, after the passes that have been started.
+func (m *Model) CopyState(to, from int) {
+	for _, state := range m.states {
+		m.be.CopyRow(state, to, from)
 	}
-	if len(b.Outputs) > 0 {
-		ops.Logits(b, m.Logits, m.x, m.finalNorm, m.output)
+}
+
+// model puts the blocks together.
+func (l *loader) model() *Model {
+	embedding := l.embedding()
+	blocks := []block{embedding}
+	if l.layerInput > 0 {
+		blocks = append(blocks, l.layerEmbeddings())
 	}
+	for i, shape := range l.layers {
+		layer := layerLoader{l, shape, i}
+		if shape.recurrent {
+			blocks = append(blocks, layer.deltaNet())
+		} else {
+			blocks = append(blocks, layer.attention())
+		}
+		if l.experts.count > 0 {
+			blocks = append(blocks, layer.mixture())
+		} else {
+			blocks = append(blocks, layer.feedForward())
+		}
+		if l.layerInput > 0 {
+			blocks = append(blocks, layer.reminder())
+		}
+		if name := layer.name("layer_output_scale.weight"); l.has(name) {
+			blocks = append(blocks, l.scaling(name))
+		}
+	}
+	head := l.head(embedding.table)
+	return &Model{Logits: head.logits, blocks: append(blocks, head), be: l.be, states: l.states}
 }

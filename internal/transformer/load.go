@@ -1,49 +1,25 @@
 package transformer
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/lockstep/lockstep/internal/kernels"
-	"github.com/lockstep/lockstep/internal/kernels/exact"
+	"github.com/lockstep/lockstep/internal/tensor"
 )
 
 // Load puts the weights on a back end that was opened with these limits, with a KV cache of so many pages.
 // The file must stay open for as long as the model is used. If progress is not nil, it is told of each matrix.
 func (w *Weights) Load(be kernels.Backend, limits kernels.Limits, pages int, progress func(done, total int64)) (*Model, error) {
-	if progress == nil {
-		progress = func(int64, int64) {}
+	if w.classic && limits.Context > w.Context {
+		return nil, fmt.Errorf("the context is %d tokens, but the model has learned only %d positions; lower ctx", limits.Context, w.Context)
 	}
-	l := &loader{Weights: w, be: be, progress: progress, total: int64(w.Bytes())}
-	dim := w.KV.HeadDim
-	m := &Model{
-		embed:     l.matrix(embedName),
-		finalNorm: l.norm(finalNormName),
-		attention: kernels.Attention{
-			Heads: w.Heads,
-			Scale: 1 / exact.Sqrt(float32(dim)),
-			Rope:  l.constant(dim, kernels.RopeTable(limits.Context, w.frequencies)),
-		},
-		x:      l.buffer(limits.Rows, w.Width),
-		qkv:    l.buffer(limits.Rows, (w.Heads+2*w.KV.Heads)*dim),
-		mix:    l.buffer(limits.Rows, w.Heads*dim),
-		ff:     l.buffer(limits.Rows, w.Hidden),
-		Logits: l.buffer(limits.Outputs, w.Vocab),
+	l := w.newLoader(limits)
+	l.be, l.pages, l.total = be, pages, int64(w.Bytes())
+	if progress != nil {
+		l.progress = progress
 	}
-	m.output = m.embed
-	if _, untied := w.file.Tensor(outputName); untied {
-		m.output = l.matrix(outputName)
-	}
-	for i := range w.Layers {
-		matrix := func(part string) kernels.Matrix { return l.matrix(layerName(i, part)) }
-		m.layers = append(m.layers, layer{
-			attnNorm: l.norm(layerName(i, "attn_norm")),
-			qkv:      []kernels.Matrix{matrix("attn_q"), matrix("attn_k"), matrix("attn_v")},
-			kv:       l.kv(pages),
-			out:      matrix("attn_output"),
-			ffnNorm:  l.norm(layerName(i, "ffn_norm")),
-			gate:     matrix("ffn_gate"),
-			up:       matrix("ffn_up"),
-			down:     matrix("ffn_down"),
-		})
-	}
+	m := l.model()
 	if l.err != nil {
 		return nil, l.err
 	}
@@ -52,50 +28,180 @@ func (w *Weights) Load(be kernels.Backend, limits kernels.Limits, pages int, pro
 	return m, nil
 }
 
-// A loader allocates on a back end until the first error, and then does nothing.
+// A loader builds a model. Without a back end, or after its first error, it only goes through the motions: it allocates
+// nothing, and returns bare shapes. That is how a file is checked, by the very code that will load it.
 type loader struct {
 	*Weights
-	be  kernels.Backend
-	err error
+	be     kernels.Backend
+	limits kernels.Limits
+	pages  int
+	err    error
 
 	progress    func(done, total int64)
 	done, total int64 // bytes
+
+	// What blocks share.
+	buffers map[scratchKey]kernels.Buffer
+	tables  map[rope]kernels.Buffer
+	caches  map[int]kernels.KV // by layer
+	states  []kernels.Buffer
+
+	// What became of the file's tensors.
+	used               map[string]bool
+	missing, misshapen []string
 }
 
-func (l *loader) matrix(name string) (m kernels.Matrix) {
-	if l.err == nil {
-		t, _ := l.file.Tensor(name)
-		m, l.err = l.be.NewMatrix(t)
+type scratchKey struct {
+	purpose string
+	cols    int
+}
+
+func (w *Weights) newLoader(limits kernels.Limits) *loader {
+	return &loader{
+		Weights: w, limits: limits, progress: func(int64, int64) {}, used: map[string]bool{},
+		buffers: map[scratchKey]kernels.Buffer{}, tables: map[rope]kernels.Buffer{}, caches: map[int]kernels.KV{},
+	}
+}
+
+// A layerLoader builds the blocks of one layer.
+type layerLoader struct {
+	*loader
+	layerShape
+	index int
+}
+
+func (l layerLoader) name(tensor string) string { return fmt.Sprintf("blk.%d.%s", l.index, tensor) }
+
+func (l *loader) live() bool { return l.be != nil && l.err == nil }
+
+func (l *loader) has(name string) bool {
+	_, ok := l.file.Tensor(name)
+	return ok
+}
+
+// ignore says that the file may have tensors which the model does without.
+func (l *loader) ignore(names ...string) {
+	for _, name := range names {
+		l.used[name] = true
+	}
+}
+
+// find returns a tensor, and notes the problem if the file lacks it or has it in another shape.
+func (l *loader) find(name string, shape ...int) (tensor.Tensor, bool) {
+	t, ok := l.file.Tensor(name)
+	l.used[name] = true
+	if !ok {
+		l.missing = append(l.missing, name)
+	} else if ok = t.Cols() == shape[0] && t.Rows() == (tensor.Tensor{Shape: shape}).Rows(); !ok {
+		l.misshapen = append(l.misshapen, fmt.Sprintf("%s is %v, not %v", name, t.Shape, shape))
+	}
+	return t, ok
+}
+
+func (l *loader) matrix(p part) (m kernels.Matrix) {
+	t, _ := l.find(p.name+".weight", p.shape...)
+	if l.live() {
+		own := p.of(t)
+		m, l.err = l.be.NewMatrix(own)
 		l.file.Evict(t) // the back end's copy replaces the mapped one
-		l.done += int64(len(t.Data))
+		l.done = min(l.done+int64(len(own.Data)), l.total)
 		l.progress(l.done, l.total)
+	}
+	if !l.live() {
+		return tensor.Tensor{Type: t.Type, Shape: []int{p.shape[0], p.rows}}
 	}
 	return m
 }
 
-func (l *loader) norm(name string) kernels.Norm {
-	t, _ := l.file.Tensor(name)
-	return kernels.Norm{Weight: l.constant(l.Width, t.Floats()), Epsilon: l.NormEpsilon}
-}
-
-func (l *loader) constant(cols int, values []float32) kernels.Buffer {
-	b := l.buffer(len(values)/cols, cols)
-	if l.err == nil {
-		l.err = l.be.Write(b, values)
-	}
-	return b
-}
-
 func (l *loader) buffer(rows, cols int) (b kernels.Buffer) {
-	if l.err == nil {
+	if l.live() {
 		b, l.err = l.be.NewBuffer(rows, cols)
 	}
+	if !l.live() {
+		return kernels.NewShape(rows, cols)
+	}
 	return b
 }
 
-func (l *loader) kv(pages int) (kv kernels.KV) {
-	if l.err == nil {
-		kv, l.err = l.be.NewKV(l.KV, pages)
+// scratch returns a buffer with a row for each of a batch's, which all blocks use in turn for the same purpose.
+func (l *loader) scratch(purpose string, cols int) kernels.Buffer {
+	return l.scratchRows(purpose, 1, cols)
+}
+
+func (l *loader) scratchRows(purpose string, each, cols int) kernels.Buffer {
+	key := scratchKey{purpose, cols}
+	if l.buffers[key] == nil {
+		l.buffers[key] = l.buffer(each*l.limits.Rows, cols)
+	}
+	return l.buffers[key]
+}
+
+// constant calls values only if the file has passed its check.
+func (l *loader) constant(rows, cols int, values func() []float32) kernels.Buffer {
+	b := l.buffer(rows, cols)
+	if l.live() {
+		l.err = l.be.Write(b, values())
+	}
+	return b
+}
+
+func (l *loader) vector(name string, n int) kernels.Buffer {
+	t, _ := l.find(name, n)
+	return l.constant(1, n, t.Floats)
+}
+
+func (l *loader) norm(name string, n int) kernels.Norm { return l.norms(name, n, 1) }
+
+// norms returns so many copies of a norm, side by side.
+func (l *loader) norms(name string, n, copies int) kernels.Norm {
+	t, _ := l.find(name+".weight", n)
+	return kernels.Norm{Weight: l.constant(1, n*copies, func() []float32 { return slices.Repeat(t.Floats(), copies) }), Epsilon: l.epsilon}
+}
+
+// bias returns that of a matrix with so many rows, or nil if it has none.
+func (l *loader) bias(matrix string, rows int) kernels.Buffer {
+	return l.biases([]part{whole(matrix, 1, rows)})
+}
+
+// biases is bias for a stack of parts.
+func (l *loader) biases(parts []part) kernels.Buffer {
+	if !l.has(parts[0].name + ".bias") {
+		return nil
+	}
+	tensors, total := make([]tensor.Tensor, len(parts)), 0
+	for i, p := range parts {
+		tensors[i], _ = l.find(p.name+".bias", p.shape[1])
+		total += p.rows
+	}
+	return l.constant(1, total, func() (values []float32) {
+		for i, p := range parts {
+			all := tensors[i].Floats()
+			for row := range p.rows {
+				values = append(values, all[p.source(row)])
+			}
+		}
+		return values
+	})
+}
+
+// A bareKV is a cache's shape.
+type bareKV kernels.KVLayout
+
+func (kv bareKV) Layout() kernels.KVLayout { return kernels.KVLayout(kv) }
+
+func (l *loader) cache(layout kernels.KVLayout) (kv kernels.KV) {
+	if l.live() {
+		kv, l.err = l.be.NewKV(layout, l.pages)
+	}
+	if !l.live() {
+		return bareKV(layout)
 	}
 	return kv
+}
+
+// state returns room for so many values of recurrent state in each slot.
+func (l *loader) state(n int) kernels.Buffer {
+	b := l.buffer(l.limits.Sequences+Snapshots(l.limits), n)
+	l.states = append(l.states, b)
+	return b
 }

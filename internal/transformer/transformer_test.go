@@ -33,15 +33,20 @@ func divergence(t *testing.T, name string, c *testmodel.Contents) (mean float64)
 	require.NoError(t, err)
 	defer in.Backend.Close()
 	require.NoError(t, measure.Logits(t.Context(), in, testmodel.Prompt(length, 0), length-scored, func(_ int, got []float32) {
-		p, q := logSoftmax(want[:len(got)]), logSoftmax(got)
-		for i := range p {
-			mean += math.Exp(p[i]) * (p[i] - q[i]) / scored
-		}
+		mean += kl(want[:len(got)], got) / scored
 		want = want[len(got):]
 	}))
 	require.Empty(t, want)
 	t.Logf("%s: %.2g", name, mean)
 	return mean
+}
+
+func kl(want, got []float32) (sum float64) {
+	p, q := logSoftmax(want), logSoftmax(got)
+	for i := range p {
+		sum += math.Exp(p[i]) * (p[i] - q[i])
+	}
+	return sum
 }
 
 func logSoftmax(logits []float32) (out []float64) {
@@ -91,27 +96,29 @@ func TestWhatCannotRunIsNamedBeforeLoading(t *testing.T) {
 			c.Tensors = append(c.Tensors, tensor.Tensor{Name: name, Type: kind, Shape: []int{n}, Data: make([]byte, kind.Bytes(n))})
 		}
 	}
-	const q41, q5K = 3, 13
+	const iq2XXS, iq3S = 16, 21
 	for want, changes := range map[string][]change{
-		`"qwen2", and only llama is supported; it has tensors of type Q4_1, Q5_K,`: {
-			set("general.architecture", "qwen2"), add("a", q41, 32), add("b", q5K, 256), add("c", q41, 32)},
-		"one of 3 parts":                                {set("split.count", uint16(3))},
-		"a vocabulary but no weights":                   {func(c *testmodel.Contents) { c.Tensors = nil }},
-		"lacks the tensor token_embd.weight":            {func(c *testmodel.Contents) { without(c, "token_embd.weight") }},
-		"lacks tensors: blk.1.ffn_up.weight":            {func(c *testmodel.Contents) { without(c, "blk.1.ffn_up.weight") }},
-		`not supported: "blk.0.attn_q.bias"`:            {add("blk.0.attn_q.bias", tensor.F32, 32)},
-		"impossible factor 0":                           {add("rope_freqs.weight", tensor.F32, 4)},
-		"blk.0.ffn_down.weight is [64 32], not [96 32]": {set("llama.feed_forward_length", uint32(96))},
-		"lacks llama.block_count":                       {func(c *testmodel.Contents) { delete(c.Metadata, "llama.block_count") }},
-		"too few for its 1000000 layers":                {set("llama.block_count", uint32(1e6))},
-		"head_count is 0":                               {set("llama.attention.head_count", uint32(0))},
-		"cannot share 3 key heads":                      {set("llama.attention.head_count_kv", uint32(3))},
-		"head size, 12,":                                {set("llama.attention.key_length", uint32(12))},
-		"RoPE base is NaN":                              {set("llama.rope.freq_base", float32(math.NaN()))},
-		"only part of each head":                        {set("llama.rope.dimension_count", uint32(4))},
-		`scaling of type "yarn"`:                        {set("llama.rope.scaling.type", "yarn")},
-		`scaling of type "linear"`:                      {set("llama.rope.scaling.factor", float32(4))},
-		"experts are not supported; sliding":            {set("llama.expert_count", uint32(8)), set("llama.attention.sliding_window", uint32(64))},
+		`"mamba", and only [gemma3 gemma4 gpt2 llama phi3 qwen2 qwen3 qwen35 qwen35moe qwen3moe] are supported; it has tensors of type IQ2_XXS, IQ3_S,`: {
+			set("general.architecture", "mamba"), add("a", iq2XXS, 256), add("b", iq3S, 256), add("c", iq2XXS, 256)},
+		"a vocabulary but no weights":                         {func(c *testmodel.Contents) { c.Tensors = nil }},
+		"lacks the tensor token_embd.weight":                  {func(c *testmodel.Contents) { without(c, "token_embd.weight") }},
+		"lacks tensors: blk.1.ffn_up.weight":                  {func(c *testmodel.Contents) { without(c, "blk.1.ffn_up.weight") }},
+		`not supported: "blk.0.attn_sinks.weight"`:            {add("blk.0.attn_sinks.weight", tensor.F32, 4)},
+		"lacks tensors: blk.0.attn_k.bias, blk.0.attn_v.bias": {add("blk.0.attn_q.bias", tensor.F32, 32)},
+		"impossible factor 0":                                 {add("rope_freqs.weight", tensor.F32, 4)},
+		"blk.0.ffn_down.weight is [64 32], not [96 32]":       {set("llama.feed_forward_length", uint32(96))},
+		"lacks llama.block_count":                             {func(c *testmodel.Contents) { delete(c.Metadata, "llama.block_count") }},
+		"too few for its 1000000 layers":                      {set("llama.block_count", uint32(1e6))},
+		"head_count is 0":                                     {set("llama.attention.head_count", uint32(0))},
+		"cannot share 3 key heads":                            {set("llama.attention.head_count_kv", uint32(3))},
+		"head size, 12,":                                      {set("llama.attention.key_length", uint32(12))},
+		"freq_base is NaN":                                    {set("llama.rope.freq_base", float32(math.NaN()))},
+		"cannot rotate 10 dimensions":                         {set("llama.rope.dimension_count", uint32(10))},
+		`scaling of type "dynamic"`:                           {set("llama.rope.scaling.type", "dynamic")},
+		"attn_logit_softcapping is not supported":             {set("llama.attn_logit_softcapping", float32(50))},
+		"it uses 9 of 8 experts":                              {set("llama.expert_count", uint32(8)), set("llama.expert_used_count", uint32(9))},
+		"head_count_kv should be 2 integers":                  {set("llama.attention.head_count_kv", []int32{2})},
+		"layer 0 has no earlier layer":                        {set("llama.attention.shared_kv_layers", uint32(2))},
 		"its embeddings have 10": {func(c *testmodel.Contents) {
 			embed := without(c, "output.weight").Tensor("token_embd.weight")
 			embed.Shape[1] = 10

@@ -24,6 +24,7 @@ func (p *partial) start() *float32 { return &p.max[0] }
 type floatRecord [kernels.MaxHeadDim + lineFloats]float32
 
 // A rowBlock is rows first to end-1 of a batch, which are of one sequence and lie in one page.
+// The first keys that they see lie in one page too.
 type rowBlock struct{ first, end int }
 
 // attention is the job that attends a batch's queries. An item is a block of rows and one KV head.
@@ -66,7 +67,9 @@ func (be *Backend) Attend(b *kernels.Batch, mix, qkv kernels.Buffer, kv kernels.
 	a.Attention, a.batch, a.mix, a.qkv, a.cache = shape, b, mix, qkv, kv.(*cache)
 	a.plan()
 	items, threads := len(a.blocks)*a.cache.layout.Heads, be.pool.threads
-	be.pool.run((*storing)(a), items)
+	if !a.Shared {
+		be.pool.run((*storing)(a), items)
+	}
 
 	few := threads > 1 && items < 8*threads
 	if few && a.spanCount > 1 && a.width <= blockQueries && items*a.spanCount*a.width <= len(a.spans) {
@@ -86,14 +89,21 @@ func (a *attention) plan() {
 	for end := len(rows); end > 0; {
 		first := end - 1
 		for first > 0 && (end-first+1)*a.group <= blockQueries &&
-			rows[first-1].Seq == rows[first].Seq && rows[first].Pos%kernels.PageLen != 0 {
+			rows[first-1].Seq == rows[first].Seq && rows[first].Pos%kernels.PageLen != 0 &&
+			a.firstTile(first-1) == a.firstTile(first) {
 			first--
 		}
 		a.blocks = append(a.blocks, rowBlock{first, end})
-		a.spanCount = max(a.spanCount, int(rows[first].Pos)/spanLen+1)
+		a.spanCount = max(a.spanCount, a.spansSeen(first))
 		a.width = max(a.width, (end-first)*a.group)
 		end = first
 	}
+}
+
+func (a *attention) firstTile(r int) int { return a.FirstVisible(a.batch.Rows[r]) / kernels.TileLen }
+
+func (a *attention) spansSeen(r int) int {
+	return int(a.batch.Rows[r].Pos)/spanLen + 1 - a.firstTile(r)/kernels.SpanTiles
 }
 
 // A task is some of an item's queries, which are numbered row by row.
@@ -111,7 +121,7 @@ func (a *attention) task(thread, item, query int) task {
 	heads := a.cache.layout.Heads
 	t := task{attention: a, rowBlock: a.blocks[item/heads], s: &a.scratch[thread], head: item % heads, query: query}
 	t.count = min(blockQueries, (t.end-t.first)*a.group-query)
-	t.spanCount = int(a.batch.Rows[t.first].Pos)/spanLen + 1
+	t.spanCount = a.spansSeen(t.first)
 	return t
 }
 
@@ -179,26 +189,29 @@ func (t *task) fold(dst, next []partial) {
 	fold(dst[0].start(), next[0].start(), len(dst), t.cache.layout.HeadDim)
 }
 
-// attendSpan sets a partial in dst for each query.
+// attendSpan sets a partial in dst for each query. Spans count from the first that the rows see.
 func (t *task) attendSpan(dst []partial, span int) {
-	r := t.batch.Rows[t.first]
-	first, last := span*kernels.SpanTiles, int(r.Pos)/kernels.TileLen
-	for tile := first; tile <= min(first+kernels.SpanTiles-1, last); tile++ {
+	r, dim := t.batch.Rows[t.first], t.cache.layout.HeadDim
+	oldest, last := t.firstTile(t.first), int(r.Pos)/kernels.TileLen
+	start := (oldest/kernels.SpanTiles + span) * kernels.SpanTiles
+	first, sliding := max(start, oldest), t.FirstVisible(t.batch.Rows[t.end-1]) > 0
+	for tile := first; tile <= min(start+kernels.SpanTiles-1, last); tile++ {
 		keys, values := t.cache.tile(t.batch.Page(r, tile), t.head)
 		next, _ := t.cache.tile(t.batch.Page(r, min(tile+1, last)), t.head)
 		for i, n := 0, 0; i < t.count; i += n {
 			n = min(t.isa.tile, t.count-i)
-			visible := kernels.TileLen
-			if tile == last { // each row sees one key more than the last
+			from, to := 0, kernels.TileLen
+			if tile == last || tile == oldest && sliding { // each row sees other keys than the one before
 				n = min(n, t.group-(t.query+i)%t.group)
-				visible = int(r.Pos)%kernels.TileLen + (t.query+i)/t.group + 1
+				own := t.batch.Rows[t.first+(t.query+i)/t.group]
+				from, to = max(from, t.FirstVisible(own)-tile*kernels.TileLen), min(to, int(own.Pos)+1-tile*kernels.TileLen)
 			}
 			out := t.s.tile[:]
 			if tile == first {
 				out = dst[i:]
 			}
-			t.isa.attendTile(out[0].start(), &t.s.queries[i][0], &t.s.scores[0][0], &keys[0], &values[0], &next[0],
-				n, visible, t.cache.layout.HeadDim, t.Scale)
+			t.isa.attendTile(out[0].start(), &t.s.queries[i][0], &t.s.scores[0][0], &keys[from], &values[from*dim], &next[0],
+				n, to-from, dim, t.Scale)
 			if tile != first {
 				t.fold(dst[i:i+n], out)
 			}

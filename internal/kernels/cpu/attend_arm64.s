@@ -49,17 +49,17 @@ loop85:
 	WORD $0x4f941221 // fmla v1.4s, v17.4s, v20.s[0]
 	WORD $0x4f941242 // fmla v2.4s, v18.4s, v20.s[0]
 	WORD $0x4f941263 // fmla v3.4s, v19.4s, v20.s[0]
-	FMOVS 1088(R6), F21
+	FMOVS 2112(R6), F21
 	WORD $0x4f951204 // fmla v4.4s, v16.4s, v21.s[0]
 	WORD $0x4f951225 // fmla v5.4s, v17.4s, v21.s[0]
 	WORD $0x4f951246 // fmla v6.4s, v18.4s, v21.s[0]
 	WORD $0x4f951267 // fmla v7.4s, v19.4s, v21.s[0]
-	FMOVS 2176(R6), F22
+	FMOVS 4224(R6), F22
 	WORD $0x4f961208 // fmla v8.4s, v16.4s, v22.s[0]
 	WORD $0x4f961229 // fmla v9.4s, v17.4s, v22.s[0]
 	WORD $0x4f96124a // fmla v10.4s, v18.4s, v22.s[0]
 	WORD $0x4f96126b // fmla v11.4s, v19.4s, v22.s[0]
-	FMOVS 3264(R6), F23
+	FMOVS 6336(R6), F23
 	WORD $0x4f97120c // fmla v12.4s, v16.4s, v23.s[0]
 	WORD $0x4f97122d // fmla v13.4s, v17.4s, v23.s[0]
 	WORD $0x4f97124e // fmla v14.4s, v18.4s, v23.s[0]
@@ -73,18 +73,18 @@ loop85:
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
 	FMOVQ F3, 48(R2)
-	FMOVQ F4, 1088(R2)
-	FMOVQ F5, 1104(R2)
-	FMOVQ F6, 1120(R2)
-	FMOVQ F7, 1136(R2)
-	FMOVQ F8, 2176(R2)
-	FMOVQ F9, 2192(R2)
-	FMOVQ F10, 2208(R2)
-	FMOVQ F11, 2224(R2)
-	FMOVQ F12, 3264(R2)
-	FMOVQ F13, 3280(R2)
-	FMOVQ F14, 3296(R2)
-	FMOVQ F15, 3312(R2)
+	FMOVQ F4, 2112(R2)
+	FMOVQ F5, 2128(R2)
+	FMOVQ F6, 2144(R2)
+	FMOVQ F7, 2160(R2)
+	FMOVQ F8, 4224(R2)
+	FMOVQ F9, 4240(R2)
+	FMOVQ F10, 4256(R2)
+	FMOVQ F11, 4272(R2)
+	FMOVQ F12, 6336(R2)
+	FMOVQ F13, 6352(R2)
+	FMOVQ F14, 6368(R2)
+	FMOVQ F15, 6384(R2)
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
@@ -130,12 +130,12 @@ loop88:
 	WORD $0x4f9011a1 // fmla v1.4s, v13.4s, v16.s[0]
 	WORD $0x4f9011c2 // fmla v2.4s, v14.4s, v16.s[0]
 	WORD $0x4f9011e3 // fmla v3.4s, v15.4s, v16.s[0]
-	FMOVS 1088(R6), F17
+	FMOVS 2112(R6), F17
 	WORD $0x4f911184 // fmla v4.4s, v12.4s, v17.s[0]
 	WORD $0x4f9111a5 // fmla v5.4s, v13.4s, v17.s[0]
 	WORD $0x4f9111c6 // fmla v6.4s, v14.4s, v17.s[0]
 	WORD $0x4f9111e7 // fmla v7.4s, v15.4s, v17.s[0]
-	FMOVS 2176(R6), F18
+	FMOVS 4224(R6), F18
 	WORD $0x4f921188 // fmla v8.4s, v12.4s, v18.s[0]
 	WORD $0x4f9211a9 // fmla v9.4s, v13.4s, v18.s[0]
 	WORD $0x4f9211ca // fmla v10.4s, v14.4s, v18.s[0]
@@ -149,14 +149,14 @@ loop88:
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
 	FMOVQ F3, 48(R2)
-	FMOVQ F4, 1088(R2)
-	FMOVQ F5, 1104(R2)
-	FMOVQ F6, 1120(R2)
-	FMOVQ F7, 1136(R2)
-	FMOVQ F8, 2176(R2)
-	FMOVQ F9, 2192(R2)
-	FMOVQ F10, 2208(R2)
-	FMOVQ F11, 2224(R2)
+	FMOVQ F4, 2112(R2)
+	FMOVQ F5, 2128(R2)
+	FMOVQ F6, 2144(R2)
+	FMOVQ F7, 2160(R2)
+	FMOVQ F8, 4224(R2)
+	FMOVQ F9, 4240(R2)
+	FMOVQ F10, 4256(R2)
+	FMOVQ F11, 4272(R2)
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
@@ -198,7 +198,7 @@ loop91:
 	WORD $0x4f8c1121 // fmla v1.4s, v9.4s, v12.s[0]
 	WORD $0x4f8c1142 // fmla v2.4s, v10.4s, v12.s[0]
 	WORD $0x4f8c1163 // fmla v3.4s, v11.4s, v12.s[0]
-	FMOVS 1088(R6), F13
+	FMOVS 2112(R6), F13
 	WORD $0x4f8d1104 // fmla v4.4s, v8.4s, v13.s[0]
 	WORD $0x4f8d1125 // fmla v5.4s, v9.4s, v13.s[0]
 	WORD $0x4f8d1146 // fmla v6.4s, v10.4s, v13.s[0]
@@ -212,10 +212,10 @@ loop91:
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
 	FMOVQ F3, 48(R2)
-	FMOVQ F4, 1088(R2)
-	FMOVQ F5, 1104(R2)
-	FMOVQ F6, 1120(R2)
-	FMOVQ F7, 1136(R2)
+	FMOVQ F4, 2112(R2)
+	FMOVQ F5, 2128(R2)
+	FMOVQ F6, 2144(R2)
+	FMOVQ F7, 2160(R2)
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
@@ -367,8 +367,8 @@ loop97:
 	ADD $16, R9
 	SUBS $4, R10
 	BGT loop97
-	ADD $1088, R2
-	ADD $1088, R3
+	ADD $2112, R2
+	ADD $2112, R3
 	SUBS $1, R8
 	BGT loop95
 	CMP $4, R0
@@ -384,19 +384,19 @@ loop97:
 loop99:
 	FMOVS 0(R2), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-	FMOVS 1088(R2), F5
+	FMOVS 2112(R2), F5
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
-	FMOVS 2176(R2), F6
+	FMOVS 4224(R2), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-	FMOVS 3264(R2), F7
+	FMOVS 6336(R2), F7
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 	ADD $4, R2
 	SUBS $1, R4
 	BGT loop99
 	FMOVQ F0, 32(R3)
-	FMOVQ F1, 1120(R3)
-	FMOVQ F2, 2208(R3)
-	FMOVQ F3, 3296(R3)
+	FMOVQ F1, 2144(R3)
+	FMOVQ F2, 4256(R3)
+	FMOVQ F3, 6368(R3)
 	MOVD dst+0(FP), R2
 	ADD $64, R2
 	MOVD dim+64(FP), R3
@@ -439,17 +439,17 @@ loop101:
 	WORD $0x4f941221 // fmla v1.4s, v17.4s, v20.s[0]
 	WORD $0x4f941242 // fmla v2.4s, v18.4s, v20.s[0]
 	WORD $0x4f941263 // fmla v3.4s, v19.4s, v20.s[0]
-	FMOVS 1088(R6), F21
+	FMOVS 2112(R6), F21
 	WORD $0x4f951204 // fmla v4.4s, v16.4s, v21.s[0]
 	WORD $0x4f951225 // fmla v5.4s, v17.4s, v21.s[0]
 	WORD $0x4f951246 // fmla v6.4s, v18.4s, v21.s[0]
 	WORD $0x4f951267 // fmla v7.4s, v19.4s, v21.s[0]
-	FMOVS 2176(R6), F22
+	FMOVS 4224(R6), F22
 	WORD $0x4f961208 // fmla v8.4s, v16.4s, v22.s[0]
 	WORD $0x4f961229 // fmla v9.4s, v17.4s, v22.s[0]
 	WORD $0x4f96124a // fmla v10.4s, v18.4s, v22.s[0]
 	WORD $0x4f96126b // fmla v11.4s, v19.4s, v22.s[0]
-	FMOVS 3264(R6), F23
+	FMOVS 6336(R6), F23
 	WORD $0x4f97120c // fmla v12.4s, v16.4s, v23.s[0]
 	WORD $0x4f97122d // fmla v13.4s, v17.4s, v23.s[0]
 	WORD $0x4f97124e // fmla v14.4s, v18.4s, v23.s[0]
@@ -463,18 +463,18 @@ loop101:
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
 	FMOVQ F3, 48(R2)
-	FMOVQ F4, 1088(R2)
-	FMOVQ F5, 1104(R2)
-	FMOVQ F6, 1120(R2)
-	FMOVQ F7, 1136(R2)
-	FMOVQ F8, 2176(R2)
-	FMOVQ F9, 2192(R2)
-	FMOVQ F10, 2208(R2)
-	FMOVQ F11, 2224(R2)
-	FMOVQ F12, 3264(R2)
-	FMOVQ F13, 3280(R2)
-	FMOVQ F14, 3296(R2)
-	FMOVQ F15, 3312(R2)
+	FMOVQ F4, 2112(R2)
+	FMOVQ F5, 2128(R2)
+	FMOVQ F6, 2144(R2)
+	FMOVQ F7, 2160(R2)
+	FMOVQ F8, 4224(R2)
+	FMOVQ F9, 4240(R2)
+	FMOVQ F10, 4256(R2)
+	FMOVQ F11, 4272(R2)
+	FMOVQ F12, 6336(R2)
+	FMOVQ F13, 6352(R2)
+	FMOVQ F14, 6368(R2)
+	FMOVQ F15, 6384(R2)
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
@@ -493,16 +493,16 @@ skip98:
 loop103:
 	FMOVS 0(R2), F3
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
-	FMOVS 1088(R2), F4
+	FMOVS 2112(R2), F4
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
-	FMOVS 2176(R2), F5
+	FMOVS 4224(R2), F5
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 	ADD $4, R2
 	SUBS $1, R4
 	BGT loop103
 	FMOVQ F0, 32(R3)
-	FMOVQ F1, 1120(R3)
-	FMOVQ F2, 2208(R3)
+	FMOVQ F1, 2144(R3)
+	FMOVQ F2, 4256(R3)
 	MOVD dst+0(FP), R2
 	ADD $64, R2
 	MOVD dim+64(FP), R3
@@ -541,12 +541,12 @@ loop105:
 	WORD $0x4f9011a1 // fmla v1.4s, v13.4s, v16.s[0]
 	WORD $0x4f9011c2 // fmla v2.4s, v14.4s, v16.s[0]
 	WORD $0x4f9011e3 // fmla v3.4s, v15.4s, v16.s[0]
-	FMOVS 1088(R6), F17
+	FMOVS 2112(R6), F17
 	WORD $0x4f911184 // fmla v4.4s, v12.4s, v17.s[0]
 	WORD $0x4f9111a5 // fmla v5.4s, v13.4s, v17.s[0]
 	WORD $0x4f9111c6 // fmla v6.4s, v14.4s, v17.s[0]
 	WORD $0x4f9111e7 // fmla v7.4s, v15.4s, v17.s[0]
-	FMOVS 2176(R6), F18
+	FMOVS 4224(R6), F18
 	WORD $0x4f921188 // fmla v8.4s, v12.4s, v18.s[0]
 	WORD $0x4f9211a9 // fmla v9.4s, v13.4s, v18.s[0]
 	WORD $0x4f9211ca // fmla v10.4s, v14.4s, v18.s[0]
@@ -560,14 +560,14 @@ loop105:
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
 	FMOVQ F3, 48(R2)
-	FMOVQ F4, 1088(R2)
-	FMOVQ F5, 1104(R2)
-	FMOVQ F6, 1120(R2)
-	FMOVQ F7, 1136(R2)
-	FMOVQ F8, 2176(R2)
-	FMOVQ F9, 2192(R2)
-	FMOVQ F10, 2208(R2)
-	FMOVQ F11, 2224(R2)
+	FMOVQ F4, 2112(R2)
+	FMOVQ F5, 2128(R2)
+	FMOVQ F6, 2144(R2)
+	FMOVQ F7, 2160(R2)
+	FMOVQ F8, 4224(R2)
+	FMOVQ F9, 4240(R2)
+	FMOVQ F10, 4256(R2)
+	FMOVQ F11, 4272(R2)
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
@@ -585,13 +585,13 @@ skip102:
 loop107:
 	FMOVS 0(R2), F2
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
-	FMOVS 1088(R2), F3
+	FMOVS 2112(R2), F3
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	ADD $4, R2
 	SUBS $1, R4
 	BGT loop107
 	FMOVQ F0, 32(R3)
-	FMOVQ F1, 1120(R3)
+	FMOVQ F1, 2144(R3)
 	MOVD dst+0(FP), R2
 	ADD $64, R2
 	MOVD dim+64(FP), R3
@@ -626,7 +626,7 @@ loop109:
 	WORD $0x4f8c1121 // fmla v1.4s, v9.4s, v12.s[0]
 	WORD $0x4f8c1142 // fmla v2.4s, v10.4s, v12.s[0]
 	WORD $0x4f8c1163 // fmla v3.4s, v11.4s, v12.s[0]
-	FMOVS 1088(R6), F13
+	FMOVS 2112(R6), F13
 	WORD $0x4f8d1104 // fmla v4.4s, v8.4s, v13.s[0]
 	WORD $0x4f8d1125 // fmla v5.4s, v9.4s, v13.s[0]
 	WORD $0x4f8d1146 // fmla v6.4s, v10.4s, v13.s[0]
@@ -640,10 +640,10 @@ loop109:
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
 	FMOVQ F3, 48(R2)
-	FMOVQ F4, 1088(R2)
-	FMOVQ F5, 1104(R2)
-	FMOVQ F6, 1120(R2)
-	FMOVQ F7, 1136(R2)
+	FMOVQ F4, 2112(R2)
+	FMOVQ F5, 2128(R2)
+	FMOVQ F6, 2144(R2)
+	FMOVQ F7, 2160(R2)
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
@@ -813,8 +813,8 @@ loop115:
 	ADD $16, R4
 	SUBS $4, R5
 	BGT loop115
-	ADD $1088, R0
-	ADD $1088, R1
+	ADD $2112, R0
+	ADD $2112, R1
 	SUBS $1, R2
 	BGT loop114
 	RET

@@ -115,11 +115,13 @@ func TestSwiGLUOverAllFloats(t *testing.T) {
 	}
 	x = append(x, make([]float32, roundUp(len(x), rowPadding)-len(x))...)
 	want, got := make([]float32, len(x)), make([]float32, len(x))
-	for i, v := range x {
-		want[i] = v / (1 + exact.Exp(-v))
+	for _, f := range []kernels.Function{kernels.SiLU, kernels.GELU, kernels.Sigmoid} {
+		for i, v := range x {
+			want[i] = f.Of(v)
+		}
+		activate(f, got, x, slices.Repeat([]float32{1}, len(x)))
+		requireSameBits(t, want, got, fmt.Sprint("function ", f))
 	}
-	swiGLU(&got[0], &x[0], &slices.Repeat([]float32{1}, len(x))[0], len(x))
-	requireSameBits(t, want, got, "silu")
 }
 
 // BenchmarkAttend attends the last rows of 4096 positions, in more layers than any cache holds.

@@ -29,7 +29,12 @@ func row(b kernels.Buffer, r int) []float32 {
 }
 
 // NewBuffer implements [kernels.Allocator].
-func (*Backend) NewBuffer(rows, cols int) (kernels.Buffer, error) {
+func (be *Backend) NewBuffer(rows, cols int) (kernels.Buffer, error) {
+	if rows == 1 { // it may be a norm's weights
+		for i := range be.input.scratch {
+			be.input.scratch[i].reserve(cols)
+		}
+	}
 	stride := roundUp(cols, rowPadding)
 	return &buffer{kernels.NewShape(rows, cols), stride, aligned[float32](rows * stride)}, nil
 }
@@ -49,6 +54,9 @@ func (*Backend) Read(dst []float32, src kernels.Buffer, first int) error {
 	}
 	return nil
 }
+
+// CopyRow implements [kernels.Backend].
+func (*Backend) CopyRow(b kernels.Buffer, to, from int) { copy(row(b, to), row(b, from)) }
 
 // aligned returns n zeros that start a cache line and share none with other data. T holds no pointers.
 func aligned[T any](n int) []T {

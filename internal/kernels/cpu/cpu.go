@@ -17,9 +17,13 @@ type Backend struct {
 	memory memory
 
 	// The jobs, which keep their scratch space from one operation to the next.
-	input     input
-	product   product
-	attention attention
+	input      input
+	product    product
+	attention  attention
+	adjusting  adjusting
+	consulting consulting
+	convolving convolving
+	recurring  recurring
 
 	embedding embedding
 }
@@ -39,6 +43,10 @@ func New(limits kernels.Limits, threads int) (*Backend, error) {
 func newBackend(limits kernels.Limits, threads int, set *isa) *Backend {
 	be := &Backend{limits: limits, isa: set, pool: newPool(threads)}
 	be.input = input{isa: set, scratch: make([]normScratch, threads)}
+	for i := range be.input.scratch {
+		be.input.scratch[i].reserve(pieceLen)
+	}
+	be.consulting = newConsulting(limits)
 	be.product = product{in: &be.input, scratch: aligned[productScratch](threads)}
 	be.attention = newAttention(set, limits, threads)
 	be.embedding.moves = map[tensor.Type][]move{}

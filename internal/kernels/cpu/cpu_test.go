@@ -166,7 +166,7 @@ func TestRunDoesNotAllocate(t *testing.T) {
 			s.Attend(b, layer.mix, layer.qkv, layer.kv, layer.Attention)
 			for _, m := range w {
 				s.Embed(b, x, m)
-				s.Gate(b, y, x, norm, m, w[0])
+				s.Gate(b, y, x, norm, m, w[0], kernels.SiLU)
 				s.ProjectAdd(b, x, y, m)
 				s.Logits(b, y, x, norm, m)
 			}

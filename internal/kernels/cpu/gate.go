@@ -2,11 +2,16 @@
 
 package cpu
 
-import "github.com/lockstep/lockstep/internal/kernels"
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/kernels"
+)
 
 // Gate implements [kernels.Operations].
-func (be *Backend) Gate(b *kernels.Batch, y, x kernels.Buffer, norm kernels.Norm, gate, up kernels.Matrix) {
+func (be *Backend) Gate(b *kernels.Batch, y, x kernels.Buffer, norm kernels.Norm, gate, up kernels.Matrix, f kernels.Function) {
 	be.input.from(x, norm, len(b.Rows), nil)
+	be.product.function = f
 	be.multiply(y, gated, gate, up)
 }
 
@@ -16,6 +21,26 @@ func (p *product) gateTile(s *productScratch, first, end, token int) {
 	p.tile(gate, p.matrices[0], first, end, token)
 	firstRow, rows, tokens := p.tile(up, p.matrices[1], first, end, token)
 	for t := range tokens {
-		swiGLU(&row(p.y, token+t)[firstRow:][:rows][0], &gate[t][0], &up[t][0], rows)
+		activate(p.function, row(p.y, token+t)[firstRow:][:rows], gate[t][:], up[t][:])
+	}
+}
+
+// ones is a factor that changes nothing.
+var ones = slices.Repeat([]float32{1}, itemRows)
+
+// activate sets y = f(x) * up. It reads and writes up to 15 values past their end.
+func activate(f kernels.Function, y, x, up []float32) {
+	for at := 0; at < len(y); at += len(ones) {
+		y, x, up, n := &y[at], &x[at], &up[at], min(len(ones), len(y)-at)
+		switch f {
+		case kernels.Identity:
+			rescale(y, x, up, 1, n)
+		case kernels.SiLU:
+			logistic(y, x, x, up, n)
+		case kernels.GELU:
+			cubicLogistic(y, x, x, up, n)
+		case kernels.Sigmoid:
+			logistic(y, &ones[0], x, up, n)
+		}
 	}
 }

@@ -3,6 +3,8 @@
 package cpu
 
 import (
+	"math/bits"
+
 	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/kernels/exact"
 )
@@ -10,23 +12,31 @@ import (
 // A normScratch is one thread's room for normalizing a row.
 type normScratch struct {
 	lanes []float32 // [kernels.NormLanes]
-	y     []float32 // as wide as the widest matrix, padded
+	x, y  []float32 // as wide as the widest norm, or a piece, padded
 }
 
 func (s *normScratch) reserve(cols int) {
 	if len(s.y) < cols {
-		s.lanes, s.y = aligned[float32](kernels.NormLanes), aligned[float32](roundUp(cols, rowPadding))
+		cols = roundUp(cols, rowPadding)
+		s.lanes, s.x, s.y = aligned[float32](kernels.NormLanes), aligned[float32](cols), aligned[float32](cols)
 	}
 }
 
-// normalize is ref.normalize. The result lasts until the next call.
-func (s *normScratch) normalize(x []float32, norm kernels.Norm) []float32 {
+// normalize is ref.rescale. The result lasts until the next call. The values after x, to the end of a vector, become zero.
+func (s *normScratch) normalize(x, weights []float32, epsilon float32) []float32 {
+	rescale(&s.y[0], &x[0], &weights[0], 1/exact.Sqrt(s.mean(x, addSquares)+epsilon), len(x))
+	return s.y[:len(x)]
+}
+
+// mean is ref's.
+func (s *normScratch) mean(x []float32, addTerms func(y, x *float32, n int)) float32 {
 	const vector = 8
-	lanes := s.lanes
+	// Lanes that would stay zero are left out.
+	lanes := s.lanes[:min(len(s.lanes), max(vector, 1<<bits.Len(uint(len(x)-1))))]
 	clear(lanes)
 	clear(x[len(x):roundUp(len(x), vector)]) // the padding is summed too
 	for i := 0; i < len(x); i += len(lanes) {
-		addSquares(&lanes[0], &x[i], min(len(lanes), len(x)-i))
+		addTerms(&lanes[0], &x[i], min(len(lanes), len(x)-i))
 	}
 	half := len(lanes) / 2
 	for ; half >= vector; half /= 2 {
@@ -37,7 +47,5 @@ func (s *normScratch) normalize(x []float32, norm kernels.Norm) []float32 {
 			lanes[i] += lanes[i+half]
 		}
 	}
-	scale := 1 / exact.Sqrt(lanes[0]/float32(len(x))+norm.Epsilon)
-	rescale(&s.y[0], &x[0], &row(norm.Weight, 0)[0], scale, len(x))
-	return s.y[:len(x)]
+	return lanes[0] / float32(len(x))
 }

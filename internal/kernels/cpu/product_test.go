@@ -27,7 +27,7 @@ func requireSameProducts(t *testing.T, typ tensor.Type, rows, cols int, batches 
 		stacked, y := s.randomBuffer(most, 2*rows), s.randomBuffer(most, rows)
 		p := s.Compile(func(batch *kernels.Batch) {
 			s.Project(batch, stacked, x, norm, []kernels.Matrix{a, b})
-			s.Gate(batch, y, x, norm, a, b)
+			s.Gate(batch, y, x, norm, a, b, kernels.SiLU)
 			s.ProjectAdd(batch, y, x, a)
 		})
 		for _, n := range batches {

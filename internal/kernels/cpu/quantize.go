@@ -57,9 +57,6 @@ func (in *input) reserve(f form, rows, cols int) {
 	if n := rows * f.rowBytes(cols); len(in.tiles[f]) < n {
 		in.tiles[f] = aligned[byte](n)
 	}
-	for i := range in.scratch {
-		in.scratch[i].reserve(cols)
-	}
 }
 
 // prepare readies the activations for the matrices, once for each form that they need. An item is a tile.
@@ -89,7 +86,7 @@ func (in *input) do(thread, item int) {
 		}
 		x := row(in.x, r)
 		if in.norm.Weight != nil {
-			x = in.scratch[thread].normalize(x, in.norm)
+			x = in.scratch[thread].normalize(x, row(in.norm.Weight, 0), in.norm.Epsilon)
 		}
 		for f := range forms {
 			if size := records[f].bytes; in.needed[f] {

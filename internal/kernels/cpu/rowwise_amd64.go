@@ -17,10 +17,30 @@ func addSquares(y *float32, x *float32, n int)
 //go:noescape
 func rescale(y *float32, x *float32, weight *float32, scale float32, n int)
 
-// swiGLU sets y = silu(x) * up, two vectors at a time.
+// logistic sets y = top / (1 + exp(a function of x)) * up, two vectors at a time.
 //
 //go:noescape
-func swiGLU(y *float32, x *float32, up *float32, n int)
+func logistic(y *float32, top *float32, x *float32, up *float32, n int)
+
+// cubicLogistic sets y = top / (1 + exp(a function of x)) * up, two vectors at a time.
+//
+//go:noescape
+func cubicLogistic(y *float32, top *float32, x *float32, up *float32, n int)
+
+// addProducts sets y = fma(weight, x, y).
+//
+//go:noescape
+func addProducts(y *float32, x *float32, weight *float32, n int)
+
+// affine sets y = fma(x, scale, shift).
+//
+//go:noescape
+func affine(y *float32, x *float32, scale float32, shift float32, n int)
+
+// deltaRule takes one stripe of a head's memory through a token.
+//
+//go:noescape
+func deltaRule(y *float32, memory *float32, q *float32, k *float32, v *float32, strength float32, decay float32, dim int)
 
 // rotate sets y to x with each adjacent pair turned.
 //

@@ -59,17 +59,18 @@ loop3:
 	VZEROUPPER
 	RET
 
-// func swiGLU(y *float32, x *float32, up *float32, n int)
+// func logistic(y *float32, top *float32, x *float32, up *float32, n int)
 // Requires: AVX, AVX2, FMA3
-TEXT ·swiGLU(SB), NOSPLIT, $0-32
+TEXT ·logistic(SB), NOSPLIT, $0-40
 	MOVQ y+0(FP), AX
-	MOVQ x+8(FP), CX
-	MOVQ up+16(FP), DX
-	MOVQ n+24(FP), BX
+	MOVQ top+8(FP), CX
+	MOVQ x+16(FP), DX
+	MOVQ up+24(FP), BX
+	MOVQ n+32(FP), SI
 
 loop4:
-	VMOVUPS     (CX), Y0
-	VMOVUPS     32(CX), Y1
+	VMOVUPS     (DX), Y0
+	VMOVUPS     32(DX), Y1
 	VXORPS      splat80000000<>+0(SB), Y0, Y0
 	VXORPS      splat80000000<>+0(SB), Y1, Y1
 	VMOVUPS     splat4b400000<>+0(SB), Y2
@@ -117,17 +118,18 @@ loop4:
 	VMOVUPS     (CX), Y0
 	VADDPS      splat3f800000<>+0(SB), Y4, Y4
 	VDIVPS      Y4, Y0, Y0
-	VMULPS      (DX), Y0, Y0
+	VMULPS      (BX), Y0, Y0
 	VMOVUPS     Y0, (AX)
 	VMOVUPS     32(CX), Y0
 	VADDPS      splat3f800000<>+0(SB), Y5, Y5
 	VDIVPS      Y5, Y0, Y0
-	VMULPS      32(DX), Y0, Y0
+	VMULPS      32(BX), Y0, Y0
 	VMOVUPS     Y0, 32(AX)
 	ADDQ        $0x40, AX
 	ADDQ        $0x40, CX
 	ADDQ        $0x40, DX
-	SUBQ        $0x00000010, BX
+	ADDQ        $0x40, BX
+	SUBQ        $0x00000010, SI
 	JG          loop4
 	VZEROUPPER
 	RET
@@ -222,6 +224,229 @@ DATA splat42b00000<>+16(SB)/8, $0x42b0000042b00000
 DATA splat42b00000<>+24(SB)/8, $0x42b0000042b00000
 GLOBL splat42b00000<>(SB), RODATA|NOPTR, $32
 
+// func cubicLogistic(y *float32, top *float32, x *float32, up *float32, n int)
+// Requires: AVX, AVX2, FMA3
+TEXT ·cubicLogistic(SB), NOSPLIT, $0-40
+	MOVQ y+0(FP), AX
+	MOVQ top+8(FP), CX
+	MOVQ x+16(FP), DX
+	MOVQ up+24(FP), BX
+	MOVQ n+32(FP), SI
+
+loop5:
+	VMOVUPS     (DX), Y0
+	VMOVUPS     32(DX), Y1
+	VMOVUPS     splatbfcc422a<>+0(SB), Y3
+	VMULPS      Y0, Y0, Y2
+	VFMADD231PS splatbd922279<>+0(SB), Y2, Y3
+	VMULPS      Y3, Y0, Y0
+	VMOVUPS     splatbfcc422a<>+0(SB), Y3
+	VMULPS      Y1, Y1, Y2
+	VFMADD231PS splatbd922279<>+0(SB), Y2, Y3
+	VMULPS      Y3, Y1, Y1
+	VMOVUPS     splat4b400000<>+0(SB), Y2
+	VMOVUPS     splat4b400000<>+0(SB), Y3
+	VFMADD231PS splat3fb8aa3b<>+0(SB), Y0, Y2
+	VFMADD231PS splat3fb8aa3b<>+0(SB), Y1, Y3
+	VSUBPS      splat4b400000<>+0(SB), Y2, Y4
+	VSUBPS      splat4b400000<>+0(SB), Y3, Y5
+	VMOVUPS     Y0, Y6
+	VFMADD231PS splatbf317200<>+0(SB), Y4, Y6
+	VMOVUPS     Y1, Y7
+	VFMADD231PS splatbf317200<>+0(SB), Y5, Y7
+	VFMADD231PS splatb5bfbe8e<>+0(SB), Y4, Y6
+	VFMADD231PS splatb5bfbe8e<>+0(SB), Y5, Y7
+	VMOVUPS     splat3ab511e8<>+0(SB), Y4
+	VMOVUPS     splat3ab511e8<>+0(SB), Y5
+	VFMADD213PS splat3c091d10<>+0(SB), Y6, Y4
+	VFMADD213PS splat3c091d10<>+0(SB), Y7, Y5
+	VFMADD213PS splat3d2aac79<>+0(SB), Y6, Y4
+	VFMADD213PS splat3d2aac79<>+0(SB), Y7, Y5
+	VFMADD213PS splat3e2aaa49<>+0(SB), Y6, Y4
+	VFMADD213PS splat3e2aaa49<>+0(SB), Y7, Y5
+	VFMADD213PS splat3efffffe<>+0(SB), Y6, Y4
+	VFMADD213PS splat3efffffe<>+0(SB), Y7, Y5
+	VMULPS      Y6, Y6, Y8
+	VFMADD213PS Y6, Y8, Y4
+	VADDPS      splat3f800000<>+0(SB), Y4, Y4
+	VPSLLD      $0x17, Y2, Y2
+	VPADDD      splat3f800000<>+0(SB), Y2, Y2
+	VMULPS      Y2, Y4, Y4
+	VMULPS      Y7, Y7, Y2
+	VFMADD213PS Y7, Y2, Y5
+	VADDPS      splat3f800000<>+0(SB), Y5, Y5
+	VPSLLD      $0x17, Y3, Y3
+	VPADDD      splat3f800000<>+0(SB), Y3, Y3
+	VMULPS      Y3, Y5, Y5
+	VCMPPS      $0x11, splatc2ae0000<>+0(SB), Y0, Y2
+	VBLENDVPS   Y2, splat00000000<>+0(SB), Y4, Y4
+	VCMPPS      $0x11, splatc2ae0000<>+0(SB), Y1, Y2
+	VBLENDVPS   Y2, splat00000000<>+0(SB), Y5, Y5
+	VCMPPS      $0x1e, splat42b00000<>+0(SB), Y0, Y0
+	VBLENDVPS   Y0, splat7f800000<>+0(SB), Y4, Y4
+	VCMPPS      $0x1e, splat42b00000<>+0(SB), Y1, Y0
+	VBLENDVPS   Y0, splat7f800000<>+0(SB), Y5, Y5
+	VMOVUPS     (CX), Y0
+	VADDPS      splat3f800000<>+0(SB), Y4, Y4
+	VDIVPS      Y4, Y0, Y0
+	VMULPS      (BX), Y0, Y0
+	VMOVUPS     Y0, (AX)
+	VMOVUPS     32(CX), Y0
+	VADDPS      splat3f800000<>+0(SB), Y5, Y5
+	VDIVPS      Y5, Y0, Y0
+	VMULPS      32(BX), Y0, Y0
+	VMOVUPS     Y0, 32(AX)
+	ADDQ        $0x40, AX
+	ADDQ        $0x40, CX
+	ADDQ        $0x40, DX
+	ADDQ        $0x40, BX
+	SUBQ        $0x00000010, SI
+	JG          loop5
+	VZEROUPPER
+	RET
+
+DATA splatbfcc422a<>+0(SB)/8, $0xbfcc422abfcc422a
+DATA splatbfcc422a<>+8(SB)/8, $0xbfcc422abfcc422a
+DATA splatbfcc422a<>+16(SB)/8, $0xbfcc422abfcc422a
+DATA splatbfcc422a<>+24(SB)/8, $0xbfcc422abfcc422a
+GLOBL splatbfcc422a<>(SB), RODATA|NOPTR, $32
+
+DATA splatbd922279<>+0(SB)/8, $0xbd922279bd922279
+DATA splatbd922279<>+8(SB)/8, $0xbd922279bd922279
+DATA splatbd922279<>+16(SB)/8, $0xbd922279bd922279
+DATA splatbd922279<>+24(SB)/8, $0xbd922279bd922279
+GLOBL splatbd922279<>(SB), RODATA|NOPTR, $32
+
+// func addProducts(y *float32, x *float32, weight *float32, n int)
+// Requires: AVX, FMA3
+TEXT ·addProducts(SB), NOSPLIT, $0-32
+	MOVQ y+0(FP), AX
+	MOVQ weight+16(FP), CX
+	MOVQ x+8(FP), DX
+	MOVQ n+24(FP), BX
+	XORQ SI, SI
+
+loop6:
+	VMOVUPS     (DX)(SI*4), Y0
+	VMOVUPS     (CX)(SI*4), Y1
+	VFMADD213PS (AX)(SI*4), Y1, Y0
+	VMOVUPS     Y0, (AX)(SI*4)
+	ADDQ        $0x08, SI
+	SUBQ        $0x00000008, BX
+	JG          loop6
+	VZEROUPPER
+	RET
+
+// func affine(y *float32, x *float32, scale float32, shift float32, n int)
+// Requires: AVX, FMA3
+TEXT ·affine(SB), NOSPLIT, $0-32
+	MOVQ         y+0(FP), AX
+	VBROADCASTSS scale+16(FP), Y0
+	VBROADCASTSS shift+20(FP), Y1
+	MOVQ         x+8(FP), CX
+	MOVQ         n+24(FP), DX
+	XORQ         BX, BX
+
+loop7:
+	VMOVUPS     (CX)(BX*4), Y2
+	VFMADD213PS Y1, Y0, Y2
+	VMOVUPS     Y2, (AX)(BX*4)
+	ADDQ        $0x08, BX
+	SUBQ        $0x00000008, DX
+	JG          loop7
+	VZEROUPPER
+	RET
+
+// func deltaRule(y *float32, memory *float32, q *float32, k *float32, v *float32, strength float32, decay float32, dim int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·deltaRule(SB), NOSPLIT, $0-56
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   memory+8(FP), AX
+	MOVQ   k+24(FP), CX
+	MOVQ   k+24(FP), DX
+	MOVQ   dim+48(FP), BX
+	IMUL3Q $0x00000080, BX, BX
+	MOVQ   dim+48(FP), BX
+
+loop8:
+	VBROADCASTSS (CX), Y4
+	VBROADCASTSS (DX), Y5
+	VFMADD231PS  (AX), Y4, Y0
+	VFMADD231PS  32(AX), Y4, Y1
+	VFMADD231PS  64(AX), Y4, Y2
+	VFMADD231PS  96(AX), Y4, Y3
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x04, CX
+	ADDQ         $0x04, DX
+	SUBQ         $0x00000001, BX
+	JG           loop8
+	VBROADCASTSS strength+40(FP), Y4
+	VBROADCASTSS decay+44(FP), Y5
+	MOVQ         v+32(FP), AX
+	VMULPS       Y5, Y0, Y0
+	VMOVUPS      (AX), Y6
+	VSUBPS       Y0, Y6, Y0
+	VMULPS       Y4, Y0, Y0
+	VMULPS       Y5, Y1, Y1
+	VMOVUPS      32(AX), Y6
+	VSUBPS       Y1, Y6, Y1
+	VMULPS       Y4, Y1, Y1
+	VMULPS       Y5, Y2, Y2
+	VMOVUPS      64(AX), Y6
+	VSUBPS       Y2, Y6, Y2
+	VMULPS       Y4, Y2, Y2
+	VMULPS       Y5, Y3, Y3
+	VMOVUPS      96(AX), Y6
+	VSUBPS       Y3, Y6, Y3
+	VMULPS       Y4, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+	VXORPS       Y8, Y8, Y8
+	MOVQ         memory+8(FP), AX
+	MOVQ         q+16(FP), CX
+	MOVQ         k+24(FP), DX
+	MOVQ         dim+48(FP), BX
+	IMUL3Q       $0x00000080, BX, BX
+	MOVQ         dim+48(FP), SI
+
+loop9:
+	VBROADCASTSS (CX), Y9
+	VBROADCASTSS (DX), Y10
+	PREFETCHT0   (AX)(BX*1)
+	VMULPS       (AX), Y5, Y11
+	VFMADD231PS  Y0, Y10, Y11
+	VMOVUPS      Y11, (AX)
+	VFMADD231PS  Y11, Y9, Y4
+	VMULPS       32(AX), Y5, Y11
+	VFMADD231PS  Y1, Y10, Y11
+	VMOVUPS      Y11, 32(AX)
+	VFMADD231PS  Y11, Y9, Y6
+	PREFETCHT0   64(AX)(BX*1)
+	VMULPS       64(AX), Y5, Y11
+	VFMADD231PS  Y2, Y10, Y11
+	VMOVUPS      Y11, 64(AX)
+	VFMADD231PS  Y11, Y9, Y7
+	VMULPS       96(AX), Y5, Y11
+	VFMADD231PS  Y3, Y10, Y11
+	VMOVUPS      Y11, 96(AX)
+	VFMADD231PS  Y11, Y9, Y8
+	ADDQ         $0x00000080, AX
+	ADDQ         $0x04, CX
+	ADDQ         $0x04, DX
+	SUBQ         $0x00000001, SI
+	JG           loop9
+	MOVQ         y+0(FP), AX
+	VMOVUPS      Y4, (AX)
+	VMOVUPS      Y6, 32(AX)
+	VMOVUPS      Y7, 64(AX)
+	VMOVUPS      Y8, 96(AX)
+	VZEROUPPER
+	RET
+
 // func rotate(y *float32, x *float32, turns *float32, n int)
 // Requires: AVX, AVX2
 TEXT ·rotate(SB), NOSPLIT, $0-32
@@ -231,7 +456,7 @@ TEXT ·rotate(SB), NOSPLIT, $0-32
 	MOVQ n+24(FP), BX
 	XORQ SI, SI
 
-loop5:
+loop10:
 	VMOVUPS   (DX)(SI*4), Y0
 	VMOVSLDUP (CX)(SI*4), Y1
 	VMOVSHDUP (CX)(SI*4), Y2
@@ -242,7 +467,7 @@ loop5:
 	VMOVUPS   Y0, (AX)(SI*4)
 	ADDQ      $0x08, SI
 	SUBQ      $0x00000008, BX
-	JG        loop5
+	JG        loop10
 	VZEROUPPER
 	RET
 
@@ -254,12 +479,12 @@ TEXT ·toHalves(SB), NOSPLIT, $0-24
 	MOVQ n+16(FP), DX
 	XORQ BX, BX
 
-loop6:
+loop11:
 	VMOVUPS   (CX)(BX*4), Y0
 	VCVTPS2PH $0x00, Y0, (AX)(BX*2)
 	ADDQ      $0x08, BX
 	SUBQ      $0x00000008, DX
-	JG        loop6
+	JG        loop11
 	VZEROUPPER
 	RET
 
@@ -272,12 +497,12 @@ TEXT ·divide(SB), NOSPLIT, $0-32
 	MOVQ         n+24(FP), DX
 	XORQ         BX, BX
 
-loop7:
+loop12:
 	VMOVUPS (CX)(BX*4), Y1
 	VDIVPS  Y0, Y1, Y1
 	VMOVUPS Y1, (AX)(BX*4)
 	ADDQ    $0x08, BX
 	SUBQ    $0x00000008, DX
-	JG      loop7
+	JG      loop12
 	VZEROUPPER
 	RET

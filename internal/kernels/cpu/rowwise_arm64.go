@@ -12,7 +12,19 @@ func addSquares(y, x *float32, n int)
 func rescale(y, x, weight *float32, scale float32, n int)
 
 //go:noescape
-func swiGLU(y, x, up *float32, n int)
+func logistic(y, top, x, up *float32, n int)
+
+//go:noescape
+func cubicLogistic(y, top, x, up *float32, n int)
+
+//go:noescape
+func addProducts(y, x, weight *float32, n int)
+
+//go:noescape
+func affine(y, x *float32, scale, shift float32, n int)
+
+//go:noescape
+func deltaRule(y, memory, q, k, v *float32, strength, decay float32, dim int)
 
 //go:noescape
 func rotate(y, x, turns *float32, n int)

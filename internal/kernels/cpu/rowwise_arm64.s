@@ -9,7 +9,7 @@ TEXT ·add(SB), NOSPLIT, $0-24
 	MOVD y+0(FP), R2
 	MOVD n+16(FP), R3
 
-loop8:
+loop13:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
@@ -18,7 +18,7 @@ loop8:
 	ADD $16, R1
 	ADD $16, R2
 	SUBS $4, R3
-	BGT loop8
+	BGT loop13
 	RET
 
 // func addSquares(y, x *float32, n int)
@@ -28,7 +28,7 @@ TEXT ·addSquares(SB), NOSPLIT, $0-24
 	MOVD y+0(FP), R2
 	MOVD n+16(FP), R3
 
-loop9:
+loop14:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
@@ -37,7 +37,7 @@ loop9:
 	ADD $16, R1
 	ADD $16, R2
 	SUBS $4, R3
-	BGT loop9
+	BGT loop14
 	RET
 
 // func rescale(y, x, weight *float32, scale float32, n int)
@@ -49,7 +49,7 @@ TEXT ·rescale(SB), NOSPLIT, $0-40
 	MOVD weight+16(FP), R2
 	MOVD n+32(FP), R3
 
-loop10:
+loop15:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
@@ -59,11 +59,11 @@ loop10:
 	ADD $16, R1
 	ADD $16, R2
 	SUBS $4, R3
-	BGT loop10
+	BGT loop15
 	RET
 
-// func swiGLU(y, x, up *float32, n int)
-TEXT ·swiGLU(SB), NOSPLIT, $0-32
+// func logistic(y, top, x, up *float32, n int)
+TEXT ·logistic(SB), NOSPLIT, $0-40
 	MOVD $0xc2ae0000, R0
 	VDUP R0, V0.S4
 	MOVD $0x42b00000, R0
@@ -92,47 +92,328 @@ TEXT ·swiGLU(SB), NOSPLIT, $0-32
 	VDUP R0, V12.S4
 	MOVD $0x3f800000, R0
 	VDUP R0, V13.S4
+	MOVD $0xbfcc422a, R0
+	VDUP R0, V14.S4
+	MOVD $0xbd922279, R0
+	VDUP R0, V15.S4
 	MOVD y+0(FP), R0
-	MOVD x+8(FP), R1
-	MOVD up+16(FP), R2
-	MOVD n+24(FP), R3
+	MOVD x+16(FP), R1
+	MOVD top+8(FP), R2
+	MOVD up+24(FP), R3
+	MOVD n+32(FP), R4
 
-loop11:
-	FMOVQ 0(R1), F14
-	FMOVQ 0(R2), F15
-	WORD $0x6ea0f9d0 // fneg v16.4s, v14.4s
-	WORD $0x6eb0e411 // fcmgt v17.4s, v0.4s, v16.4s
-	WORD $0x6ea1e612 // fcmgt v18.4s, v16.4s, v1.4s
-	WORD $0x4ea31c73 // orr v19.16b, v3.16b, v3.16b
-	WORD $0x4e24ce13 // fmla v19.4s, v16.4s, v4.4s
-	WORD $0x4ea3d674 // fsub v20.4s, v19.4s, v3.4s
-	WORD $0x4e26ce90 // fmla v16.4s, v20.4s, v6.4s
-	WORD $0x4e27ce90 // fmla v16.4s, v20.4s, v7.4s
-	WORD $0x4ea91d35 // orr v21.16b, v9.16b, v9.16b
-	WORD $0x4e30cd15 // fmla v21.4s, v8.4s, v16.4s
-	WORD $0x4eaa1d56 // orr v22.16b, v10.16b, v10.16b
-	WORD $0x4e30ceb6 // fmla v22.4s, v21.4s, v16.4s
-	WORD $0x4eab1d77 // orr v23.16b, v11.16b, v11.16b
-	WORD $0x4e30ced7 // fmla v23.4s, v22.4s, v16.4s
-	WORD $0x4eac1d98 // orr v24.16b, v12.16b, v12.16b
+loop16:
+	FMOVQ 0(R1), F16
+	FMOVQ 0(R2), F17
+	FMOVQ 0(R3), F18
+	WORD $0x6ea0fa10 // fneg v16.4s, v16.4s
+	WORD $0x6eb0e413 // fcmgt v19.4s, v0.4s, v16.4s
+	WORD $0x6ea1e614 // fcmgt v20.4s, v16.4s, v1.4s
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x4e24ce15 // fmla v21.4s, v16.4s, v4.4s
+	WORD $0x4ea3d6b6 // fsub v22.4s, v21.4s, v3.4s
+	WORD $0x4e26ced0 // fmla v16.4s, v22.4s, v6.4s
+	WORD $0x4e27ced0 // fmla v16.4s, v22.4s, v7.4s
+	WORD $0x4ea91d37 // orr v23.16b, v9.16b, v9.16b
+	WORD $0x4e30cd17 // fmla v23.4s, v8.4s, v16.4s
+	WORD $0x4eaa1d58 // orr v24.16b, v10.16b, v10.16b
 	WORD $0x4e30cef8 // fmla v24.4s, v23.4s, v16.4s
-	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
-	WORD $0x4e38ce90 // fmla v16.4s, v20.4s, v24.4s
-	WORD $0x4f375673 // shl v19.4s, v19.4s, #23
-	WORD $0x4ea58673 // add v19.4s, v19.4s, v5.4s
+	WORD $0x4eab1d79 // orr v25.16b, v11.16b, v11.16b
+	WORD $0x4e30cf19 // fmla v25.4s, v24.4s, v16.4s
+	WORD $0x4eac1d9a // orr v26.16b, v12.16b, v12.16b
+	WORD $0x4e30cf3a // fmla v26.4s, v25.4s, v16.4s
+	WORD $0x6e30de16 // fmul v22.4s, v16.4s, v16.4s
+	WORD $0x4e3aced0 // fmla v16.4s, v22.4s, v26.4s
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4ea586b5 // add v21.4s, v21.4s, v5.4s
 	WORD $0x4e25d610 // fadd v16.4s, v16.4s, v5.4s
-	WORD $0x6e33de10 // fmul v16.4s, v16.4s, v19.4s
-	WORD $0x4e711e10 // bic v16.16b, v16.16b, v17.16b
-	WORD $0x6eb21c50 // bit v16.16b, v2.16b, v18.16b
+	WORD $0x6e35de10 // fmul v16.4s, v16.4s, v21.4s
+	WORD $0x4e731e10 // bic v16.16b, v16.16b, v19.16b
+	WORD $0x6eb41c50 // bit v16.16b, v2.16b, v20.16b
 	WORD $0x4e2dd610 // fadd v16.4s, v16.4s, v13.4s
-	WORD $0x6e30fdce // fdiv v14.4s, v14.4s, v16.4s
-	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
-	FMOVQ F14, 0(R0)
+	WORD $0x6e30fe31 // fdiv v17.4s, v17.4s, v16.4s
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	FMOVQ F17, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
 	ADD $16, R2
-	SUBS $4, R3
-	BGT loop11
+	ADD $16, R3
+	SUBS $4, R4
+	BGT loop16
+	RET
+
+// func cubicLogistic(y, top, x, up *float32, n int)
+TEXT ·cubicLogistic(SB), NOSPLIT, $0-40
+	MOVD $0xc2ae0000, R0
+	VDUP R0, V0.S4
+	MOVD $0x42b00000, R0
+	VDUP R0, V1.S4
+	MOVD $0x7f800000, R0
+	VDUP R0, V2.S4
+	MOVD $0x4b400000, R0
+	VDUP R0, V3.S4
+	MOVD $0x3fb8aa3b, R0
+	VDUP R0, V4.S4
+	MOVD $0x3f800000, R0
+	VDUP R0, V5.S4
+	MOVD $0xbf317200, R0
+	VDUP R0, V6.S4
+	MOVD $0xb5bfbe8e, R0
+	VDUP R0, V7.S4
+	MOVD $0x3ab511e8, R0
+	VDUP R0, V8.S4
+	MOVD $0x3c091d10, R0
+	VDUP R0, V9.S4
+	MOVD $0x3d2aac79, R0
+	VDUP R0, V10.S4
+	MOVD $0x3e2aaa49, R0
+	VDUP R0, V11.S4
+	MOVD $0x3efffffe, R0
+	VDUP R0, V12.S4
+	MOVD $0x3f800000, R0
+	VDUP R0, V13.S4
+	MOVD $0xbfcc422a, R0
+	VDUP R0, V14.S4
+	MOVD $0xbd922279, R0
+	VDUP R0, V15.S4
+	MOVD y+0(FP), R0
+	MOVD x+16(FP), R1
+	MOVD top+8(FP), R2
+	MOVD up+24(FP), R3
+	MOVD n+32(FP), R4
+
+loop17:
+	FMOVQ 0(R1), F16
+	FMOVQ 0(R2), F17
+	FMOVQ 0(R3), F18
+	WORD $0x4eae1dd3 // orr v19.16b, v14.16b, v14.16b
+	WORD $0x6e30de14 // fmul v20.4s, v16.4s, v16.4s
+	WORD $0x4e2fce93 // fmla v19.4s, v20.4s, v15.4s
+	WORD $0x6e33de10 // fmul v16.4s, v16.4s, v19.4s
+	WORD $0x6eb0e413 // fcmgt v19.4s, v0.4s, v16.4s
+	WORD $0x6ea1e614 // fcmgt v20.4s, v16.4s, v1.4s
+	WORD $0x4ea31c75 // orr v21.16b, v3.16b, v3.16b
+	WORD $0x4e24ce15 // fmla v21.4s, v16.4s, v4.4s
+	WORD $0x4ea3d6b6 // fsub v22.4s, v21.4s, v3.4s
+	WORD $0x4e26ced0 // fmla v16.4s, v22.4s, v6.4s
+	WORD $0x4e27ced0 // fmla v16.4s, v22.4s, v7.4s
+	WORD $0x4ea91d37 // orr v23.16b, v9.16b, v9.16b
+	WORD $0x4e30cd17 // fmla v23.4s, v8.4s, v16.4s
+	WORD $0x4eaa1d58 // orr v24.16b, v10.16b, v10.16b
+	WORD $0x4e30cef8 // fmla v24.4s, v23.4s, v16.4s
+	WORD $0x4eab1d79 // orr v25.16b, v11.16b, v11.16b
+	WORD $0x4e30cf19 // fmla v25.4s, v24.4s, v16.4s
+	WORD $0x4eac1d9a // orr v26.16b, v12.16b, v12.16b
+	WORD $0x4e30cf3a // fmla v26.4s, v25.4s, v16.4s
+	WORD $0x6e30de16 // fmul v22.4s, v16.4s, v16.4s
+	WORD $0x4e3aced0 // fmla v16.4s, v22.4s, v26.4s
+	WORD $0x4f3756b5 // shl v21.4s, v21.4s, #23
+	WORD $0x4ea586b5 // add v21.4s, v21.4s, v5.4s
+	WORD $0x4e25d610 // fadd v16.4s, v16.4s, v5.4s
+	WORD $0x6e35de10 // fmul v16.4s, v16.4s, v21.4s
+	WORD $0x4e731e10 // bic v16.16b, v16.16b, v19.16b
+	WORD $0x6eb41c50 // bit v16.16b, v2.16b, v20.16b
+	WORD $0x4e2dd610 // fadd v16.4s, v16.4s, v13.4s
+	WORD $0x6e30fe31 // fdiv v17.4s, v17.4s, v16.4s
+	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
+	FMOVQ F17, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUBS $4, R4
+	BGT loop17
+	RET
+
+// func addProducts(y, x, weight *float32, n int)
+TEXT ·addProducts(SB), NOSPLIT, $0-32
+	MOVD y+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD y+0(FP), R2
+	MOVD weight+16(FP), R3
+	MOVD n+24(FP), R4
+
+loop18:
+	FMOVQ 0(R1), F0
+	FMOVQ 0(R2), F1
+	FMOVQ 0(R3), F2
+	WORD $0x4e22cc01 // fmla v1.4s, v0.4s, v2.4s
+	FMOVQ F1, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUBS $4, R4
+	BGT loop18
+	RET
+
+// func affine(y, x *float32, scale, shift float32, n int)
+TEXT ·affine(SB), NOSPLIT, $0-32
+	FMOVS scale+16(FP), F0
+	WORD $0x4e040400 // dup v0.4s, v0.s[0]
+	FMOVS shift+20(FP), F1
+	WORD $0x4e040421 // dup v1.4s, v1.s[0]
+	MOVD y+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+24(FP), R2
+
+loop19:
+	FMOVQ 0(R1), F2
+	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
+	WORD $0x4e20cc43 // fmla v3.4s, v2.4s, v0.4s
+	FMOVQ F3, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $4, R2
+	BGT loop19
+	RET
+
+// func deltaRule(y, memory, q, k, v *float32, strength, decay float32, dim int)
+TEXT ·deltaRule(SB), NOSPLIT, $0-56
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD memory+8(FP), R0
+	MOVD k+24(FP), R1
+	MOVD k+24(FP), R2
+	MOVD dim+48(FP), R3
+
+loop20:
+	FMOVS 0(R1), F8
+	FMOVS 0(R2), F9
+	FMOVQ 0(R0), F10
+	WORD $0x4f881140 // fmla v0.4s, v10.4s, v8.s[0]
+	FMOVQ 16(R0), F10
+	WORD $0x4f881141 // fmla v1.4s, v10.4s, v8.s[0]
+	FMOVQ 32(R0), F10
+	WORD $0x4f881142 // fmla v2.4s, v10.4s, v8.s[0]
+	FMOVQ 48(R0), F10
+	WORD $0x4f881143 // fmla v3.4s, v10.4s, v8.s[0]
+	FMOVQ 64(R0), F10
+	WORD $0x4f881144 // fmla v4.4s, v10.4s, v8.s[0]
+	FMOVQ 80(R0), F10
+	WORD $0x4f881145 // fmla v5.4s, v10.4s, v8.s[0]
+	FMOVQ 96(R0), F10
+	WORD $0x4f881146 // fmla v6.4s, v10.4s, v8.s[0]
+	FMOVQ 112(R0), F10
+	WORD $0x4f881147 // fmla v7.4s, v10.4s, v8.s[0]
+	ADD $128, R0
+	ADD $4, R1
+	ADD $4, R2
+	SUBS $1, R3
+	BGT loop20
+	FMOVS strength+40(FP), F8
+	WORD $0x4e040508 // dup v8.4s, v8.s[0]
+	FMOVS decay+44(FP), F9
+	WORD $0x4e040529 // dup v9.4s, v9.s[0]
+	MOVD v+32(FP), R4
+	FMOVQ 0(R4), F10
+	WORD $0x6e29dc00 // fmul v0.4s, v0.4s, v9.4s
+	WORD $0x4ea0d540 // fsub v0.4s, v10.4s, v0.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	FMOVQ 16(R4), F10
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0x4ea1d541 // fsub v1.4s, v10.4s, v1.4s
+	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
+	FMOVQ 32(R4), F10
+	WORD $0x6e29dc42 // fmul v2.4s, v2.4s, v9.4s
+	WORD $0x4ea2d542 // fsub v2.4s, v10.4s, v2.4s
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	FMOVQ 48(R4), F10
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	WORD $0x4ea3d543 // fsub v3.4s, v10.4s, v3.4s
+	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
+	FMOVQ 64(R4), F10
+	WORD $0x6e29dc84 // fmul v4.4s, v4.4s, v9.4s
+	WORD $0x4ea4d544 // fsub v4.4s, v10.4s, v4.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	FMOVQ 80(R4), F10
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x4ea5d545 // fsub v5.4s, v10.4s, v5.4s
+	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
+	FMOVQ 96(R4), F10
+	WORD $0x6e29dcc6 // fmul v6.4s, v6.4s, v9.4s
+	WORD $0x4ea6d546 // fsub v6.4s, v10.4s, v6.4s
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	FMOVQ 112(R4), F10
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	WORD $0x4ea7d547 // fsub v7.4s, v10.4s, v7.4s
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+	VMOVI $0, V17.B16
+	MOVD memory+8(FP), R5
+	MOVD q+16(FP), R6
+	MOVD k+24(FP), R7
+	MOVD dim+48(FP), R8
+
+loop21:
+	FMOVS 0(R6), F18
+	FMOVS 0(R7), F19
+	FMOVQ 0(R5), F20
+	WORD $0x6e29de94 // fmul v20.4s, v20.4s, v9.4s
+	WORD $0x4f931014 // fmla v20.4s, v0.4s, v19.s[0]
+	FMOVQ F20, 0(R5)
+	WORD $0x4f92128a // fmla v10.4s, v20.4s, v18.s[0]
+	FMOVQ 16(R5), F20
+	WORD $0x6e29de94 // fmul v20.4s, v20.4s, v9.4s
+	WORD $0x4f931034 // fmla v20.4s, v1.4s, v19.s[0]
+	FMOVQ F20, 16(R5)
+	WORD $0x4f92128b // fmla v11.4s, v20.4s, v18.s[0]
+	FMOVQ 32(R5), F20
+	WORD $0x6e29de94 // fmul v20.4s, v20.4s, v9.4s
+	WORD $0x4f931054 // fmla v20.4s, v2.4s, v19.s[0]
+	FMOVQ F20, 32(R5)
+	WORD $0x4f92128c // fmla v12.4s, v20.4s, v18.s[0]
+	FMOVQ 48(R5), F20
+	WORD $0x6e29de94 // fmul v20.4s, v20.4s, v9.4s
+	WORD $0x4f931074 // fmla v20.4s, v3.4s, v19.s[0]
+	FMOVQ F20, 48(R5)
+	WORD $0x4f92128d // fmla v13.4s, v20.4s, v18.s[0]
+	FMOVQ 64(R5), F20
+	WORD $0x6e29de94 // fmul v20.4s, v20.4s, v9.4s
+	WORD $0x4f931094 // fmla v20.4s, v4.4s, v19.s[0]
+	FMOVQ F20, 64(R5)
+	WORD $0x4f92128e // fmla v14.4s, v20.4s, v18.s[0]
+	FMOVQ 80(R5), F20
+	WORD $0x6e29de94 // fmul v20.4s, v20.4s, v9.4s
+	WORD $0x4f9310b4 // fmla v20.4s, v5.4s, v19.s[0]
+	FMOVQ F20, 80(R5)
+	WORD $0x4f92128f // fmla v15.4s, v20.4s, v18.s[0]
+	FMOVQ 96(R5), F20
+	WORD $0x6e29de94 // fmul v20.4s, v20.4s, v9.4s
+	WORD $0x4f9310d4 // fmla v20.4s, v6.4s, v19.s[0]
+	FMOVQ F20, 96(R5)
+	WORD $0x4f921290 // fmla v16.4s, v20.4s, v18.s[0]
+	FMOVQ 112(R5), F20
+	WORD $0x6e29de94 // fmul v20.4s, v20.4s, v9.4s
+	WORD $0x4f9310f4 // fmla v20.4s, v7.4s, v19.s[0]
+	FMOVQ F20, 112(R5)
+	WORD $0x4f921291 // fmla v17.4s, v20.4s, v18.s[0]
+	ADD $128, R5
+	ADD $4, R6
+	ADD $4, R7
+	SUBS $1, R8
+	BGT loop21
+	MOVD y+0(FP), R9
+	FMOVQ F10, 0(R9)
+	FMOVQ F11, 16(R9)
+	FMOVQ F12, 32(R9)
+	FMOVQ F13, 48(R9)
+	FMOVQ F14, 64(R9)
+	FMOVQ F15, 80(R9)
+	FMOVQ F16, 96(R9)
+	FMOVQ F17, 112(R9)
 	RET
 
 // func rotate(y, x, turns *float32, n int)
@@ -146,7 +427,7 @@ TEXT ·rotate(SB), NOSPLIT, $0-32
 	MOVD turns+16(FP), R2
 	MOVD n+24(FP), R3
 
-loop12:
+loop22:
 	FMOVQ 0(R1), F2
 	FMOVQ 0(R2), F3
 	WORD $0x4e832864 // trn1 v4.4s, v3.4s, v3.4s
@@ -161,7 +442,7 @@ loop12:
 	ADD $16, R1
 	ADD $16, R2
 	SUBS $4, R3
-	BGT loop12
+	BGT loop22
 	RET
 
 // func divide(y, x *float32, by float32, n int)
@@ -170,19 +451,16 @@ TEXT ·divide(SB), NOSPLIT, $0-32
 	WORD $0x4e040400 // dup v0.4s, v0.s[0]
 	MOVD y+0(FP), R0
 	MOVD x+8(FP), R1
-	MOVD x+8(FP), R2
-	MOVD n+24(FP), R3
+	MOVD n+24(FP), R2
 
-loop13:
+loop23:
 	FMOVQ 0(R1), F1
-	FMOVQ 0(R2), F2
 	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
 	FMOVQ F1, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
-	ADD $16, R2
-	SUBS $4, R3
-	BGT loop13
+	SUBS $4, R2
+	BGT loop23
 	RET
 
 // func toHalves(y *uint16, x *float32, n int)
@@ -191,12 +469,12 @@ TEXT ·toHalves(SB), NOSPLIT, $0-24
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
 
-loop14:
+loop24:
 	FMOVQ 0(R1), F0
 	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
 	FMOVD F0, 0(R0)
 	ADD $8, R0
 	ADD $16, R1
 	SUBS $4, R2
-	BGT loop14
+	BGT loop24
 	RET

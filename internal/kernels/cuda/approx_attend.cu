@@ -19,9 +19,9 @@ constexpr int ValueStride = DimVectors + 1; // odd, to put eight neighbouring ke
 struct AttendChunks {
     Batch batch;
     KV kv;
-    const float* qkv; // [rows, (heads + 2*kv.heads) * head_dim], rotated
+    const float* qkv; // [rows, row_heads * head_dim], rotated
     float* mix;       // [rows, heads * head_dim]
-    int heads, window_rows;
+    int heads, row_heads, window_rows;
     float scale; // of scores, times log2(e)
 };
 
@@ -195,7 +195,7 @@ KERNEL(ChunkThreads, 2) attend_chunks(const AttendChunks a) {
     };
     Attention attention;
 #pragma unroll
-    for (int h = 0; h < 2; h++) attention.load_query(h, a.qkv + offset(h, a.heads + 2 * a.kv.heads), dims(h));
+    for (int h = 0; h < 2; h++) attention.load_query(h, a.qkv + offset(h, a.row_heads), dims(h));
 
 #pragma unroll 1
     for (int done = 0; done < keys; done += TileLen) {

@@ -28,7 +28,7 @@ func TestTheSelfCheckReachesEveryTensorCoreKernel(t *testing.T) {
 	probe := func(typ tensor.Type, floatTensorCores, approximate bool) (map[string]emu.Counters, error) {
 		d := emu.New(emu.Options{})
 		err := kerneltest.Probe(opener(d, Options{FloatTensorCores: floatTensorCores}), kerneltest.Needs{
-			Types: []tensor.Type{typ}, Heads: 1, Layout: kernels.KVLayout{Heads: 1, HeadDim: 16}, Approximate: approximate,
+			Types: []tensor.Type{typ}, Attention: []kerneltest.Heads{{Queries: 1, Layout: kernels.KVLayout{Heads: 1, HeadDim: 16}}}, Approximate: approximate,
 		})
 		return d.Counters(), err
 	}

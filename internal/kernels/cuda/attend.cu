@@ -1,4 +1,4 @@
-// mix = softmax(q * K * scale) * V, for each row over its sequence up to its own position.
+// mix = softmax(q * K * scale) * V, for each row over its sequence up to its own position, or the last window of that.
 //
 // A block takes one row and up to QUERIES query heads that share a key head, so it reads each key and value once for
 // all of them, and works through spans of 256 keys. When the batch has too few rows to fill the GPU, several blocks
@@ -8,7 +8,7 @@
 #include "exact.cuh"
 #include "kv.cuh"
 
-constexpr int SpanTiles = 4, SpanLen = SpanTiles * TileLen, MaxHeadDim = 256;
+constexpr int SpanTiles = 4, SpanLen = SpanTiles * TileLen, MaxHeadDim = 512;
 constexpr int AttendThreads = SpanLen, Queries = QUERIES;
 
 // Partial is eight dimensions of a softmax over some of the keys, not yet divided by its sum.
@@ -29,12 +29,13 @@ struct alignas(16) Partial {
 struct Attend {
     Batch batch;
     KV kv;
-    const float* qkv;   // [rows, (heads + 2*kv.heads) * head_dim]
+    const float* qkv;   // [rows, stride]
     const float2* rope; // null if store.cu has run; otherwise the batch has one row, and each key head one set
     float* mix;         // [rows, heads * head_dim]
     Partial* spans;     // [rows, max_spans, heads, head_dim/8], if there are splits
     unsigned* finished; // [rows, sets] counts splits; zero between launches
-    int heads, max_spans;
+    int heads, max_spans, stride, window;
+    int shared; // there are no keys and values to store
     float scale;
 };
 
@@ -51,14 +52,15 @@ struct Span {
     const KV& kv;
     const int* pages; // one for each tile
     int kv_head;
-    int keys; // that the row can see
+    int first_key, keys; // the row sees from the first up to the second
 
+    DEVICE int first_tile() const { return unsigned(first_key) / TileLen; }
     DEVICE int tiles() const { return ceil_div(keys, TileLen); }
 
     // A thread scores one key against every query. Keys that the row cannot see are never read: they may hold NaN.
     DEVICE void score(float scale) const {
         const int tile = threadIdx.x / TileLen, slot = threadIdx.x % TileLen;
-        const bool visible = threadIdx.x < keys;
+        const bool visible = threadIdx.x >= first_key && threadIdx.x < keys;
         float scores[Queries] = {};
         if (visible) {
             const uint4* key = kv.keys(pages[tile], kv_head) + slot;
@@ -91,7 +93,7 @@ struct Span {
     // A warp turns one query's scores for one tile into weights.
     DEVICE void weigh() const {
 #pragma unroll 1
-        for (int i = threadIdx.x / WarpSize; i < tiles() * Queries; i += AttendThreads / WarpSize) {
+        for (int i = first_tile() * Queries + threadIdx.x / WarpSize; i < tiles() * Queries; i += AttendThreads / WarpSize) {
             Softmax& s = softmax[i / Queries][i % Queries];
             float2& scores = reinterpret_cast<float2*>(s.weights)[threadIdx.x % WarpSize];
             float best = fmaxf(scores.x, scores.y);
@@ -122,15 +124,18 @@ struct Span {
         constexpr uint32_t Unseen = 0x80008000; // its weight is 0, and adding 0 * -0 changes no bit of any number
         const unsigned pairs = kv.head_dim / 2;
 #pragma unroll 1
-        for (unsigned i = threadIdx.x; i < tiles() * pairs; i += AttendThreads) {
+        for (unsigned i = first_tile() * pairs + threadIdx.x; i < tiles() * pairs; i += AttendThreads) {
             const int tile = i / pairs, pair = i % pairs, seen = min(keys - tile * TileLen, TileLen);
+            const int unseen = max(first_key - tile * TileLen, 0);
             const uint32_t* values = kv.values(pages[tile], kv_head) + pair;
             float2 out[Queries] = {};
 #pragma unroll 1
-            for (int first = 0; first < seen; first += InFlight) {
+            for (int first = unseen & -InFlight; first < seen; first += InFlight) {
                 uint32_t v[InFlight];
 #pragma unroll
-                for (int j = 0; j < InFlight; j++) v[j] = first + j < seen ? values[(first + j) * pairs] : Unseen;
+                for (int j = 0; j < InFlight; j++) {
+                    v[j] = unsigned(first + j - unseen) < seen - unseen ? values[(first + j) * pairs] : Unseen;
+                }
 #pragma unroll
                 for (int j = 0; j < InFlight; j += 8) mix_eight(out, softmax[tile], first + j, v + j);
             }
@@ -157,9 +162,9 @@ struct Span {
             const Eight out = *reinterpret_cast<const Eight*>(outs + (tile * Queries + query) * kv.head_dim + dim);
             return Partial{out, softmax[tile][query].max, softmax[tile][query].sum};
         };
-        Partial p = partial(0);
+        Partial p = partial(first_tile());
 #pragma unroll 1
-        for (int tile = 1; tile < tiles(); tile++) p.fold(partial(tile));
+        for (int tile = first_tile() + 1; tile < tiles(); tile++) p.fold(partial(tile));
         return p;
     }
 };
@@ -194,7 +199,7 @@ DEVICE Partial fold_spans(const Partial* spans, int count, int stride) {
 // With a.rope it does store.cu's work too: only the block that has the last span will read the new key and value.
 DEVICE void take_row(const Attend& a, const Row& row, Eight* queries, int first, int width, int kv_head, bool last_span) {
     const unsigned pairs = a.kv.head_dim / 2;
-    const float2* qkv = reinterpret_cast<const float2*>(a.qkv) + size_t(blockIdx.x) * (a.heads + 2 * a.kv.heads) * pairs;
+    const float2* qkv = reinterpret_cast<const float2*>(a.qkv + size_t(blockIdx.x) * a.stride);
     const float2* turns = a.rope + size_t(row.pos) * pairs;
 #pragma unroll 1
     for (unsigned i = threadIdx.x; i < Queries * pairs; i += AttendThreads) {
@@ -202,7 +207,7 @@ DEVICE void take_row(const Attend& a, const Row& row, Eight* queries, int first,
         const float2 q = 2 * at < width ? qkv[first / 2 + at] : float2{};
         reinterpret_cast<float2*>(queries)[i] = a.rope ? rotate(q, turns[pair]) : q;
     }
-    if (const unsigned pair = threadIdx.x; a.rope && last_span && pair < pairs) {
+    if (const unsigned pair = threadIdx.x; a.rope && !a.shared && last_span && pair < pairs) {
         const float2* key = qkv + (a.heads + kv_head) * pairs + pair;
         const float2 k = rotate(*key, turns[pair]), v = key[a.kv.heads * pairs];
         a.kv.store_key(a.batch, row, kv_head, pair, k);
@@ -214,7 +219,8 @@ KERNEL(AttendThreads, 2) attend(const Attend a) {
     await_inputs();
     if (blockIdx.x >= *a.batch.count) return;
     const Row row = a.batch.rows[blockIdx.x];
-    const int spans = ceil_div(row.pos + 1, SpanLen), splits = min(spans, gridDim.z);
+    const unsigned oldest = max(row.pos - a.window + 1, 0), start = oldest / SpanLen * SpanLen; // where its spans count from
+    const int spans = ceil_div(row.pos + 1 - start, SpanLen), splits = min(spans, gridDim.z);
     if (blockIdx.z >= splits) return;
 
     const unsigned dim = a.kv.head_dim, group = unsigned(a.heads) / a.kv.heads, sets = ceil_div(group, Queries);
@@ -229,12 +235,12 @@ KERNEL(AttendThreads, 2) attend(const Attend a) {
     const unsigned own = 8 * threadIdx.x; // the first of the eight dimensions that this thread finishes
     const int stride = a.heads * dim / 8;
     Partial* const found = a.spans + size_t(blockIdx.x) * a.max_spans * stride + (first + own) / 8;
-    __shared__ Partial totals[Queries * MaxHeadDim / 8]; // each thread's own, kept here to leave registers for scoring
+    __shared__ Partial totals[Queries < 4 ? Queries * MaxHeadDim / 8 : AttendThreads]; // each thread's own, kept here to leave registers for scoring
 #pragma unroll 1
     for (int s = blockIdx.z; s < spans; s += splits) {
-        const int* pages = a.batch.pages + row.table + s * SpanTiles;
-        const int keys = min(row.pos + 1 - s * SpanLen, SpanLen);
-        const Span span{softmax, queries, outs, a.kv, pages, int(kv_head), keys};
+        const int pos = start + s * SpanLen;
+        const int* pages = a.batch.pages + row.table + unsigned(pos) / TileLen;
+        const Span span{softmax, queries, outs, a.kv, pages, int(kv_head), max(int(oldest) - pos, 0), min(row.pos + 1 - pos, SpanLen)};
         __syncthreads(); // the queries and the new key are in place, and the last span has been folded
         span.score(a.scale);
         __syncthreads(); // a warp reads the scores of two

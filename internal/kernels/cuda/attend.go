@@ -1,7 +1,9 @@
 package cuda
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"math/bits"
 
 	"github.com/lockstep/lockstep/internal/kernels"
@@ -28,6 +30,7 @@ type attendArgs struct {
 	kv                              cache
 	qkv, rope, mix, spans, finished driver.Ptr
 	heads, maxSpans                 int32
+	stride, window, shared          int32
 	scale                           float32
 }
 
@@ -36,11 +39,15 @@ func (be *Backend) Attend(_ *kernels.Batch, mix, qkv kernels.Buffer, kv kernels.
 	c := kv.(*cache)
 	rows, dim, group := be.plan.rows, int(c.headDim), a.Heads/int(c.heads)
 	queries := min(1<<bits.Len(uint(group-1)), maxQueries)
+	for queries*dim > attendThreads*partialDims {
+		queries /= 2
+	}
 	sets := int(c.heads) * ceilDiv(group, queries)
 	maxSpans := ceilDiv(be.limits.Context, spanLen)
 	args := attendArgs{
 		batch: be.batchArgs(), kv: *c, qkv: address(qkv), mix: address(mix),
 		heads: int32(a.Heads), maxSpans: int32(maxSpans), scale: a.Scale,
+		stride: int32(qkv.Cols()), window: int32(cmp.Or(a.Window, math.MaxInt32)), shared: flag(a.Shared),
 	}
 	if rows == 1 && group <= queries {
 		args.rope = address(a.Rope) // one block alone needs each new key, so it rotates and stores for itself
@@ -59,7 +66,7 @@ func (be *Backend) Attend(_ *kernels.Batch, mix, qkv kernels.Buffer, kv kernels.
 			splits = min(maxSpans, wave/(rows*sets))
 		}
 	}
-	if be.useChunks(c, a) {
+	if be.useChunks(qkv, c, a) {
 		be.attendChunks(mix, qkv, c, a)
 		return
 	}

@@ -7,6 +7,7 @@ struct Row {
     int token; // or, if the host does not know it yet, ~slot of the sampler that drew it
     int pos;
     int table; // where its sequence's page table starts in Batch::pages
+    int seq;
 };
 
 // Grids are sized for the most rows that a graph serves. Blocks for rows beyond the count return at once.

@@ -17,7 +17,7 @@ type bucket struct{ rows, outputs int }
 const (
 	rowCountAt, outputCountAt, firstRowAt = 0, 1, 2
 
-	rowWords = 3
+	rowWords = 4
 )
 
 func (k bucket) outputsAt() int { return firstRowAt + rowWords*k.rows }
@@ -48,7 +48,7 @@ func (k bucket) encode(storage []int32, b *kernels.Batch) []int32 {
 	copy(words[k.outputsAt():], b.Outputs)
 	for i, r := range b.Rows {
 		row := words[firstRowAt+rowWords*i:]
-		row[0], row[1], row[2] = r.Token, r.Pos, int32(len(words)-k.pagesAt())
+		row[0], row[1], row[2], row[3] = r.Token, r.Pos, int32(len(words)-k.pagesAt()), r.Seq
 		if r.Token == kernels.Drawn {
 			row[0] = ^r.Seq
 		}

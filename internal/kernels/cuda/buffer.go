@@ -13,8 +13,13 @@ type buffer struct {
 	ptr driver.Ptr
 }
 
-// address returns where one of this back end's buffers starts.
-func address(b kernels.Buffer) driver.Ptr { return b.(*buffer).ptr }
+// address returns where one of this back end's buffers starts, or null if there is none.
+func address(b kernels.Buffer) driver.Ptr {
+	if b == nil {
+		return 0
+	}
+	return b.(*buffer).ptr
+}
 
 // NewBuffer implements [kernels.Allocator].
 func (be *Backend) NewBuffer(rows, cols int) (kernels.Buffer, error) {
@@ -48,6 +53,24 @@ func (be *Backend) Read(dst []float32, src kernels.Buffer, first int) error {
 	ptr := rowsAt(src, first, len(dst))
 	return be.do(func() error {
 		be.download(bytesOf(dst), ptr)
+		return nil
+	})
+}
+
+// copyArgs mirrors Copy in copy.cu.
+type copyArgs struct {
+	to, from driver.Ptr
+	count    int64
+}
+
+// CopyRow implements [kernels.Backend].
+func (be *Backend) CopyRow(b kernels.Buffer, to, from int) {
+	const threads = 256
+	args := copyArgs{rowsAt(b, to, b.Cols()), rowsAt(b, from, b.Cols()), int64(b.Cols())}
+	_ = be.do(func() error { // as with Run, an error waits for the next read
+		if k, err := be.kernel("copy", "copy", threads, 0); be.check(err) {
+			launch(be.device, k, grid(ceilDiv(b.Cols(), threads), 1, 1), &args)
+		}
 		return nil
 	})
 }

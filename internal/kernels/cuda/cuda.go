@@ -42,6 +42,7 @@ type Backend struct {
 
 	activations     scratch // from quantize.cu to a product
 	spans, finished scratch // between the splits of attend.cu
+	routes          scratch // from route.cu to consult.cu
 }
 
 var _ kernels.Backend = (*Backend)(nil)

@@ -42,7 +42,7 @@ func TestDecodingALayerOfEightBillion(t *testing.T) {
 			assert.LessOrEqual(t, layerLaunches, uint64(7))
 			assert.Equal(t, emu.Calls{
 				GraphLaunches: 1, KernelLaunches: 1,
-				Uploads: 1, UploadBytes: 24 + 4*kernels.Pages(depth), Downloads: 1, DownloadBytes: 16,
+				Uploads: 1, UploadBytes: 28 + 4*kernels.Pages(depth), Downloads: 1, DownloadBytes: 16,
 			}, d.Calls())
 
 			requested := float64(weights.Bytes.Load())

@@ -26,6 +26,24 @@ __device__ __forceinline__ float exp(float x) {
     return x < Min ? 0 : x > Max ? __uint_as_float(0x7f800000) : p;
 }
 
-__device__ __forceinline__ float silu(float x) { return x / (1 + exp(-x)); }
+// Function is kernels.Function.
+enum class Function { Identity, SiLU, GELU, Sigmoid };
+
+__device__ __forceinline__ float apply(Function f, float x) {
+    constexpr float Linear = -1.5957691216057308, Cubic = -0.07135481627260025;
+    if (f == Function::Identity) return x;
+    const float exponent = f == Function::GELU ? x * __fmaf_rn(x * x, Cubic, Linear) : -x;
+    return (f == Function::Sigmoid ? 1 : x) / (1 + exp(exponent));
+}
+
+__device__ __forceinline__ float soft_cap(float x, float limit) { return 2 * limit / (1 + exp(x * (-2 / limit))) - limit; }
+
+__device__ __forceinline__ float softplus(float x) {
+    const float t = exp(x < 0 ? x : -x), s = t / (2 + t);
+    float series = 0;
+#pragma unroll
+    for (int n = 15; n > 0; n -= 2) series = __fmaf_rn(series, s * s, 2.0f / n);
+    return __fmaf_rn(series, s, x < 0 ? 0 : x);
+}
 
 } // namespace exact

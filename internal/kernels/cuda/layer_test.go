@@ -75,7 +75,7 @@ func newLayer(t testing.TB, be kernels.Backend, s shape) *layer {
 		be.Project(b, qkv, x, norm, []kernels.Matrix{q, k, v})
 		be.Attend(b, mix, qkv, kv, attention)
 		be.ProjectAdd(b, x, mix, out)
-		be.Gate(b, ff, x, norm, gate, up)
+		be.Gate(b, ff, x, norm, gate, up, kernels.SiLU)
 		be.ProjectAdd(b, x, ff, down)
 		if len(b.Outputs) > 0 {
 			be.Logits(b, logits, x, norm, table)

@@ -28,7 +28,7 @@ func hollowLayer(be *Backend, s shape) func(*kernels.Batch) {
 		})
 		be.Attend(b, mix, qkv, kv, &kernels.Attention{Heads: s.heads, Rope: x})
 		be.ProjectAdd(b, x, mix, weights(s.main, s.width, queries))
-		be.Gate(b, ff, x, norm, up, up)
+		be.Gate(b, ff, x, norm, up, up, kernels.SiLU)
 		be.ProjectAdd(b, x, ff, weights(s.other, s.width, s.hidden))
 		be.Logits(b, rows(s.vocab), x, norm, table)
 	}

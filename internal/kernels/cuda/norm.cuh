@@ -15,22 +15,13 @@ struct Input {
     float epsilon;
 };
 
-// norm_scale returns 1 / sqrt(mean(x^2) + epsilon) to every thread of the block. Each thread is one of ref's lanes.
-DEVICE float norm_scale(const float* x, int cols, float epsilon) {
-    constexpr int InFlight = 8, Warps = NormLanes / WarpSize;
+// block_sum adds up a value from each thread of the block, in ref's order, and returns the sum to all of them.
+DEVICE float block_sum(float own) {
+    constexpr int Warps = NormLanes / WarpSize;
     __shared__ float lanes[Warps][WarpSize];
 
-    float squares = 0;
-#pragma unroll 1
-    for (int first = threadIdx.x; first < cols; first += InFlight * NormLanes) {
-        float v[InFlight];
-#pragma unroll
-        for (int i = 0; i < InFlight; i++) v[i] = first + i * NormLanes < cols ? x[first + i * NormLanes] : 0;
-#pragma unroll
-        for (int i = 0; i < InFlight; i++) squares = __fmaf_rn(v[i], v[i], squares);
-    }
     const int lane = threadIdx.x % WarpSize;
-    lanes[threadIdx.x / WarpSize][lane] = squares;
+    lanes[threadIdx.x / WarpSize][lane] = own;
     __syncthreads(); // every warp reads every lane next, which saves sending the result back
 
     // The upper half is added to the lower: across warps in registers, then within a warp by shuffles.
@@ -44,7 +35,22 @@ DEVICE float norm_scale(const float* x, int cols, float epsilon) {
     }
 #pragma unroll
     for (int half = WarpSize / 2; half > 0; half /= 2) sums[0] += __shfl_xor_sync(AllLanes, sums[0], half);
-    return 1 / sqrtf(sums[0] / float(cols) + epsilon);
+    return sums[0];
+}
+
+// norm_scale returns 1 / sqrt(mean((x - centre)^2) + epsilon) to every thread of the block. Each is one of ref's lanes.
+DEVICE float norm_scale(const float* x, int cols, float epsilon, float centre = 0) {
+    constexpr int InFlight = 8;
+    float squares = 0;
+#pragma unroll 1
+    for (int first = threadIdx.x; first < cols; first += InFlight * NormLanes) {
+        float v[InFlight];
+#pragma unroll
+        for (int i = 0; i < InFlight; i++) v[i] = first + i * NormLanes < cols ? x[first + i * NormLanes] : centre;
+#pragma unroll
+        for (int i = 0; i < InFlight; i++) squares = __fmaf_rn(v[i] - centre, v[i] - centre, squares);
+    }
+    return 1 / sqrtf(block_sum(squares) / float(cols) + epsilon);
 }
 
 // InputRow reads one row of an Input, normalized if it has a norm, and followed by zeros.

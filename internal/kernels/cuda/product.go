@@ -35,10 +35,22 @@ type productArgs struct {
 // product chooses the kernel of an operation, and splits its work, for so many panels of m's type and width.
 // A block gets a multiple of together panels.
 func (be *Backend) product(operation string, in *input, m *matrix, panels, together int) (call, productArgs) {
-	runs, form := int(m.geometry.runs), layouts[m.typ].activations
-	fewestBytes := together * runs * unitBytes
-	tileRows := max(1, min(in.rows, be.tuned(maxTileRows), be.card.maxSharedBytes/fewestBytes))
+	tileRows := be.tileRows(in.rows, m, together)
 	tiles := ceilDiv(in.rows, tileRows)
+	c, args := be.splitProduct(operation, in, m, panels, together, tileRows, tiles)
+	c.blocks.X, args.tiles = c.blocks.X*uint32(tiles), int32(tiles)
+	return c, args
+}
+
+// tileRows is how many of so many rows a block takes.
+func (be *Backend) tileRows(rows int, m *matrix, together int) int {
+	fewestBytes := together * int(m.geometry.runs) * unitBytes
+	return max(1, min(rows, be.tuned(maxTileRows), be.card.maxSharedBytes/fewestBytes))
+}
+
+// splitProduct returns the launch for one tile, given how many share the GPU.
+func (be *Backend) splitProduct(operation string, in *input, m *matrix, panels, together, tileRows, tiles int) (call, productArgs) {
+	runs, form := int(m.geometry.runs), layouts[m.typ].activations
 
 	// Aim at one wave of blocks, so that few repeat the work on the input, but give at least half of the teams a unit.
 	blockPanels := max(ceilDiv(panels*tiles, be.tuned(productBlocksPerSM)*be.card.multiprocessors), teams/2/runs)
@@ -46,14 +58,14 @@ func (be *Backend) product(operation string, in *input, m *matrix, panels, toget
 	blockPanels = together * max(1, ceilDiv(blockPanels, together))
 
 	c := call{
-		module: m.module(operation), blocks: grid(ceilDiv(panels, blockPanels)*tiles, 1, 1),
+		module: m.module(operation), blocks: grid(ceilDiv(panels, blockPanels), 1, 1),
 		threads: productThreads, sharedBytes: tileRows * blockPanels * runs * unitBytes,
 	}
 	args := productArgs{
 		input: in.inputArgs, geometry: m.geometry,
-		panels: int32(panels), blockPanels: int32(blockPanels), tiles: int32(tiles), tileRows: int32(tileRows),
+		panels: int32(panels), blockPanels: int32(blockPanels), tiles: 1, tileRows: int32(tileRows),
 	}
-	if own := runs * form.runBytes; in.rows == 1 && own <= be.tuned(maxOwnInputKB)<<10 {
+	if own := runs * form.runBytes; (in.rows == 1 || be.plan.rows == 1) && own <= be.tuned(maxOwnInputKB)<<10 {
 		c.name, c.sharedBytes = operation+"_row", c.sharedBytes+own
 	} else {
 		c.name, args.activations = operation+"_tile", be.quantize(in, form)

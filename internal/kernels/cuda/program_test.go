@@ -34,7 +34,7 @@ func TestADecodeStepIsOneCopyAndOneGraph(t *testing.T) {
 	// The layer takes five. Embed and Logits take one each.
 	assert.Equal(t, map[string]uint64{"embed": 1, "project_mixed_row": 1, "attend": 1, "project_row": 3, "gate_row": 1},
 		launches)
-	assert.Equal(t, emu.Calls{GraphLaunches: 1, Uploads: 1, UploadBytes: 28, Downloads: 1, DownloadBytes: 1024}, d.Calls())
+	assert.Equal(t, emu.Calls{GraphLaunches: 1, Uploads: 1, UploadBytes: 32, Downloads: 1, DownloadBytes: 1024}, d.Calls())
 }
 
 func TestABatchIsQuantizedOnceForEachOperation(t *testing.T) {

@@ -44,8 +44,9 @@ func (be *Backend) Logits(_ *kernels.Batch, logits, x kernels.Buffer, norm kerne
 // A group is neighbouring matrices of one type, which share a launch.
 type group struct {
 	projectArgs
-	first  *matrix
-	panels int
+	first    *matrix
+	panels   int
+	function kernels.Function // of a gate
 }
 
 func groupsOf(y kernels.Buffer, mode int32, stack []kernels.Matrix) (groups []group) {

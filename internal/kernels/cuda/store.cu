@@ -7,20 +7,20 @@ constexpr int StoreThreads = 256;
 struct Store {
     Batch batch;
     KV kv;
-    float2* qkv;        // [rows, (heads + 2*kv.heads) * head_dim/2]
+    float2* qkv;        // [rows, stride]
     const float2* rope; // [positions, head_dim/2] cosines and sines
-    int heads;
+    int heads, stride, width; // the last two count pairs; the width leaves out keys and values that are not there
 };
 
 KERNEL(StoreThreads) store(const Store a) {
     await_inputs();
-    const unsigned pairs = a.kv.head_dim / 2, width = (a.heads + 2 * a.kv.heads) * pairs;
+    const unsigned pairs = a.kv.head_dim / 2;
     const unsigned col = blockIdx.y * StoreThreads + threadIdx.x, pair = col % pairs;
-    if (blockIdx.x >= *a.batch.count || col >= width) return;
+    if (blockIdx.x >= *a.batch.count || col >= a.width) return;
     const Row row = a.batch.rows[blockIdx.x];
     const int key_head = int(col / pairs) - a.heads, value_head = key_head - a.kv.heads;
 
-    float2& v = a.qkv[size_t(blockIdx.x) * width + col];
+    float2& v = a.qkv[size_t(blockIdx.x) * a.stride + col];
     if (value_head >= 0) return a.kv.store_value(a.batch, row, value_head, pair, v);
     const float2 rotated = rotate(v, a.rope[size_t(row.pos) * pairs + pair]);
     if (key_head >= 0) return a.kv.store_key(a.batch, row, key_head, pair, rotated);

@@ -34,14 +34,19 @@ const storeThreads = 256
 
 // storeArgs mirrors Store in store.cu.
 type storeArgs struct {
-	batch     batchArgs
-	kv        cache
-	qkv, rope driver.Ptr
-	heads     int32
+	batch                batchArgs
+	kv                   cache
+	qkv, rope            driver.Ptr
+	heads, stride, width int32
 }
 
 // store rotates the queries and keys of every row, and puts the keys and values in the cache.
 func (be *Backend) store(qkv kernels.Buffer, kv *cache, a *kernels.Attention) {
-	add(be, call{"store", "store", grid(be.plan.rows, ceilDiv(qkv.Cols()/2, storeThreads), 1), storeThreads, 0},
-		&storeArgs{be.batchArgs(), *kv, address(qkv), address(a.Rope), int32(a.Heads)})
+	heads := a.Heads
+	if !a.Shared {
+		heads += 2 * int(kv.heads)
+	}
+	pairs := heads * int(kv.headDim) / 2
+	add(be, call{"store", "store", grid(be.plan.rows, ceilDiv(pairs, storeThreads), 1), storeThreads, 0},
+		&storeArgs{be.batchArgs(), *kv, address(qkv), address(a.Rope), int32(a.Heads), int32(qkv.Cols() / 2), int32(pairs)})
 }

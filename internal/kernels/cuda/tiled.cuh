@@ -19,8 +19,8 @@ constexpr int MaxStages = 4;
 enum class Finish {
     Overwrite,  // y = s
     Accumulate, // y += s
-    GateOnto,   // y *= silu(s)
-    GatePairs,  // y = silu(s) * t, where the panels of s and t come from the first two matrices in turn
+    GateOnto,   // y *= f(s)
+    GatePairs,  // y = f(s) * t, where the panels of s and t come from the first two matrices in turn
 };
 
 // The grid is tiles of rows by tiles of panels. So blocks that share weights run together, and find them in the L2
@@ -33,6 +33,7 @@ struct Tiled {
     Geometry geometry;
     int panels, y_cols;
     Finish finish;
+    exact::Function function;  // f
     int crew_warps, step_runs; // warps for each run, and runs in each step; their product is the block
     int stages;                // steps that shared memory holds
 
@@ -207,7 +208,7 @@ template <class W, class Shape> struct TileWork {
             for (int row = first; row < rows; row += step) {
                 const float gate = sums[row * stride];
                 const float up = a.finish == Finish::GatePairs ? sums[row * stride + PanelRows] : y[row * a.y_cols];
-                y[row * a.y_cols] = exact::silu(gate) * up;
+                y[row * a.y_cols] = exact::apply(a.function, gate) * up;
             }
             return;
         }

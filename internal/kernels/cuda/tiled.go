@@ -44,6 +44,7 @@ type tiledArgs struct {
 	parts                       [3]partArgs
 	geometry                    geometry
 	panels, yCols, finish       int32
+	function                    kernels.Function
 	crewWarps, stepRuns, stages int32
 }
 
@@ -59,11 +60,12 @@ func (be *Backend) useTiles(in *input, m *matrix) bool {
 }
 
 // gateTiles is Gate on tensor cores. If up has another type than gate, y already holds its product.
-func (be *Backend) gateTiles(y kernels.Buffer, in *input, gate, up *matrix) {
+func (be *Backend) gateTiles(y kernels.Buffer, in *input, gate, up *matrix, f kernels.Function) {
 	g := groupsOf(y, gateOnto, []kernels.Matrix{gate})[0]
 	if up.typ == gate.typ {
 		g.add, g.parts[1].lines, g.panels = gatePairs, up.lines, 2*g.panels
 	}
+	g.function = f
 	be.projectTiles(in, g)
 }
 
@@ -78,7 +80,7 @@ func (be *Backend) projectTiles(in *input, g group) {
 	t := be.chooseTiling(in.rows, g.panels, int(geometry.runs), panelBytes)
 	add(be, call{module, t.kernel, t.grid(), t.crewWarps * t.stepRuns * warpSize, t.sharedBytes()}, &tiledArgs{
 		activations: be.quantize(in, form), count: in.count, y: g.y, parts: g.parts, geometry: geometry,
-		panels: int32(g.panels), yCols: g.yCols, finish: g.add,
+		panels: int32(g.panels), yCols: g.yCols, finish: g.add, function: g.function,
 		crewWarps: int32(t.crewWarps), stepRuns: int32(t.stepRuns), stages: int32(t.stages),
 	})
 }

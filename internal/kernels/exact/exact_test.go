@@ -87,3 +87,13 @@ func TestSeriesAgreeWithPackageMath(t *testing.T) {
 	}
 	assert.Equal(t, 1.0, exact.Pow(10000, 0))
 }
+
+func TestActivationsAgreeWithFloat64(t *testing.T) {
+	for i := -4000; i <= 4000; i++ {
+		x := float64(i) / 64
+		gelu := x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x)))
+		assert.InDelta(t, gelu, exact.GELU(float32(x)), 1e-6, x)
+		assert.InDelta(t, 30*math.Tanh(x/30), exact.SoftCap(float32(x), 30), 1e-5, x)
+		assert.InEpsilon(t, math.Log1p(math.Exp(x)), exact.Softplus(float32(x)), 1e-6, x)
+	}
+}

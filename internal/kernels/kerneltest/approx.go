@@ -103,7 +103,7 @@ func (p integerProducts) play(r *rig) {
 	run := r.compile(func(b *kernels.Batch) {
 		r.ops.Project(b, stacked, signs, norm, []kernels.Matrix{first, second})
 		r.ops.ProjectAdd(b, added, x, first)
-		r.ops.Gate(b, gated, signs, norm, first, second)
+		r.ops.Gate(b, gated, signs, norm, first, second, kernels.SiLU)
 	})
 	for _, n := range p.batches {
 		b := &kernels.Batch{Rows: make([]kernels.Row, n), Pages: [][]int32{{0}}}

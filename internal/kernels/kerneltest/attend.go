@@ -16,7 +16,8 @@ func attendCases() []Case {
 		attention{3, kv(3, 96), 1, [][]int{{5}, {1}}}.asCase(),
 		attention{9, kv(1, 64), 1, [][]int{{3, 2}, {1, 1}}}.asCase(),
 		attention{2, kv(1, 128), 8, [][]int{{66}, {1}}}.asCase(), // scores so far apart that most weights are zero
-		attention{2, kv(2, kernels.MaxHeadDim), 1, [][]int{{2}, {1}}}.asCase(),
+		attention{2, kv(2, 256), 1, [][]int{{2}, {1}}}.asCase(),
+		attention{8, kv(1, kernels.MaxHeadDim), 1, [][]int{{2}, {1}}}.asCase(),
 	}
 }
 
@@ -68,7 +69,7 @@ func (a attention) newCache(r *rig) *cache {
 		settings: &kernels.Attention{
 			Heads: a.heads,
 			Scale: float32(1 / math.Sqrt(float64(dim))),
-			Rope:  r.constant(dim, kernels.RopeTable(limits.Context, frequencies)),
+			Rope:  r.constant(dim, kernels.RopeTable(limits.Context, frequencies, 1)),
 		},
 		tables: make([][]int32, limits.Sequences), lengths: make([]int32, limits.Sequences),
 	}

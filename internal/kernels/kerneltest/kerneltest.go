@@ -24,7 +24,9 @@ type Case struct {
 }
 
 // Cases returns the suite for the forward pass's operations.
-func Cases() []Case { return slices.Concat(productCases(), attendCases()) }
+func Cases() []Case {
+	return slices.Concat(productCases(), attendCases(), windowCases(), adjustCases(), consultCases(), recurCases())
+}
 
 // An oracle is a back end whose results count as right.
 type oracle struct {

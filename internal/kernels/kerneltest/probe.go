@@ -4,16 +4,52 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/kernels/watch"
 	"github.com/lockstep/lockstep/internal/tensor"
 )
 
 // Needs says which kernels a model will use.
 type Needs struct {
-	Types  []tensor.Type // of its matrices
-	Heads  int           // zero if there is no model, only a sampler
-	Layout kernels.KVLayout
+	Types     []tensor.Type // of its matrices
+	Attention []Heads       // its kinds of attention; none if there is only a sampler
+
+	Adjusts, Slides bool
+	Experts         []tensor.Type
+	Recurs          bool
+
 	// Approximate is set if the back end may use float tensor cores. Those are then held to [ApproximateCases]' standard.
 	Approximate bool
+}
+
+// Heads is the shape of a layer's attention.
+type Heads struct {
+	Queries int
+	Layout  kernels.KVLayout
+}
+
+// NeedsOf returns the needs of a forward pass.
+func NeedsOf(calls []watch.Call) (n Needs) {
+	for _, c := range calls {
+		types := &n.Types
+		if c.Experts != nil {
+			types = &n.Experts
+		}
+		for _, m := range c.Weights {
+			*types = with(*types, m.Stored())
+		}
+		if a := c.Attention; a != nil {
+			n.Attention, n.Slides = with(n.Attention, Heads{a.Heads, c.Layout}), n.Slides || a.Window > 0 || a.Shared
+		}
+		n.Adjusts, n.Recurs = n.Adjusts || c.Operation == watch.Adjust, n.Recurs || c.Operation == watch.Recur
+	}
+	return n
+}
+
+func with[T comparable](set []T, item T) []T {
+	if slices.Contains(set, item) {
+		return set
+	}
+	return append(set, item)
 }
 
 // Probe checks those kernels and the sampler against ref, on inputs small enough to run at every start.
@@ -33,9 +69,9 @@ func Probe(open Open, needs Needs) error {
 	if mix := []tensor.Type{tensor.Q4_K, tensor.Q6_K}; slices.Contains(needs.Types, mix[0]) && slices.Contains(needs.Types, mix[1]) {
 		cases = append(cases, products{mix, 9, 256, []int{1}, nil}.asCase()) // these two share a launch
 	}
-	if needs.Heads > 0 {
+	for _, heads := range needs.Attention {
 		// One group of query heads shows as much as all of them.
-		group, layout := needs.Heads/needs.Layout.Heads, kernels.KVLayout{Heads: 1, HeadDim: needs.Layout.HeadDim}
+		group, layout := heads.Queries/heads.Layout.Heads, kernels.KVLayout{Heads: 1, HeadDim: heads.Layout.HeadDim}
 		a := attention{group, layout, 1, [][]int{{kernels.TileLen + 1}, {1}, {1}}}
 		// Past the first span, blocks split a row's keys and meet again. The smallest head keeps that quick.
 		layout.HeadDim = kernels.HeadDimStep
@@ -47,6 +83,18 @@ func Probe(open Open, needs Needs) error {
 			cases = append(cases, split.asCase())
 		}
 		cases = append(cases, a.asCase())
+	}
+	for _, t := range needs.Experts {
+		cases = append(cases, mixtureOf(t).asCase())
+	}
+	if needs.Adjusts {
+		cases = append(cases, adjustCase(3, 20, nil), functionCase())
+	}
+	if needs.Slides {
+		cases = append(cases, windowCases()[1])
+	}
+	if needs.Recurs {
+		cases = append(cases, recurCases()[0])
 	}
 	for _, c := range cases {
 		if err := c.Check(open); err != nil {

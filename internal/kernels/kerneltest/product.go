@@ -60,7 +60,7 @@ func (p products) play(r *rig) {
 		r.ops.Embed(b, embedded, first)
 		r.ops.Project(b, stacked, x, norm, w)
 		r.ops.ProjectAdd(b, added, x, last)
-		r.ops.Gate(b, gated, x, norm, first, up)
+		r.ops.Gate(b, gated, x, norm, first, up, kernels.SiLU)
 		if len(b.Outputs) > 0 {
 			r.ops.Logits(b, logits, x, norm, first)
 		}

@@ -119,7 +119,7 @@ func (l layer) play(r *rig) {
 		r.ops.Project(b, qkv, x, norm, qkvWeights)
 		r.ops.Attend(b, mix, qkv, c.kv, c.settings)
 		r.ops.ProjectAdd(b, attended, mix, out)
-		r.ops.Gate(b, ff, attended, norm, gate, up)
+		r.ops.Gate(b, ff, attended, norm, gate, up, kernels.SiLU)
 		r.ops.ProjectAdd(b, fed, ff, down)
 		if len(b.Outputs) > 0 {
 			r.ops.Logits(b, logits, fed, norm, head)

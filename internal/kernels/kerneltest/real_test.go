@@ -15,8 +15,8 @@ import (
 // swappedGate is ref, but it takes the gate for the up projection.
 type swappedGate struct{ *ref.Backend }
 
-func (s swappedGate) Gate(b *kernels.Batch, y, x kernels.Buffer, norm kernels.Norm, gate, up kernels.Matrix) {
-	s.Backend.Gate(b, y, x, norm, up, gate)
+func (s swappedGate) Gate(b *kernels.Batch, y, x kernels.Buffer, norm kernels.Norm, gate, up kernels.Matrix, f kernels.Function) {
+	s.Backend.Gate(b, y, x, norm, up, gate, f)
 }
 
 func TestALayerNamesTheOperationAtFault(t *testing.T) {

@@ -34,22 +34,27 @@ func (*Backend) Attend(b *kernels.Batch, mix, qkv kernels.Buffer, kv kernels.KV,
 	// Every row is stored before any attends, so a token reads the same rounded keys however the prompt was chunked.
 	for i, r := range b.Rows {
 		x := row(qkv, i)
-		rotate(x[:queries+keys], row(a.Rope, int(r.Pos)))
+		rotate(x[:queries], row(a.Rope, int(r.Pos)))
+		if a.Shared {
+			continue
+		}
+		rotate(x[queries:][:keys], row(a.Rope, int(r.Pos)))
 		page := &c.pages[b.Page(r, int(r.Pos)/kernels.PageLen)]
-		page[r.Pos%kernels.PageLen] = entry{roundToHalf(x[queries:][:keys]), roundToHalf(x[queries+keys:])}
+		page[r.Pos%kernels.PageLen] = entry{roundToHalf(x[queries:][:keys]), roundToHalf(x[queries+keys:][:keys])}
 	}
 
 	for i, r := range b.Rows {
-		visible := int(r.Pos) + 1
+		first, end := a.FirstVisible(r), int(r.Pos)+1
 		for h := range a.Heads {
 			q, kvHead := row(qkv, i)[h*dim:][:dim], h/(a.Heads/c.layout.Heads)
 			var tiles, spans []partial
-			for t := range kernels.Pages(visible) {
-				entries := c.pages[b.Page(r, t)][:min(kernels.TileLen, visible-t*kernels.TileLen)]
+			for t := first / kernels.TileLen; t < kernels.Pages(end); t++ {
+				start := t * kernels.TileLen
+				entries := c.pages[b.Page(r, t)][max(0, first-start):min(kernels.TileLen, end-start)]
 				tiles = append(tiles, attendTile(q, entries, kvHead*dim, a.Scale))
-			}
-			for span := range slices.Chunk(tiles, kernels.SpanTiles) {
-				spans = append(spans, fold(span))
+				if (t+1)%kernels.SpanTiles == 0 || t+1 == kernels.Pages(end) {
+					spans, tiles = append(spans, fold(tiles)), nil
+				}
 			}
 			all := fold(spans)
 			for d, v := range all.out {

@@ -2,18 +2,19 @@ package ref
 
 import (
 	"github.com/lockstep/lockstep/internal/kernels"
-	"github.com/lockstep/lockstep/internal/kernels/exact"
 )
 
 // Gate implements [kernels.Operations].
-func (*Backend) Gate(b *kernels.Batch, y, x kernels.Buffer, norm kernels.Norm, gate, up kernels.Matrix) {
+func (*Backend) Gate(b *kernels.Batch, y, x kernels.Buffer, norm kernels.Norm, gate, up kernels.Matrix, f kernels.Function) {
 	for i := range b.Rows {
-		in, out := normalize(row(x, i), norm), row(y, i)
-		g, u := product(gate, in), product(up, in)
-		for j := range out {
-			out[j] = silu(g[j]) * u[j]
-		}
+		copy(row(y, i), gated(normalize(row(x, i), norm), gate, up, f))
 	}
 }
 
-func silu(x float32) float32 { return x / (1 + exact.Exp(-x)) }
+func gated(x []float32, gate, up kernels.Matrix, f kernels.Function) []float32 {
+	y := product(up, x)
+	for j, g := range product(gate, x) {
+		y[j] *= f.Of(g)
+	}
+	return y
+}

@@ -55,6 +55,9 @@ func (*Backend) Read(dst []float32, src kernels.Buffer, first int) error {
 	return nil
 }
 
+// CopyRow implements [kernels.Backend].
+func (*Backend) CopyRow(b kernels.Buffer, to, from int) { copy(row(b, to), row(b, from)) }
+
 // Compile implements [kernels.Backend].
 func (*Backend) Compile(forward func(*kernels.Batch)) kernels.Program { return program(forward) }
 

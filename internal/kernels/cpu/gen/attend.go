@@ -22,11 +22,13 @@ func init() {
 	}
 }
 
-// The layout of the type partial in ../attend.go. It is as long as a float record, and so are a query and its scores.
+// The layout of the type partial in ../attend.go. A query and its scores have records as long as it is.
 const (
 	partialMax = 0
 	partialSum = 32
 	partialOut = 64
+
+	headRecordBytes = partialOut + 4*512 // kernels.MaxHeadDim
 )
 
 const tileLen = 64 // kernels.TileLen
@@ -87,14 +89,14 @@ func (v isa) halfProduct(queries int, y Mem, x, w string, next Mem, wStep reg.Re
 				r := v.vector()
 				VCVTPH2PS(halves.Offset(p*v.bytes()/2), r)
 				return r
-			}), a)
+			}), a, headRecordBytes)
 			ADDQ(U8(v.bytes()/2), next.Base)
 			ADDQ(wStep, halves.Base)
 			ADDQ(U8(4), a.Base)
 		})
 		for t := range sums {
 			for p, sum := range sums[t] {
-				VMOVUPS(sum, y.Offset(t*floatRecordBytes+p*v.bytes()))
+				VMOVUPS(sum, y.Offset(t*headRecordBytes+p*v.bytes()))
 			}
 		}
 		ADDQ(U32(v.bytes()), stripe.Base)
@@ -140,8 +142,8 @@ func (v isa) softmax(laneNumbers Mem) {
 				VMOVUPS(weight, at.Offset(i*v.bytes()))
 			}
 		})
-		ADDQ(U32(floatRecordBytes), scores.Base)
-		ADDQ(U32(floatRecordBytes), dst.Base)
+		ADDQ(U32(headRecordBytes), scores.Base)
+		ADDQ(U32(headRecordBytes), dst.Base)
 	})
 }
 
@@ -153,12 +155,12 @@ func sumWeights(queries int) {
 	}
 	repeat(param("count"), 1, func() {
 		for t, sum := range sums {
-			VADDSS(weights.Offset(t*floatRecordBytes), sum.AsX(), sum.AsX())
+			VADDSS(weights.Offset(t*headRecordBytes), sum.AsX(), sum.AsX())
 		}
 		ADDQ(U8(4), weights.Base)
 	})
 	for t, sum := range sums {
-		VMOVUPS(sum, dst.Offset(t*floatRecordBytes+partialSum))
+		VMOVUPS(sum, dst.Offset(t*headRecordBytes+partialSum))
 	}
 }
 
@@ -185,8 +187,8 @@ func emitFold() {
 			VMOVUPS(r, dst.Idx(i, 1))
 			ADDQ(U8(v.bytes()), i)
 		})
-		ADDQ(U32(floatRecordBytes), dst.Base)
-		ADDQ(U32(floatRecordBytes), next.Base)
+		ADDQ(U32(headRecordBytes), dst.Base)
+		ADDQ(U32(headRecordBytes), next.Base)
 	})
 	finish()
 }

@@ -46,13 +46,13 @@ func (a *neon) halfProduct(queries int, y xreg, x, w string, next, wStep xreg, d
 			for i := range vectors {
 				row = append(row, a.apply(fcvtl, a.load(8, halves.at(8*i))))
 			}
-			a.addProducts(sums, row, from)
+			a.addProducts(sums, row, from, headRecordBytes)
 			a.advance(8*vectors, next)
 			a.line("ADD %s<<1, %s", wStep, halves)
 		})
 		for t := range sums {
 			for i, sum := range sums[t] {
-				a.store(neonBytes, sum, y.at(t*floatRecordBytes+i*neonBytes))
+				a.store(neonBytes, sum, y.at(t*headRecordBytes+i*neonBytes))
 			}
 		}
 		a.advance(8*vectors, stripe)
@@ -89,7 +89,7 @@ func (a *neon) softmax() {
 		})
 		a.store(4, a.apply(dup, a.apply(fmaxv, best)), dst.at(partialMax))
 		eachScore(func(score vreg) { exp(a.apply(fsub, score, best)) })
-		a.advance(floatRecordBytes, scores, dst)
+		a.advance(headRecordBytes, scores, dst)
 	})
 }
 
@@ -97,12 +97,12 @@ func (a *neon) sumWeights(queries int) {
 	sums, weights, dst := several(queries, a.zero), a.param("scores"), a.param("dst")
 	a.repeat(a.param("count"), 1, func() {
 		for t, sum := range sums {
-			a.apply(fadd, sum, a.load(4, weights.at(t*floatRecordBytes)))
+			a.apply(fadd, sum, a.load(4, weights.at(t*headRecordBytes)))
 		}
 		a.advance(4, weights)
 	})
 	for t, sum := range sums {
-		a.store(neonBytes, sum, dst.at(t*floatRecordBytes+partialSum))
+		a.store(neonBytes, sum, dst.at(t*headRecordBytes+partialSum))
 	}
 }
 
@@ -122,6 +122,6 @@ func (a *neon) fold() {
 			a.store(neonBytes, a.op(fmla, r, a.load(neonBytes, from.at(partialSum)), add), to.at(partialSum))
 			a.advance(neonBytes, to, from)
 		})
-		a.advance(floatRecordBytes, dst, next)
+		a.advance(headRecordBytes, dst, next)
 	})
 }

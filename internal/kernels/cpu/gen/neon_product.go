@@ -101,10 +101,10 @@ func (k *neonKernel) addRun(partials neonGrid) {
 	k.eachOutput(func(t, p int, y string) { k.store(neonBytes, k.apply(fadd, partials[t][p], k.load(neonBytes, y)), y) })
 }
 
-// addProducts adds to each token's sums the weights w times its float. The tokens' floats are a float record apart.
-func (a *neon) addProducts(sums neonGrid, w []vreg, x xreg) {
+// addProducts adds to each token's sums the weights w times its float. The tokens' floats are stride bytes apart.
+func (a *neon) addProducts(sums neonGrid, w []vreg, x xreg, stride int) {
 	for t := range sums {
-		value := a.load(4, x.at(t*floatRecordBytes))
+		value := a.load(4, x.at(t*stride))
 		for i, sum := range sums[t] {
 			a.op(fmlaLane.lane(0), sum, w[i], value)
 		}

@@ -14,45 +14,55 @@ func init() {
 	neonGenerators["sample"] = (*neon).sampleWeigh
 }
 
-// mapRow emits y = f(x, other) along n floats. A parameter named by other goes along with them.
-func (a *neon) mapRow(other string, f func(x, other vreg) vreg) {
-	y, x, o := a.param("y"), a.param("x"), a.param(other)
+// mapRow emits y = f(x, others...) along n floats. The others are the names of parameters.
+func (a *neon) mapRow(f func(x vreg, others []vreg) vreg, others ...string) {
+	pointers := []xreg{a.param("y"), a.param("x")}
+	for _, name := range others {
+		pointers = append(pointers, a.param(name))
+	}
 	a.repeat(a.param("n"), neonLanes, func() {
-		a.store(neonBytes, f(a.load(neonBytes, x.at(0)), a.load(neonBytes, o.at(0))), y.at(0))
-		a.advance(neonBytes, y, x, o)
+		var values []vreg
+		for _, p := range pointers[1:] {
+			values = append(values, a.load(neonBytes, p.at(0)))
+		}
+		a.store(neonBytes, f(values[0], values[1:]), pointers[0].at(0))
+		a.advance(neonBytes, pointers...)
 	})
 }
 
 func (a *neon) rowwise() {
 	a.function("add", "func(y, x *float32, n int)", func() {
-		a.mapRow("y", func(x, y vreg) vreg { return a.apply(fadd, y, x) })
+		a.mapRow(func(x vreg, y []vreg) vreg { return a.apply(fadd, y[0], x) }, "y")
 	})
 	a.function("addSquares", "func(y, x *float32, n int)", func() {
-		a.mapRow("y", func(x, y vreg) vreg { return a.op(fmla, y, x, x) })
+		a.mapRow(func(x vreg, y []vreg) vreg { return a.op(fmla, y[0], x, x) }, "y")
 	})
 	a.function("rescale", "func(y, x, weight *float32, scale float32, n int)", func() {
 		scale := a.broadcast(a.argument("scale"))
-		a.mapRow("weight", func(x, weight vreg) vreg { return a.apply(fmul, a.apply(fmul, x, scale), weight) })
+		a.mapRow(func(x vreg, weight []vreg) vreg { return a.apply(fmul, a.apply(fmul, x, scale), weight[0]) }, "weight")
 	})
-	a.function("swiGLU", "func(y, x, up *float32, n int)", func() {
-		exp, one := a.newExp(), a.float(1)
-		a.mapRow("up", func(x, up vreg) vreg {
-			denominator := a.op(fneg, a.vector(), x)
-			exp(denominator)
-			return a.apply(fmul, a.apply(fdiv, x, a.apply(fadd, denominator, one)), up)
-		})
+	for _, f := range activations {
+		a.function(f.name, activationSignature, func() { a.activation(f) })
+	}
+	a.function("addProducts", "func(y, x, weight *float32, n int)", func() {
+		a.mapRow(func(x vreg, o []vreg) vreg { return a.op(fmla, o[0], x, o[1]) }, "y", "weight")
 	})
+	a.function("affine", affineSignature, func() {
+		scale, shift := a.broadcast(a.argument("scale")), a.broadcast(a.argument("shift"))
+		a.mapRow(func(x vreg, _ []vreg) vreg { return a.op(fmla, a.move(a.vector(), shift), x, scale) })
+	})
+	a.function("deltaRule", deltaSignature, a.deltaRule)
 	a.function("rotate", "func(y, x, turns *float32, n int)", func() {
 		evenSigns := a.apply(trn1, a.bits(1<<31), a.zero())
-		a.mapRow("turns", func(x, turns vreg) vreg {
-			cos, sin := a.op(trn1, a.vector(), turns, turns), a.op(trn2, a.vector(), turns, turns)
+		a.mapRow(func(x vreg, turns []vreg) vreg {
+			cos, sin := a.op(trn1, a.vector(), turns[0], turns[0]), a.op(trn2, a.vector(), turns[0], turns[0])
 			crossed := a.apply(eor, a.apply(fmul, a.op(rev64, a.vector(), x), sin), evenSigns)
 			return a.apply(fadd, a.apply(fmul, x, cos), crossed)
-		})
+		}, "turns")
 	})
 	a.function("divide", "func(y, x *float32, by float32, n int)", func() {
 		by := a.broadcast(a.argument("by"))
-		a.mapRow("x", func(x, _ vreg) vreg { return a.apply(fdiv, x, by) })
+		a.mapRow(func(x vreg, _ []vreg) vreg { return a.apply(fdiv, x, by) })
 	})
 	a.function("toHalves", "func(y *uint16, x *float32, n int)", func() {
 		y, x := a.param("y"), a.param("x")
@@ -62,6 +72,19 @@ func (a *neon) rowwise() {
 			a.advance(neonBytes, x)
 		})
 	})
+}
+
+func (a *neon) activation(f activation) {
+	exp, one, linear, cubic := a.newExp(), a.float(1), a.float(geluLinear), a.float(geluCubic)
+	a.mapRow(func(x vreg, o []vreg) vreg {
+		if f.cubic {
+			a.scope(func() { a.apply(fmul, x, a.op(fmla, a.move(a.vector(), linear), a.op(fmul, a.vector(), x, x), cubic)) })
+		} else {
+			a.apply(fneg, x)
+		}
+		exp(x)
+		return a.apply(fmul, a.apply(fdiv, o[0], a.apply(fadd, x, one)), o[1])
+	}, "top", "up")
 }
 
 // newExp puts exact.Exp's constants in 13 registers, and returns a function that emits it in place.

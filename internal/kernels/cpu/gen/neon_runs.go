@@ -17,7 +17,7 @@ func (k *neonKernel) run() {
 
 func (k *neonKernel) floatRun() {
 	sums, x := k.grid(k.tokens, panels, k.zero), k.copyOf(k.x)
-	k.eachChunk(func() { k.addProducts(sums, k.numbers(k.number, 0), x) })
+	k.eachChunk(func() { k.addProducts(sums, k.numbers(k.number, 0), x, floatRecordBytes) })
 	k.nextRecord()
 	k.addRun(sums)
 }

@@ -216,10 +216,10 @@ func (v isa) zeroGrid(tokens int) grid {
 	return g
 }
 
-// addProducts adds to each token's sums the weights w times its float. The tokens' floats are a float record apart.
-func (v isa) addProducts(sums grid, w [panels]reg.VecVirtual, x Mem) {
+// addProducts adds to each token's sums the weights w times its float. The tokens' floats are stride bytes apart.
+func (v isa) addProducts(sums grid, w [panels]reg.VecVirtual, x Mem, stride int) {
 	for t := range sums {
-		a, fma := Op(x.Offset(t*floatRecordBytes)), VFMADD231PS_BCST
+		a, fma := Op(x.Offset(t*stride)), VFMADD231PS_BCST
 		if v == avx2 {
 			a, fma = v.broadcast(a), VFMADD231PS
 		}

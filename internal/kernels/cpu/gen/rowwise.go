@@ -14,7 +14,12 @@ func init() {
 		emitAdd()
 		emitAddSquares()
 		emitScale()
-		emitSwiGLU()
+		for _, f := range activations {
+			emitActivation(f)
+		}
+		emitAddProducts()
+		emitAffine()
+		emitDeltaRule()
 		emitRotate()
 		emitToHalves()
 		emitDivide()
@@ -60,23 +65,63 @@ func emitScale() {
 	})
 }
 
-func emitSwiGLU() {
+func emitAddProducts() {
+	function("addProducts", "func(y, x, weight *float32, n int)", "addProducts sets y = fma(weight, x, y).")
+	y, weight := pointer("y"), pointer("weight")
+	eachVector(func(x reg.VecVirtual, i reg.Register) {
+		VFMADD213PS(y.Idx(i, 4), avx2.load(weight.Idx(i, 4)), x)
+		VMOVUPS(x, y.Idx(i, 4))
+	})
+}
+
+const affineSignature = "func(y, x *float32, scale, shift float32, n int)"
+
+func emitAffine() {
+	function("affine", affineSignature, "affine sets y = fma(x, scale, shift).")
+	y, scale, shift := pointer("y"), avx2.floatParam("scale"), avx2.floatParam("shift")
+	eachVector(func(x reg.VecVirtual, i reg.Register) {
+		VFMADD213PS(shift, scale, x)
+		VMOVUPS(x, y.Idx(i, 4))
+	})
+}
+
+// An activation is top / (1 + exp(exponent)) * up, where the exponent is -x, or GELU's cubic in x.
+type activation struct {
+	name  string
+	cubic bool
+}
+
+var activations = []activation{{"logistic", false}, {"cubicLogistic", true}}
+
+const (
+	activationSignature   = "func(y, top, x, up *float32, n int)"
+	geluLinear, geluCubic = -1.5957691216057308, -0.07135481627260025 // package exact's
+)
+
+func emitActivation(f activation) {
 	v := avx2
-	function("swiGLU", "func(y, x, up *float32, n int)", "swiGLU sets y = silu(x) * up, two vectors at a time.")
-	y, x, up := pointer("y"), pointer("x"), pointer("up")
+	function(f.name, activationSignature, f.name+" sets y = top / (1 + exp(a function of x)) * up, two vectors at a time.")
+	y, top, x, up := pointer("y"), pointer("top"), pointer("x"), pointer("up")
 	repeat(param("n"), 2*v.lanes, func() {
-		negated := []reg.VecVirtual{v.load(x), v.load(x.Offset(v.bytes()))}
-		for _, r := range negated {
-			VXORPS(v.bits(1<<31), r, r)
+		exponents := []reg.VecVirtual{v.load(x), v.load(x.Offset(v.bytes()))}
+		for _, r := range exponents {
+			if !f.cubic {
+				VXORPS(v.bits(1<<31), r, r)
+				continue
+			}
+			square, factor := v.vector(), v.load(v.float(geluLinear))
+			VMULPS(r, r, square)
+			VFMADD231PS(v.float(geluCubic), square, factor)
+			VMULPS(factor, r, r)
 		}
-		for i, denominator := range v.exp(negated...) {
-			r := v.load(x.Offset(i * v.bytes()))
+		for i, denominator := range v.exp(exponents...) {
+			r := v.load(top.Offset(i * v.bytes()))
 			VADDPS(v.float(1), denominator, denominator)
 			VDIVPS(denominator, r, r)
 			VMULPS(up.Offset(i*v.bytes()), r, r)
 			VMOVUPS(r, y.Offset(i*v.bytes()))
 		}
-		for _, p := range []Mem{y, x, up} {
+		for _, p := range []Mem{y, top, x, up} {
 			ADDQ(U8(2*v.bytes()), p.Base)
 		}
 	})

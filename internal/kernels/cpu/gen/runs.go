@@ -23,7 +23,7 @@ func (k *kernel) floatRun() {
 	sums, x := k.zeroGrid(k.tokens), Mem{Base: clone(k.x.Base)}
 	k.eachChunk(func() {
 		k.prefetch(1)
-		k.addProducts(sums, k.numbers(k.number, 0), x)
+		k.addProducts(sums, k.numbers(k.number, 0), x, floatRecordBytes)
 		ADDQ(U8(4), x.Base)
 	})
 	k.nextRecord()
