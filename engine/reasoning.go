@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 type thinkingTokens struct {
 	tokenizer  *tokenizer.Tokenizer
 	start, end int32    // the model thinks between these two; -1 if it does not think
+	labelled   bool     // its thoughts start with a line that names their channel
 	mayStart   bool     // without the prompt's doing so
 	unending   []uint32 // a mask of every token but those that end the text
 }
@@ -20,21 +22,20 @@ type thinkingTokens struct {
 func newThinkingTokens(m *model.Model) *thinkingTokens {
 	t := m.Tokenizer
 	k := &thinkingTokens{tokenizer: t, start: -1, end: -1, unending: make([]uint32, kernels.MaskWords(t.Size()))}
+	ids := map[string]int32{"<think>": -1, "</think>": -1, "<|channel>": -1, "<channel|>": -1}
 	for id := range int32(t.Size()) {
 		if !t.IsEnd(id) {
 			k.unending[id/32] |= 1 << (id % 32)
 		}
-		switch t.Text(id) {
-		case "<think>":
-			k.start = id
-		case "</think>":
-			k.end = id
+		if _, wanted := ids[t.Text(id)]; wanted {
+			ids[t.Text(id)] = id
 		}
 	}
-	if k.start < 0 || k.end < 0 {
-		k.start, k.end = -1, -1
-	} else {
-		k.mayStart = strings.Contains(m.File.Metadata.Fields().String(chatTemplateKey, ""), "think>")
+	template := m.File.Metadata.Fields().String(chatTemplateKey, "")
+	if start, end := ids["<think>"], ids["</think>"]; start >= 0 && end >= 0 {
+		k.start, k.end, k.mayStart = start, end, strings.Contains(template, "think>")
+	} else if start, end := ids["<|channel>"], ids["<channel|>"]; start >= 0 && end >= 0 {
+		k.start, k.end, k.mayStart, k.labelled = start, end, strings.Contains(template, "channel|>"), true
 	}
 	return k
 }
@@ -69,6 +70,7 @@ func (k *thinkingTokens) phaseAfter(prompt []int32) phase {
 type reasoning struct {
 	tokens   *thinkingTokens
 	phase    phase
+	inLabel  bool
 	thoughts textStream
 }
 
@@ -77,7 +79,7 @@ type reasoning struct {
 func (r *reasoning) take(t *Token, piece []byte, last bool) bool {
 	switch {
 	case r.phase == undecided && t.ID == r.tokens.start:
-		r.phase = thinking
+		r.phase, r.inLabel = thinking, r.tokens.labelled
 	case r.phase != thinking:
 		r.phase = answering
 		return false
@@ -85,6 +87,11 @@ func (r *reasoning) take(t *Token, piece []byte, last bool) bool {
 		r.phase = answering
 		t.Reasoning, _ = r.thoughts.add(nil, true)
 	default:
+		if r.inLabel {
+			var ended bool
+			_, piece, ended = bytes.Cut(piece, []byte("\n"))
+			r.inLabel = !ended
+		}
 		t.Reasoning, _ = r.thoughts.add(piece, last)
 	}
 	return true

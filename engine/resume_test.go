@@ -66,3 +66,16 @@ func TestATraceListsAStepAndDisturbsNobody(t *testing.T) {
 		assert.ErrorIs(t, err, ErrTooLong)
 	}
 }
+
+func TestGemmasThoughtsComeWithoutTheirChannelsName(t *testing.T) {
+	c, start, end := testmodel.Tiny.Build(), token("<think>"), token("</think>")
+	names := c.Metadata["tokenizer.ggml.tokens"].([]string)
+	names[start], names[end] = "<|channel>", "<channel|>"
+	c.Metadata["tokenizer.chat_template"] = testmodel.ChatTemplate + "{# <channel|> #}"
+	result, err := open(t, c.File(t), Options{Device: "ref"}).Generate(t.Context(), Request{
+		Prompt: []int32{testmodel.TurnStart}, SplitReasoning: true,
+		Sampling: force(start, token("t"), token("\n"), token("x"), end, token("y"), testmodel.EOS),
+	}, nil)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"x", "y"}, []string{result.Reasoning, result.Text})
+}

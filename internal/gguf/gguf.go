@@ -7,9 +7,7 @@ package gguf
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 
-	"github.com/lockstep/lockstep/internal/mmap"
 	"github.com/lockstep/lockstep/internal/tensor"
 )
 
@@ -26,24 +24,39 @@ type File struct {
 	Metadata Metadata
 	Tensors  []tensor.Tensor // in file order; one whose type is not [tensor.Type.Known] has no data
 
-	data    []byte
-	index   map[string]int // a tensor's name to its place in Tensors
-	mapping *mmap.File     // nil if the caller supplied the bytes
+	data     []byte         // of the first part
+	index    map[string]int // a tensor's name to its place in Tensors
+	contents []*contents    // of each part; none if the caller supplied the bytes
 }
 
-// Open maps a file and parses it. The tensors' data is valid until Close.
+// Open maps a model's file and parses it. The file may be compressed with zstd, and may be any one part of a model that
+// is split over several. The tensors' data is valid until Close.
 func Open(path string) (*File, error) {
-	mapping, err := mmap.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s: %w", path, fs.ErrNotExist)
-	} else if err != nil {
+	f, err := openPart(path)
+	if err != nil {
 		return nil, err
 	}
-	f, err := Parse(mapping.Data)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), mapping.Close())
+	fields := f.Metadata.Fields()
+	count := fields.Int("split.count", 1)
+	if fields.Err() == nil && count <= 1 {
+		return f, nil
 	}
-	f.mapping = mapping
+	if err := errors.Join(fields.Err(), f.Close()); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return openSplit(path, count)
+}
+
+func openPart(path string) (*File, error) {
+	c, err := openContents(path)
+	if err != nil {
+		return nil, err
+	}
+	f, err := Parse(c.Data)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), c.close())
+	}
+	f.contents = []*contents{c}
 	return f, nil
 }
 
@@ -56,22 +69,22 @@ func (f *File) Tensor(name string) (tensor.Tensor, bool) {
 	return f.Tensors[i], true
 }
 
-// Bytes returns the whole file.
+// Bytes returns the whole file, or its first part.
 func (f *File) Bytes() []byte { return f.data }
 
 // Evict says that a tensor has been copied elsewhere, so its pages need not stay in memory. It remains readable.
 func (f *File) Evict(t tensor.Tensor) {
-	if f.mapping != nil {
-		f.mapping.Evict(t.Data)
+	if len(f.contents) > 0 {
+		f.contents[0].Evict(t.Data) // any part is mapped as the first is
 	}
 }
 
 // Close releases the tensors' data. The metadata stays valid.
-func (f *File) Close() error {
-	if f.mapping == nil {
-		return nil
+func (f *File) Close() (err error) {
+	for _, c := range f.contents {
+		err = errors.Join(err, c.close())
 	}
-	return f.mapping.Close()
+	return err
 }
 
 func alignUp(n, alignment int) int { return (n + alignment - 1) / alignment * alignment }

@@ -118,7 +118,7 @@ func TestOtherFilesAreNamed(t *testing.T) {
 		"\x10\x01\x00\x00\x00\x00\x00\x00{\"a\":1}": "safetensors",
 		"PK\x03\x04...":        "PyTorch",
 		"tjgg\x03":             "old GGML",
-		"\x28\xb5\x2f\xfd":     "compressed",
+		"\x1f\x8b":             "compressed",
 		"hello":                "not a GGUF",
 		"GGUF\x01\x00\x00\x00": "version 1",
 		"GGUF\x00\x00\x00\x03": "big-endian",

@@ -27,7 +27,7 @@ func checkMagic(data []byte) error {
 		return errors.New("this is an old GGML file, which GGUF replaced; get a GGUF of the model")
 	case starts("PK\x03\x04"):
 		return errors.New("this is a zip archive or a PyTorch checkpoint, not GGUF; get a GGUF or safetensors copy of the model")
-	case starts("\x28\xb5\x2f\xfd"), starts("\x1f\x8b"):
+	case starts(zstdMagic), starts("\x1f\x8b"):
 		return errors.New("this file is compressed; unpack it first")
 	}
 	return errors.New(`this is not a GGUF model: it does not start with "GGUF"`)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -18,12 +19,13 @@ import (
 // which docs/models.md describes: add to it, but change the meaning of nothing.
 //
 //	QUANT.gguf  a model, fetched or converted
+//	QUANT-00001-of-0000N.gguf  or the first of its parts, which comes after the others
 //	default     one line: the QUANT that a name without one stands for
 //	source/     a safetensors model's files
 //	partial/    unfinished downloads
 //	lock        held while anything here changes
 //
-// The first three appear only by a rename, complete, so reading them needs no lock.
+// The first four appear only by a rename, complete, so reading them needs no lock.
 type cache string
 
 func openCache(repo string) (cache, error) {
@@ -42,7 +44,21 @@ func (c cache) find(quant string) (path string, ok bool) {
 		line, _ := os.ReadFile(c.path("default")) // if it is lost, it is chosen again
 		quant = strings.TrimSpace(string(line))
 	}
-	return c.model(quant), wordSyntax.MatchString(quant) && exists(c.model(quant))
+	name, ok := c.models()[quant]
+	return c.model(name), ok
+}
+
+var firstPart = regexp.MustCompile(`-00001-of-\d{5}$`)
+
+// models returns the name of each QUANT's file, without its extension.
+func (c cache) models() map[string]string {
+	models := map[string]string{}
+	for _, name := range c.namesEnding(".gguf") {
+		if quant := firstPart.ReplaceAllString(name, ""); !partSuffix.MatchString(quant) {
+			models[quant] = name
+		}
+	}
+	return models
 }
 
 func (c cache) setDefault(quant string) error {

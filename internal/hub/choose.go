@@ -6,10 +6,15 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/lockstep/lockstep/internal/gguf"
 )
 
 // preferred lists the quantizations that Lockstep runs, in the order in which they become the default.
-var preferred = []string{"q4_k_m", "q8_0", "q6_k", "q4_0", "q5_0", "f16", "fp16", "f32", "fp32"}
+var preferred = []string{
+	"q4_k_m", "q8_0", "q6_k", "q4_0", "q5_0", "f16", "fp16", "f32", "fp32",
+	"q5_k_m", "iq4_xs", "q4_k_s", "q5_k_s", "iq4_nl", "mxfp4", "q5_1", "q4_1", "bf16", "q3_k_m", "q2_k",
+}
 
 // These read a path in lower case.
 var (
@@ -83,12 +88,18 @@ func choose(offers map[string]offer, quant string) (string, error) {
 				"add :QUANT to name one of %s", available)
 		}
 	}
-	switch o, ok := offers[quant]; {
-	case !ok:
+	if _, ok := offers[quant]; !ok {
 		return "", fmt.Errorf("the repository has no %s; it has %s", strings.ToUpper(quant), available)
-	case o.split:
-		return "", fmt.Errorf("%s is split over several files, which Lockstep cannot load; "+
-			"choose another of %s, or join the parts with llama-gguf-split --merge", strings.ToUpper(quant), available)
 	}
 	return quant, nil
+}
+
+// checkParts refuses a split model that is not all there.
+func (l listing) checkParts(o offer) error {
+	parts := gguf.PartNames(o.file.Path)
+	at := slices.IndexFunc(parts, func(part string) bool { return l.files[part].Path == "" })
+	if o.split && (at >= 0 || parts == nil) {
+		return fmt.Errorf("the repository lacks part %d of %.200q", max(at, 0)+1, o.file.Path)
+	}
+	return nil
 }

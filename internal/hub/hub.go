@@ -9,10 +9,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/lockstep/lockstep/internal/convert"
+	"github.com/lockstep/lockstep/internal/gguf"
 )
 
 // Options may be left zero.
@@ -72,18 +75,35 @@ func (j *job) resolve(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := j.cache.model(quant)
-	return path, j.change(ctx, func() error {
-		if !exists(path) { // another process may have made it meanwhile
-			if err := produce(path); err != nil {
+	var path string
+	err = j.change(ctx, func() error {
+		if _, made := j.cache.find(quant); !made { // another process may have made it meanwhile
+			if err := produce(j.cache.model(quant)); err != nil {
 				return err
 			}
 		}
+		path, _ = j.cache.find(quant)
 		if j.quant != "" {
 			return nil
 		}
 		return j.cache.setDefault(quant)
 	})
+	return path, err
+}
+
+// downloadModel fetches an offer to the path, or its parts to names like that path.
+func (j *job) downloadModel(ctx context.Context, o offer, path string) error {
+	if !o.split {
+		return j.download(ctx, o.file, path)
+	}
+	parts := gguf.PartNames(o.file.Path)
+	for i, part := range slices.Backward(parts) {
+		name := fmt.Sprintf("%s-%05d-of-%05d.gguf", strings.TrimSuffix(path, ".gguf"), i+1, len(parts))
+		if err := j.download(ctx, j.listing.files[part], name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // plan decides which model is meant and how to get it. A GGUF file that the repository has beats a conversion.
@@ -100,7 +120,7 @@ func (j *job) plan(ctx context.Context) (quant string, produce func(path string)
 	quant, err = choose(offers, j.quant)
 	switch safetensors := j.listing.hasSafetensors(); {
 	case err == nil:
-		return quant, func(path string) error { return j.download(ctx, offers[quant].file, path) }, nil
+		return quant, func(path string) error { return j.downloadModel(ctx, offers[quant], path) }, j.listing.checkParts(offers[quant])
 	case safetensors && unconvertible == nil:
 		return string(target), conversion, nil
 	case len(offers) > 0:
@@ -114,7 +134,7 @@ func (j *job) plan(ctx context.Context) (quant string, produce func(path string)
 func (j *job) connect(ctx context.Context) (err error) {
 	if offline() {
 		others := ""
-		if quants := j.cache.namesEnding(".gguf"); len(quants) > 0 {
+		if quants := slices.Sorted(maps.Keys(j.cache.models())); len(quants) > 0 {
 			others = ", or name a QUANT that is: " + strings.ToUpper(strings.Join(quants, ", "))
 		}
 		return errors.New("it is not in the cache and HF_HUB_OFFLINE is set; unset that" + others)

@@ -34,6 +34,7 @@ func TestWhichFileANameSelects(t *testing.T) {
 		{"m-UD-Q4_K_M.gguf m-Q4_K_M.gguf", ":UD-Q4_K_M", "m-UD-Q4_K_M.gguf"},
 		{"m-f16.Q4_0.gguf m-f16.Q2_K.gguf", "", "m-f16.Q4_0.gguf"},
 		{"Q8_0/model.gguf Q4_0/model.gguf", ":q4_0", "Q4_0/model.gguf"},
+		{"m-Q2_K.gguf m-IQ4_XS.gguf", "", "m-IQ4_XS.gguf"},
 		{"model.gguf mmproj.gguf imatrix.gguf", "", "model.gguf"},
 		{"a-Q8_0.gguf b-Q8_0.gguf", ":b-q8_0", "b-Q8_0.gguf"},
 		{"50%#?-Q8_0.gguf", "", "50%#?-Q8_0.gguf"},
@@ -41,9 +42,9 @@ func TestWhichFileANameSelects(t *testing.T) {
 		{"m-Q4_K_M-00001-of-00002.gguf m-Q4_K_M-00002-of-00002.gguf m-Q4_K_M.gguf", "", "m-Q4_K_M.gguf"},
 
 		{"m-F16.gguf m-Q8_0.gguf mmproj-F32.gguf", ":Q4_0", "error: has no Q4_0; it has F16, Q8_0"},
-		{"m-Q2_K.gguf m-IQ4_XS.gguf", "", "error: name one of IQ4_XS, Q2_K"},
+		{"m-IQ2_M.gguf m-IQ3_XS.gguf", "", "error: name one of IQ2_M, IQ3_XS"},
 		{"a-Q8_0.gguf b-Q8_0.gguf", "", "error: name one of A-Q8_0, B-Q8_0"},
-		{"m-Q8_0-00001-of-00002.gguf m-Q8_0-00002-of-00002.gguf", "", "error: Q8_0 is split over several files"},
+		{"m-Q8_0-00001-of-00003.gguf m-Q8_0-00003-of-00003.gguf", "", "error: lacks part 2 of"},
 		{"pytorch_model.bin config.json", "", "error: neither a GGUF model nor safetensors"},
 		{"model.safetensors config.json", ":Q4_K_M", "error: choose f16, q8_0 or q4_0"},
 	} {
@@ -187,4 +188,14 @@ func TestTwoAtOnceFetchOnce(t *testing.T) {
 	}}))
 	assert.NoError(t, <-first)
 	assert.Len(t, h.requested(), 1)
+}
+
+func TestASplitModelArrivesInPartsAndIsFoundAgain(t *testing.T) {
+	h := newHub(t, map[string]string{"Q8_0/m-00001-of-00002.gguf": "first", "Q8_0/m-00002-of-00002.gguf": "second"})
+	assert.Equal(t, "first", resolved(t, name, quick))
+	assert.Subset(t, h.cached(t), []string{"q8_0-00001-of-00002.gguf", "q8_0-00002-of-00002.gguf"})
+
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	assert.Equal(t, "first", resolved(t, name+":Q8_0", quick))
+	assert.ErrorContains(t, failure(t, name+":F16"), "name a QUANT that is: Q8_0")
 }

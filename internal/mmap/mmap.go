@@ -22,17 +22,23 @@ func Open(path string) (*File, error) {
 		return nil, fmt.Errorf("%s is a folder, not a file", path)
 	case !info.Mode().IsRegular():
 		return nil, fmt.Errorf("%s is not a regular file, so it cannot be mapped into memory", path)
-	case info.Size() == 0:
-		return &File{}, nil
 	}
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := mapFile(f, int(info.Size()))
+	return Map(f, int(info.Size()))
+}
+
+// Map maps the start of an open file, which may then be closed.
+func Map(f *os.File, size int) (*File, error) {
+	if size == 0 {
+		return &File{}, nil
+	}
+	data, err := mapFile(f, size)
 	if err != nil {
-		return nil, fmt.Errorf("mapping %s into memory: %w", path, err)
+		return nil, fmt.Errorf("mapping %s into memory: %w", f.Name(), err)
 	}
 	return &File{Data: data}, nil
 }

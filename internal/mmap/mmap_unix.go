@@ -15,7 +15,7 @@ func mapFile(f *os.File, size int) ([]byte, error) {
 
 func unmap(data []byte) error { return unix.Munmap(data) }
 
-// Evict stops counting the whole pages within part, a slice of f.Data, as this process's memory.
+// Evict stops counting the whole pages within part, a slice of a mapped file, as this process's memory.
 // They stay readable: the system fetches them again if they are touched.
 func (f *File) Evict(part []byte) {
 	page := os.Getpagesize()

@@ -7,9 +7,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/lockstep/lockstep/internal/demo"
+	"github.com/lockstep/lockstep/internal/gguf"
 	"github.com/lockstep/lockstep/internal/model"
 )
 
@@ -19,10 +21,32 @@ const settleTime = 3 * time.Second
 
 // HashModel returns the SHA-256 of a model's file. That takes seconds for a large one, so the answer is kept in the user's
 // cache folder, under the file's path, size and time. Without that folder it only takes longer.
+// For a split model it hashes the parts' hashes, joined in order.
 func HashModel(path string) (string, error) {
 	if path == model.Demo {
 		return hexSum(demo.GGUF()), nil
 	}
+	parts := gguf.PartNames(path)
+	if len(parts) < 2 || slices.ContainsFunc(parts, isMissing) { // a whole file may have kept a part's name
+		return hashFile(path)
+	}
+	var sums []byte
+	for _, part := range parts {
+		sum, err := hashFile(part)
+		if err != nil {
+			return "", err
+		}
+		sums = append(sums, sum...)
+	}
+	return hexSum(sums), nil
+}
+
+func isMissing(path string) bool {
+	_, err := os.Stat(path)
+	return err != nil
+}
+
+func hashFile(path string) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return "", err

@@ -145,7 +145,7 @@ func TestASoundGPUPasses(t *testing.T) {
 func TestAWrongKernelIsNamedWithAllThatIsKnownOfIt(t *testing.T) {
 	log, err := check(t, "bad compiler", selftest.Config{}, products, attention)
 	assert.EqualError(t, err, "1 of 2 cases failed")
-	assert.Regexp(t, `graphs and dependent launch: step 0 \(1 rows.*\), Gate Q4_0 1x32 Q4_0 1x32: `+
+	assert.Regexp(t, `graphs and dependent launch: step 0 \(1 rows.*\), Gate Q4_0 1\+1x32: `+
 		`row 0, column 0 is \S+ \(0x\w{8}\), but ref has \S+ \(0x\w{8}\); 1 of 1 values differ`, log)
 	for _, want := range []string{
 		"FAIL  " + products, "plain launches: the same", "gate_q4_0/gate_row: 40 registers, 16 local bytes", "ptxas info: all is well",

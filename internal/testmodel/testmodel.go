@@ -43,6 +43,8 @@ var All = []Spec{
 	{"q5_0", []tensor.Type{tensor.Q5_0}, 576, 32, 3, 1, 32, false, false},
 	{"q4_k", []tensor.Type{tensor.Q4_K}, 256, 256, 4, 1, 64, false, false},
 	{"q6_k", []tensor.Type{tensor.Q6_K}, 256, 256, 2, 1, 128, true, false},
+	{"blocks", []tensor.Type{tensor.MXFP4, tensor.Q4_1, tensor.IQ4_NL, tensor.Q5_1, tensor.BF16, tensor.Q4_1}, 288, 96, 2, 1, 48, false, false},
+	{"superblocks", []tensor.Type{tensor.IQ4_XS, tensor.Q5_K, tensor.Q3_K, tensor.Q2_K}, 256, 256, 4, 1, 64, false, false},
 	{"mixed", []tensor.Type{tensor.Q6_K, tensor.Q4_K, tensor.Q5_0, tensor.Q8_0, tensor.Q4_K}, 256, 256, 8, 2, 32, true, true},
 }
 

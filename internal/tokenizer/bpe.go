@@ -15,11 +15,7 @@ type bpe struct {
 	*Tokenizer
 	preTokenizer
 	spells [256]bool // whether the byte has a token
-
-	// A merge is a token and a place to split its name, so ranks has a slot for each byte of each name. The slot holds
-	// the merge's place in the list, counted from 1, or 0. That needs no hash table of pairs, which is slow to build.
-	ranks     []int32
-	firstSlot []int32 // [id]
+	mergeList
 }
 
 // A preTokenizer is what a value of tokenizer.ggml.pre stands for.
@@ -39,9 +35,13 @@ var preTokenizers = []struct {
 	{preTokenizer{nextWord: starcoderWord}, "smollm starcoder refact command-r codeshell exaone minerva-7b mellum2"},
 	{preTokenizer{nextWord: llama3Word, wholeWords: true, addBOS: true},
 		"llama-bpe llama3 llama-v3 falcon3 falcon-h1 midm-2.0 lfm2 jina-v5-nano"},
-	{preTokenizer{nextWord: llama3Word}, "dbrx smaug-bpe"},
+	{preTokenizer{nextWord: llama3Word}, "dbrx smaug-bpe chatglm-bpe"},
+	{preTokenizer{nextWord: llama3Word, wholeWords: true}, "glm4 glm5"},
 	{preTokenizer{nextWord: qwen2Word},
 		"qwen2 deepseek-r1-qwen stablelm2 hunyuan solar-open megrez kormo f2llmv2 domyn-edge"},
+	{preTokenizer{nextWord: qwen35Word}, "qwen35"},
+	{preTokenizer{nextWord: tekkenWord, wholeWords: true, addBOS: true}, "tekken pixtral"},
+	{preTokenizer{nextWord: gpt4oWord}, "gpt-4o llama4 kanana2 talkie minimax-m2"},
 }
 
 func findPreTokenizer(name string) (preTokenizer, error) {
@@ -55,7 +55,7 @@ func findPreTokenizer(name string) (preTokenizer, error) {
 		}
 	}
 	return preTokenizer{}, fmt.Errorf("pre-tokenizer %q is not supported; "+
-		"use a model with gpt-2, smollm, starcoder, llama-bpe or qwen2", name)
+		"use a model with gpt-2, smollm, starcoder, llama-bpe, qwen2, qwen35, tekken or gpt-4o", name)
 }
 
 // Names in the vocabulary spell each byte as a visible character. Visible Latin-1 stands for itself, and the other 68
@@ -75,7 +75,6 @@ var byteToRune, runeToByte = func() (runes [256]rune, bytes [256 + 68]byte) {
 
 func newBPE(t *Tokenizer, f *gguf.Fields) (*bpe, error) {
 	pre := f.String("tokenizer.ggml.pre", "")
-	merges := f.Strings("tokenizer.ggml.merges")
 	if f.Err() != nil {
 		return nil, f.Err()
 	}
@@ -88,47 +87,7 @@ func newBPE(t *Tokenizer, f *gguf.Fields) (*bpe, error) {
 	for i, r := range byteToRune {
 		b.spells[i] = t.ids.find(utf8.AppendRune(nil, r)) != none
 	}
-	return b, b.rankMerges(merges)
-}
-
-func (b *bpe) rankMerges(merges []string) error {
-	b.firstSlot = make([]int32, len(b.names))
-	slots := 0
-	for id, name := range b.names {
-		b.firstSlot[id] = int32(slots)
-		slots += len(name)
-	}
-	b.ranks = make([]int32, slots)
-
-	var name []byte
-	var id int32
-	for i, merge := range merges {
-		left, right, _ := strings.Cut(merge, " ")
-		if left == "" || right == "" {
-			return damaged("merge %d, %.40q, is not two tokens with a space between", i, merge)
-		}
-		name = append(append(name[:0], left...), right...)
-		if id = b.findNear(id, name); id != none { // or else it leads to a token that text must not produce
-			b.ranks[int(b.firstSlot[id])+len(left)] = int32(i + 1)
-		}
-	}
-	return nil
-}
-
-// findNear looks a name up, trying the previous answer and its successor first. Merges nearly always come in the order
-// of the tokens that they make, so this spares a cache miss for each of some 300,000.
-func (b *bpe) findNear(previous int32, name []byte) int32 {
-	for id := previous; id <= previous+1; id++ {
-		if b.has(int(id)) && b.kinds[id] == Normal && b.names[id] == string(name) {
-			return id
-		}
-	}
-	return b.ids.find(name)
-}
-
-func (b *bpe) rank(id int32, split int) (float64, bool) {
-	rank := b.ranks[int(b.firstSlot[id])+split]
-	return float64(rank), rank > 0
+	return b, b.read(t, f)
 }
 
 func (b *bpe) encode(e *encoder, text string) {

@@ -2,6 +2,8 @@ package tokenizer
 
 import (
 	"slices"
+	"strings"
+	"unicode"
 
 	"golang.org/x/text/unicode/norm"
 )
@@ -67,6 +69,9 @@ func (e *encoder) encode(text string, options Options) {
 		}
 		if id != none {
 			e.out = append(e.out, id)
+			if e.swallowsSpace != nil && e.swallowsSpace(id) {
+				rest = strings.TrimLeftFunc(rest, unicode.IsSpace)
+			}
 		}
 		text = rest
 	}

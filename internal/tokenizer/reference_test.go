@@ -43,17 +43,24 @@ func TestIDsEqualHuggingFaceAndSentencePiece(t *testing.T) {
 
 func llamaCppFile(tb testing.TB, name string) string {
 	tb.Helper()
-	return filepath.Join(tt.Folder(tb, "LOCKSTEP_TEST_DATA", "public test files"), "tokenizers", "ggml-vocab-"+name)
+	return tt.PublicFile(tb, "tokenizers", "ggml-vocab-"+name)
 }
 
 // published reads the vocabulary of a real model.
 func published(tb testing.TB, name string) gguf.Metadata {
 	tb.Helper()
 	var path string
-	if name == "llama-bpe" || name == "qwen2" {
+	switch name {
+	case "qwen35": // llama.cpp tests its words with Qwen2's vocabulary
+		metadata := published(tb, "qwen2")
+		metadata["tokenizer.ggml.pre"] = name
+		return metadata
+	case "llama-bpe", "qwen2":
 		dir := tt.Folder(tb, "LOCKSTEP_VOCABS", "files made by scripts/build_vocabularies.py")
 		path = filepath.Join(dir, "ggml-vocab-"+name+".gguf")
-	} else {
+	case "gemma-4":
+		path = llamaCppFile(tb, name+".gguf.zst")
+	default:
 		path = llamaCppFile(tb, name+".gguf")
 	}
 	file, err := gguf.Open(path)
@@ -65,6 +72,7 @@ func published(tb testing.TB, name string) gguf.Metadata {
 func TestIDsEqualLlamaCpp(t *testing.T) {
 	for name, ends := range map[string][]int32{
 		"gpt-2": {50256}, "llama-spm": {2}, "llama-bpe": {128001, 128008, 128009}, "qwen2": {151643, 151645},
+		"qwen35": {151643, 151645}, "gemma-4": {1, 50, 106}, "phi-3": {2, 32000, 32007},
 	} {
 		t.Run(name, func(t *testing.T) {
 			split := func(extension, terminator string) []string {
@@ -89,6 +97,12 @@ func TestLlama3TakesAWordThatNoMergeReaches(t *testing.T) {
 
 	metadata["tokenizer.ggml.pre"] = "smaug-bpe" // the same words, but merges only
 	assert.Greater(t, len(tt.New(t, metadata).Encode(" Việt", plain)), 1)
+}
+
+// The ids are llama.cpp's.
+func TestPhi3sControlTokensSwallowTheSpaceAfterThem(t *testing.T) {
+	tok := tt.New(t, published(t, "phi-3"))
+	assert.Equal(t, []int32{1, 32010, 15043, 32007, 32001}, tok.Encode("<|user|>\nHello<|end|>\n<|assistant|>\n", special))
 }
 
 func TestBlankLines(t *testing.T) {

@@ -71,7 +71,7 @@ func (t *Tokenizer) readRoles(f *gguf.Fields) (err error) {
 	slices.Sort(t.ends)
 	t.ends = slices.Compact(t.ends)
 
-	t.addBOS = f.Bool("tokenizer.ggml.add_bos_token", t.addBOS && t.bos != none)
+	t.addBOS = f.Bool("tokenizer.ggml.add_bos_token", t.addBOS && t.bos != none) || t.needsBOS
 	t.addEOS = f.Bool("tokenizer.ggml.add_eos_token", false)
 	if t.addBOS && t.bos == none || t.addEOS && t.eos == none {
 		return damaged("the model asks for a BOS or EOS token to be added, but does not say which token that is")

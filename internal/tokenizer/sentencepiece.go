@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -46,27 +47,53 @@ func newSentencePiece(t *Tokenizer, f *gguf.Fields) (*sentencePiece, error) {
 		return nil, damaged("there are %d scores for %d tokens", len(s.scores), t.Size())
 	}
 
+	if id := slices.IndexFunc(s.scores, func(score float32) bool { return math.IsNaN(float64(score)) }); id >= 0 {
+		return nil, damaged("the score of token %d is NaN", id)
+	}
+	if f.String("general.architecture", "") == "phi3" { // its file does not say so
+		t.swallowsSpace = func(id int32) bool { return !slices.Contains([]string{"<unk>", "<s>", "<|endoftext|>"}, t.names[id]) }
+	}
+	return s, s.findFallbacks(f)
+}
+
+// listedPieces is Gemma 4's mixture: SentencePiece's spelling, merged in the order of a list.
+type listedPieces struct {
+	sentencePiece
+	merges mergeList
+}
+
+func newListedPieces(t *Tokenizer, f *gguf.Fields) (*listedPieces, error) {
+	l := &listedPieces{sentencePiece: sentencePiece{Tokenizer: t}}
+	t.bos, t.eos, t.needsBOS = none, none, true
+	if err := l.merges.read(t, f); err != nil {
+		return nil, err
+	}
+	return l, l.findFallbacks(f)
+}
+
+func (l *listedPieces) rank(id int32, split int) (float64, bool) { return l.merges.rank(id, split) }
+
+func (s *sentencePiece) findFallbacks(f *gguf.Fields) error {
+	t := s.Tokenizer
 	s.unknown = none
 	for i := range s.bytes {
 		s.bytes[i] = none
 	}
 	for id, kind := range t.kinds {
 		switch {
-		case math.IsNaN(float64(s.scores[id])):
-			return nil, damaged("the score of token %d is NaN", id)
 		case kind == Unknown && s.unknown == none:
 			s.unknown = int32(id)
 		case kind == Byte:
 			b, ok := ParseByte(t.names[id])
 			if !ok {
-				return nil, damaged("byte token %d is named %.40q, not like <0x0A>", id, t.names[id])
+				return damaged("byte token %d is named %.40q, not like <0x0A>", id, t.names[id])
 			}
 			s.bytes[b] = int32(id)
 		}
 	}
 	var err error
 	s.unknown, err = t.readID(f, "unknown", s.unknown)
-	return s, err
+	return err
 }
 
 // ParseByte returns the byte that a name such as <0x0A> stands for.

@@ -11,12 +11,17 @@ import (
 
 func TestWordsEqualTheRegularExpressions(t *testing.T) {
 	const (
-		gpt2     = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
-		gpt4Head = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|`
-		gpt4Tail = `| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+		gpt2                 = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
+		gpt4Head             = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|`
+		gpt4Tail             = `| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+		upperLike, lowerLike = `[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]`, `[\p{Ll}\p{Lm}\p{Lo}\p{M}]`
+		lead, suffix         = `[^\r\n\p{L}\p{N}]?`, `(?i:'s|'t|'re|'ve|'m|'ll|'d)`
+		cased1, cased2       = lead + upperLike + "*" + lowerLike + "+", lead + upperLike + "+" + lowerLike + "*"
+		blanks               = `|\s*[\r\n]+|\s+(?!\S)|\s+`
+		casedTail            = `| ?[^\s\p{L}\p{N}]+[\r\n/]*` + blanks
 	)
 	fragments := rapid.SliceOfN(rapid.OneOf(
-		rapid.SampledFrom(strings.Split(" | |  |\n|\r|\t|\u00a0|\u2028|'|'s|'S|'re|'Ll|'d|a|é|語|1|234|½|.|\u0301|🙂", "|")),
+		rapid.SampledFrom(strings.Split(" | |  |\n|\r|\t|\u00a0|\u2028|'|'s|'S|'re|'Ll|'d|a|B|ǅ|ʰ|/|é|語|1|234|½|.|\u0301|🙂", "|")),
 		rapid.StringN(1, 1, -1),
 	), 1, 60)
 
@@ -28,6 +33,9 @@ func TestWordsEqualTheRegularExpressions(t *testing.T) {
 		"starcoder": {starcoderWord, []string{`\p{N}|\P{N}+`, gpt2}},
 		"llama-bpe": {llama3Word, []string{gpt4Head + `\p{N}{1,3}` + gpt4Tail}},
 		"qwen2":     {qwen2Word, []string{gpt4Head + `\p{N}` + gpt4Tail}},
+		"qwen35":    {qwen35Word, []string{suffix + "|" + lead + `[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*` + blanks}},
+		"tekken":    {tekkenWord, []string{cased1 + "|" + cased2 + `|\p{N}` + casedTail}},
+		"gpt-4o":    {gpt4oWord, []string{cased1 + suffix + "?|" + cased2 + suffix + `?|\p{N}{1,3}` + casedTail}},
 	} {
 		var expressions []*regexp2.Regexp
 		for _, pattern := range c.patterns {

@@ -41,8 +41,11 @@ type Tokenizer struct {
 
 	bos, eos       int32
 	addBOS, addEOS bool
+	needsBOS       bool // whatever the file says, since early ones were wrong
 	spacePrefix    bool
 	nfc            bool
+
+	swallowsSpace func(id int32) bool // whether a special token takes in the white space after it; may be nil
 }
 
 // An algorithm is what differs between byte-level BPE and SentencePiece.
@@ -84,8 +87,10 @@ func (t *Tokenizer) load(metadata gguf.Metadata) (err error) {
 		t.algorithm, err = newBPE(t, f)
 	case "llama":
 		t.algorithm, err = newSentencePiece(t, f)
+	case "gemma4":
+		t.algorithm, err = newListedPieces(t, f)
 	default:
-		err = fmt.Errorf(`model %q is not supported; only "gpt2" (byte-level BPE) and "llama" (SentencePiece) are`, model)
+		err = fmt.Errorf(`model %q is not supported; only "gpt2" (byte-level BPE), "llama" (SentencePiece) and "gemma4" are`, model)
 	}
 	if err != nil {
 		return err

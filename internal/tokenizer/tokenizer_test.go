@@ -146,7 +146,7 @@ func TestBadMetadataIsRefused(t *testing.T) {
 	for want, changes := range map[string]keys{
 		"lacks tokenizer.ggml.model":      {"model": nil},
 		`"bert" is not supported`:         {"model": "bert"},
-		`"tekken" is not supported`:       {"pre": "tekken"},
+		`"viking" is not supported`:       {"pre": "viking"},
 		"does not say how":                {"pre": nil},
 		"convert the original":            {"pre": "default"},
 		"tokens is empty":                 {"tokens": []string{}},

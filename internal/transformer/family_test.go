@@ -1,8 +1,12 @@
 package transformer_test
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -84,6 +88,20 @@ func TestFamiliesGiveTheSameBitsEverywhere(t *testing.T) {
 			o.Context = r.Context
 			assert.Equal(t, want, logits(t, m, tokens, o), "%+v", o)
 		}
+	})
+}
+
+// The hashes pin the arithmetic's version, on every processor and with every compiler. They say nothing of what is right.
+func TestFamiliesKeepTheirGoldenBits(t *testing.T) {
+	known, err := os.ReadFile("testdata/families/sha256.txt")
+	require.NoError(t, err)
+	eachFamily(t, func(t *testing.T, m *model.Model, r recording) {
+		hash := sha256.New()
+		for _, row := range logits(t, m, r.Tokens, model.Options{Device: "cpu", Threads: 1, Context: r.Context, Outputs: 64}) {
+			require.NoError(t, binary.Write(hash, binary.LittleEndian, row))
+		}
+		line := fmt.Sprintf("%x %s\n", hash.Sum(nil), path.Base(t.Name()))
+		assert.True(t, strings.Contains(string(known), line), "not recorded: %s", line)
 	})
 }
 

@@ -25,7 +25,7 @@ func ApproximateCases() []Case {
 		attention{9, kv(1, 72), 1, [][]int{slices.Repeat([]int{1}, 17), {2, 0, 15}}}.asBoundedCase(),
 		attention{1, kv(1, 16), 1, [][]int{slices.Repeat([]int{1}, 67)}}.asBoundedCase(),
 		attention{2, kv(1, 64), 4, [][]int{{130}}}.asBoundedCase(), // scores so far apart that most weights are zero
-		attention{2, kv(2, kernels.MaxHeadDim), 1, [][]int{{17}}}.asBoundedCase(),
+		attention{2, kv(2, 256), 1, [][]int{{17}}}.asBoundedCase(),
 	}
 }
 

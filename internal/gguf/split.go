@@ -1,0 +1,66 @@
+package gguf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"strconv"
+)
+
+var partName = regexp.MustCompile(`(?is)^(.*-)\d{5}(-of-(\d{5})\.gguf(?:\.zst)?)$`)
+
+// PartNames returns the names of all parts of a split model, given one such as model-00002-of-00003.gguf.
+// For a name of another form it returns nil.
+func PartNames(name string) (names []string) {
+	if m := partName.FindStringSubmatch(name); m != nil {
+		count, _ := strconv.Atoi(m[3]) // it is five digits
+		for part := range count {
+			names = append(names, fmt.Sprintf("%s%05d%s", m[1], part+1, m[2]))
+		}
+	}
+	return names
+}
+
+// openSplit joins so many parts. The first has the metadata.
+func openSplit(path string, count int) (*File, error) {
+	paths := PartNames(path)
+	if len(paths) != count {
+		return nil, fmt.Errorf("%s is one of %d parts, and the others are found by name; give them names like model-00001-of-%05[2]d.gguf", path, count)
+	}
+	whole := &File{index: map[string]int{}}
+	for i, path := range paths {
+		if err := whole.addPart(path, i, count); err != nil {
+			return nil, errors.Join(err, whole.Close())
+		}
+	}
+	fields := whole.Metadata.Fields()
+	if want := fields.Int("split.tensors.count", len(whole.Tensors)); fields.Err() != nil || want != len(whole.Tensors) {
+		err := cmp.Or(fields.Err(), damaged("its parts hold %d tensors, not %d", len(whole.Tensors), want))
+		return nil, errors.Join(fmt.Errorf("%s: %w", paths[0], err), whole.Close())
+	}
+	return whole, nil
+}
+
+func (f *File) addPart(path string, i, count int) error {
+	part, err := openPart(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("part %d of the model's %d is missing: %w", i+1, count, err)
+	} else if err != nil {
+		return err
+	}
+	if f.contents = append(f.contents, part.contents...); i == 0 {
+		f.Version, f.Metadata, f.data = part.Version, part.Metadata, part.data
+	}
+	if fields := part.Metadata.Fields(); fields.Int("split.no", -1) != i || fields.Int("split.count", 1) != count {
+		return fmt.Errorf("%s is not part %d of %d, whatever its name says; download it again", path, i+1, count)
+	}
+	for _, t := range part.Tensors {
+		if _, repeated := f.index[t.Name]; repeated {
+			return fmt.Errorf("%s: %w", path, damaged("an earlier part has the tensor %.80q too", t.Name))
+		}
+		f.index[t.Name], f.Tensors = len(f.Tensors), append(f.Tensors, t)
+	}
+	return nil
+}
