@@ -106,29 +106,31 @@ def evaluate(model: Any) -> tuple[list[int], torch.Tensor]:
         tokens[0, min(close.positions)] = torch.randint(3, VOCABULARY, ())
 
 
-def set_vocab(converter: Any) -> None:
+def set_vocab(converter: Any, size: int) -> None:
     """Stand in for the converter's step, with a SentencePiece vocabulary of little more than the bytes."""
     unknown, control, byte, normal = 2, 3, 6, 1
     tokens = [("<unk>", unknown), ("<s>", control), ("</s>", control), *((f"<0x{b:02X}>", byte) for b in range(256))]
     tokens += [(piece, normal) for piece in "▁abcdefghijklmnopqrstuvwxyz."]
     tokens += [("<|endoftext|>", control)]  # llama.cpp expects it of Phi-3
+    tokens += [(f"▁{i}", normal) for i in range(len(tokens), size)]
     writer = converter.gguf_writer
     writer.add_tokenizer_model("llama")
     writer.add_token_list([text for text, _ in tokens])
     writer.add_token_types([kind for _, kind in tokens])
-    writer.add_token_scores([0.0] * VOCABULARY)
+    writer.add_token_scores([0.0] * size)
     writer.add_bos_token_id(1)
     writer.add_eos_token_id(2)
 
 
 def convert(model: Any, case: Case, source: Path, out: Path) -> None:
+    size = model.config.vocab_size
     state = model.state_dict() | (prediction_block(model) if "mtp_num_hidden_layers" in case.settings else {})
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "model"
         model.save_pretrained(folder, state_dict=state)
         # The converter for Gemma counts the tokens here.
-        (folder / "tokenizer.json").write_text(json.dumps({"model": {"vocab": [0] * VOCABULARY}, "added_tokens": []}))
-        llama_peer.converter(source, folder, out, set_vocab=set_vocab, **case.converter).write()
+        (folder / "tokenizer.json").write_text(json.dumps({"model": {"vocab": [0] * size}, "added_tokens": []}))
+        llama_peer.converter(source, folder, out, set_vocab=lambda c: set_vocab(c, size), **case.converter).write()
 
 
 def divergence(p: torch.Tensor, q: torch.Tensor) -> float:

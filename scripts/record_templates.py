@@ -34,8 +34,8 @@ def record(path: Path) -> dict[str, Any]:
         variables: dict[str, Any] = {"bos_token": "<s>", "eos_token": "</s>", "tools": tools}
         if think is not None:
             variables["enable_thinking"] = think
-        texts, _ = render_jinja_template([messages], chat_template=source, add_generation_prompt=True, **variables)
-        cases.append({"messages": messages, "tools": tools, "think": think, "text": texts[0]})
+        rendered: Any = render_jinja_template([messages], chat_template=source, add_generation_prompt=True, **variables)
+        cases.append({"messages": messages, "tools": tools, "think": think, "text": rendered[0][0]})
     return {"name": path.stem, "source": source, "cases": cases}
 
 

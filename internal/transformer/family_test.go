@@ -91,6 +91,15 @@ func TestFamiliesGiveTheSameBitsEverywhere(t *testing.T) {
 	})
 }
 
+func TestFamiliesStayCloseOnFloatTensorCores(t *testing.T) {
+	eachFamily(t, func(t *testing.T, m *model.Model, r recording) {
+		got := logits(t, m, r.Tokens[:65], model.Options{Device: "emu", Context: r.Context, Outputs: 65})
+		for i, pos := range r.Positions[:slices.Index(r.Positions, 64)+1] {
+			assert.Less(t, kl(r.Transformers[i], got[pos]), 1e-3, pos)
+		}
+	})
+}
+
 // The hashes pin the arithmetic's version, on every processor and with every compiler. They say nothing of what is right.
 func TestFamiliesKeepTheirGoldenBits(t *testing.T) {
 	known, err := os.ReadFile("testdata/families/sha256.txt")
