@@ -24,7 +24,6 @@ type settings struct {
 const maxSize = 1 << 24
 
 func (s *settings) key(name string) string { return s.architecture + "." + name }
-func (s *settings) has(name string) bool   { return s.metadata.Has(s.key(name)) }
 
 // refuse notes a problem if it is unsupported, once.
 func (s *settings) refuse(unsupported bool, format string, args ...any) {
