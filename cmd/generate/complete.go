@@ -37,9 +37,8 @@ func (g *generateCommand) complete(jobs []record.Job) error {
 // stream runs one job, and prints its text as it comes.
 func (g *generateCommand) stream(ctx context.Context, job record.Job) (record.Record, error) {
 	r, err := job.Run(ctx, g.engine, func(t engine.Token) error {
-		fmt.Fprint(g.cmd.ErrOrStderr(), t.Reasoning)
-		_, err := io.WriteString(g.cmd.OutOrStdout(), t.Text)
-		return err
+		_ = show(g.cmd.ErrOrStderr(), t.Reasoning) // the answer matters more
+		return show(g.cmd.OutOrStdout(), t.Text)
 	})
 	if r.Text != "" && !strings.HasSuffix(r.Text, "\n") {
 		notef(g.cmd, "") // ends the line on a terminal, and keeps standard output to the model's own text

@@ -7,7 +7,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -74,7 +73,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		fmt.Fprintln(stderr, "generate: interrupted")
 		return exitInterrupted
 	}
-	fmt.Fprintln(stderr, "generate:", err)
+	_ = show(stderr, fmt.Sprintln("generate:", err)) // there is nowhere else to say it
 	switch {
 	case errors.As(err, new(usageError)), errors.Is(err, record.ErrRefused):
 		return exitUsage
@@ -97,22 +96,4 @@ func usageArgs(check cobra.PositionalArgs) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-// notef tells the user something on standard error.
-func notef(cmd *cobra.Command, format string, args ...any) {
-	fmt.Fprintf(cmd.ErrOrStderr(), format+"\n", args...)
-}
-
-// printJSON writes a value to standard output as one line.
-func printJSON(cmd *cobra.Command, value any) error {
-	encoder := json.NewEncoder(cmd.OutOrStdout())
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
-}
-
-// printf writes to standard output.
-func printf(cmd *cobra.Command, format string, args ...any) error {
-	_, err := fmt.Fprintf(cmd.OutOrStdout(), format, args...)
-	return err
 }

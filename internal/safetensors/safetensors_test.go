@@ -93,3 +93,18 @@ func TestBadFoldersAreNamed(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func FuzzOpen(f *testing.F) {
+	f.Add(`{"__metadata__": {"a": "b"}, "w": {"dtype": "F16", "shape": [2, 1], "data_offsets": [0, 4]}}`, "abcd")
+	f.Fuzz(func(t *testing.T, header, data string) {
+		c, err := open(t, map[string]string{"model.safetensors": file(header, data)})
+		if err != nil {
+			return
+		}
+		for _, each := range c.Tensors {
+			read, err := io.ReadAll(each.Data)
+			require.NoError(t, err)
+			require.Len(t, read, int(each.Data.Size()))
+		}
+	})
+}

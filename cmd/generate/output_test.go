@@ -1,0 +1,25 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/lockstep/lockstep/internal/testmodel"
+)
+
+func TestAModelCannotControlTheTerminal(t *testing.T) {
+	c := testmodel.Tiny.Build()
+	c.Metadata["general.\x1b]0;title\a"] = "\u009b2J"
+	m := c.File(t)
+	write := []string{"-m", m, "--raw", "--regex", `\x1b\[2J\u009b\r\n\tx`, "a"}
+	assert.Contains(t, succeed(t, "", write...).stdout, "\x1b[2J\u009b\r\n\tx", "a pipe gets every byte")
+
+	defer func(usual func(any) bool) { isTerminal = usual }(isTerminal)
+	isTerminal = func(stream any) bool { _, typed := stream.(*strings.Reader); return !typed }
+	assert.Contains(t, succeed(t, "", write...).stdout, `\u001b[2J\u009b`+"\n\tx")
+	for _, args := range [][]string{append(write, "--json"), {"inspect", "-m", m}, {"inspect", "-m", m, "--json"}} {
+		assert.NotRegexp(t, "[\x1b\a\u009b]", succeed(t, "", args...).stdout, args)
+	}
+}
