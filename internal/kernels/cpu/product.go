@@ -17,7 +17,7 @@ type ending int
 const (
 	store      ending = iota // y = the matrices' products, side by side
 	accumulate               // y += the product
-	gated                    // y = a function of (the first matrix's product) * the second's
+	gated                    // y = a function of the first matrix's product, times the second's
 )
 
 // product is the job that multiplies matrices by the prepared input. An item is some pairs of panels, counted through all

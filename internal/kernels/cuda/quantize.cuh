@@ -8,7 +8,7 @@
 
 constexpr int RunLen = 256;
 
-// For F32 and F16 weights: not quantized at all.
+// For float weights: not quantized at all.
 struct alignas(16) FloatRun {
     float x[RunLen], padding[4];
 };
@@ -19,7 +19,7 @@ struct alignas(16) BlockRun {
     float scales[RunLen / 32];
 };
 
-// For K types.
+// For types with blocks of 256.
 struct alignas(16) SuperblockRun {
     int quads[RunLen / 4];
     int16_t sums[RunLen / 32]; // of each 32 quantized values
