@@ -41,9 +41,13 @@ func TestIDsEqualHuggingFaceAndSentencePiece(t *testing.T) {
 	}
 }
 
-func llamaCppFile(tb testing.TB, name string) string {
+func llamaCppFile(tb testing.TB, name, extension string) string {
 	tb.Helper()
-	return tt.PublicFile(tb, "tokenizers", "ggml-vocab-"+name)
+	file := "ggml-vocab-" + name + extension
+	if slices.Contains([]string{"gemma-4", "phi-3", "qwen35"}, name) {
+		return filepath.Join(tt.Folder(tb, "LOCKSTEP_LLAMA_MODELS", "llama.cpp's ggml-vocab-* files"), file)
+	}
+	return filepath.Join(tt.Folder(tb, "LOCKSTEP_TEST_DATA", "public test files"), "tokenizers", file)
 }
 
 // published reads the vocabulary of a real model.
@@ -51,17 +55,11 @@ func published(tb testing.TB, name string) gguf.Metadata {
 	tb.Helper()
 	var path string
 	switch name {
-	case "qwen35": // llama.cpp tests its words with Qwen2's vocabulary
-		metadata := published(tb, "qwen2")
-		metadata["tokenizer.ggml.pre"] = name
-		return metadata
 	case "llama-bpe", "qwen2":
 		dir := tt.Folder(tb, "LOCKSTEP_VOCABS", "files made by scripts/build_vocabularies.py")
 		path = filepath.Join(dir, "ggml-vocab-"+name+".gguf")
-	case "gemma-4":
-		path = llamaCppFile(tb, name+".gguf.zst")
 	default:
-		path = llamaCppFile(tb, name+".gguf")
+		path = llamaCppFile(tb, name, ".gguf")
 	}
 	file, err := gguf.Open(path)
 	require.NoError(tb, err)
@@ -76,7 +74,7 @@ func TestIDsEqualLlamaCpp(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			split := func(extension, terminator string) []string {
-				data, err := os.ReadFile(llamaCppFile(t, name+extension))
+				data, err := os.ReadFile(llamaCppFile(t, name, extension))
 				require.NoError(t, err)
 				return strings.Split(strings.TrimSuffix(string(data), terminator), terminator)
 			}

@@ -12,9 +12,12 @@ import (
 	tt "github.com/lockstep/lockstep/internal/tokenizer/tokenizertest"
 )
 
-// scripts/record_templates.py makes the file.
 func TestPublishedTemplatesRenderAsInTransformers(t *testing.T) {
-	data, err := os.ReadFile(tt.PublicFile(t, "templates.json"))
+	path := os.Getenv("LOCKSTEP_TEMPLATES")
+	if path == "" {
+		t.Skip("set LOCKSTEP_TEMPLATES to the output of scripts/record_templates.py")
+	}
+	data, err := os.ReadFile(path)
 	require.NoError(t, err)
 	var templates []struct {
 		Name, Source string
@@ -27,13 +30,14 @@ func TestPublishedTemplatesRenderAsInTransformers(t *testing.T) {
 	}
 	require.NoError(t, json.Unmarshal(data, &templates))
 	require.NotEmpty(t, templates)
+	now := time.Date(2026, 1, 2, 0, 0, 0, 0, time.UTC) // as in the recording
 	for _, published := range templates {
 		t.Run(published.Name, func(t *testing.T) {
 			template, err := newTemplate(t, tt.Metadata(t, "gpt-2"), published.Source)
 			require.NoError(t, err)
 			template.names = map[string]string{"bos_token": "<s>", "eos_token": "</s>"}
 			for _, c := range published.Cases {
-				text, err := template.render(c.Messages, Options{Think: c.Think, Tools: c.Tools}, time.Now(), unchanged)
+				text, err := template.render(c.Messages, Options{Think: c.Think, Tools: c.Tools}, now, unchanged)
 				require.NoError(t, err)
 				assert.Equal(t, c.Text, text)
 			}

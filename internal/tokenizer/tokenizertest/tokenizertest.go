@@ -5,8 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"testing"
@@ -80,14 +78,4 @@ func Show(t *tokenizer.Tokenizer, ids []int32) string {
 		}
 	}
 	return string(text)
-}
-
-// PublicFile returns the path of one of the public test files, or skips the test.
-func PublicFile(tb testing.TB, path ...string) string {
-	tb.Helper()
-	name := filepath.Join(Folder(tb, "LOCKSTEP_TEST_DATA", "public test files"), filepath.Join(path...))
-	if _, err := os.Stat(name); errors.Is(err, fs.ErrNotExist) {
-		tb.Skipf("needs %s among the public test files", filepath.Join(path...))
-	}
-	return name
 }
