@@ -38,13 +38,17 @@ func Open(path string) (*File, error) {
 	}
 	fields := f.Metadata.Fields()
 	count := fields.Int("split.count", 1)
-	if fields.Err() == nil && count <= 1 {
+	if err := fields.Err(); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, errors.Join(err, f.Close()))
+	}
+	if count <= 1 {
 		return f, nil
 	}
-	if err := errors.Join(fields.Err(), f.Close()); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	whole := &File{index: map[string]int{}, contents: f.contents}
+	if err := whole.joinParts(path, f, count); err != nil {
+		return nil, errors.Join(err, whole.Close())
 	}
-	return openSplit(path, count)
+	return whole, nil
 }
 
 func openPart(path string) (*File, error) {

@@ -23,34 +23,35 @@ func PartNames(name string) (names []string) {
 	return names
 }
 
-// openSplit joins so many parts. The first has the metadata.
-func openSplit(path string, count int) (*File, error) {
+// joinParts fills f from so many parts, of which the one at path is open already. The first has the metadata.
+func (f *File) joinParts(path string, opened *File, count int) (err error) {
 	paths := PartNames(path)
 	if len(paths) != count {
-		return nil, fmt.Errorf("%s is one of %d parts, and the others are found by name; give them names like model-00001-of-%05[2]d.gguf", path, count)
+		return fmt.Errorf("%s is one of %d parts, and the others are found by name; give them names like model-00001-of-%05[2]d.gguf", path, count)
 	}
-	whole := &File{index: map[string]int{}}
-	for i, path := range paths {
-		if err := whole.addPart(path, i, count); err != nil {
-			return nil, errors.Join(err, whole.Close())
+	for i, name := range paths {
+		part := opened
+		if name != path {
+			if part, err = openPart(name); errors.Is(err, fs.ErrNotExist) {
+				return fmt.Errorf("part %d of the model's %d is missing: %w", i+1, count, err)
+			} else if err != nil {
+				return err
+			}
+			f.contents = append(f.contents, part.contents...)
+		}
+		if err := f.addPart(name, part, i, count); err != nil {
+			return err
 		}
 	}
-	fields := whole.Metadata.Fields()
-	if want := fields.Int("split.tensors.count", len(whole.Tensors)); fields.Err() != nil || want != len(whole.Tensors) {
-		err := cmp.Or(fields.Err(), damaged("its parts hold %d tensors, not %d", len(whole.Tensors), want))
-		return nil, errors.Join(fmt.Errorf("%s: %w", paths[0], err), whole.Close())
+	fields := f.Metadata.Fields()
+	if want := fields.Int("split.tensors.count", len(f.Tensors)); fields.Err() != nil || want != len(f.Tensors) {
+		return fmt.Errorf("%s: %w", paths[0], cmp.Or(fields.Err(), damaged("its parts hold %d tensors, not %d", len(f.Tensors), want)))
 	}
-	return whole, nil
+	return nil
 }
 
-func (f *File) addPart(path string, i, count int) error {
-	part, err := openPart(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("part %d of the model's %d is missing: %w", i+1, count, err)
-	} else if err != nil {
-		return err
-	}
-	if f.contents = append(f.contents, part.contents...); i == 0 {
+func (f *File) addPart(path string, part *File, i, count int) error {
+	if i == 0 {
 		f.Version, f.Metadata, f.data = part.Version, part.Metadata, part.data
 	}
 	if fields := part.Metadata.Fields(); fields.Int("split.no", -1) != i || fields.Int("split.count", 1) != count {

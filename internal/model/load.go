@@ -88,7 +88,7 @@ func (m *Model) Load(o Options) (*Instance, error) {
 	in.Limits.Outputs = min(cmp.Or(o.Outputs, batch), in.Limits.Rows)
 
 	if w.Recurrent() {
-		in.Snapshots = transformer.Snapshots(in.Limits)
+		in.Snapshots = transformer.Snapshots(batch)
 	}
 
 	var err error

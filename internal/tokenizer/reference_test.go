@@ -54,11 +54,10 @@ func llamaCppFile(tb testing.TB, name, extension string) string {
 func published(tb testing.TB, name string) gguf.Metadata {
 	tb.Helper()
 	var path string
-	switch name {
-	case "llama-bpe", "qwen2":
+	if name == "llama-bpe" || name == "qwen2" {
 		dir := tt.Folder(tb, "LOCKSTEP_VOCABS", "files made by scripts/build_vocabularies.py")
 		path = filepath.Join(dir, "ggml-vocab-"+name+".gguf")
-	default:
+	} else {
 		path = llamaCppFile(tb, name, ".gguf")
 	}
 	file, err := gguf.Open(path)

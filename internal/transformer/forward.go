@@ -44,7 +44,7 @@ func (m *Model) Calls() (calls []watch.Call) {
 }
 
 // Snapshots is how many copies of its recurrent state a model can keep. Their slots follow those of the sequences.
-func Snapshots(limits kernels.Limits) int { return min(3+limits.Sequences, 16) }
+func Snapshots(sequences int) int { return min(3+sequences, 16) }
 
 // CopyState copies the recurrent state of one slot to another, after the passes that have been started.
 func (m *Model) CopyState(to, from int) {

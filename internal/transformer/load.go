@@ -201,7 +201,7 @@ func (l *loader) cache(layout kernels.KVLayout) (kv kernels.KV) {
 
 // state returns room for so many values of recurrent state in each slot.
 func (l *loader) state(n int) kernels.Buffer {
-	b := l.buffer(l.limits.Sequences+Snapshots(l.limits), n)
+	b := l.buffer(l.limits.Sequences+Snapshots(l.limits.Sequences), n)
 	l.states = append(l.states, b)
 	return b
 }

@@ -83,9 +83,12 @@ func checkKind(f *gguf.File) (architecture string, err error) {
 // unused lists the tensors that the model did not ask for, other than those of its spare layers.
 func (l *loader) unused() (names []string) {
 	for _, t := range l.file.Tensors {
+		if l.used[t.Name] {
+			continue
+		}
 		var layer int
 		_, err := fmt.Sscanf(t.Name, "blk.%d.", &layer)
-		if spare := err == nil && layer >= len(l.layers) && layer < len(l.layers)+l.spareLayers; !spare && !l.used[t.Name] {
+		if spare := err == nil && layer >= len(l.layers) && layer < len(l.layers)+l.spareLayers; !spare {
 			names = append(names, fmt.Sprintf("%.80q", t.Name))
 		}
 	}
@@ -119,5 +122,5 @@ func (w *Weights) PageBytes() int { return w.pageBytes }
 
 // StateBytes is the size of the recurrent state for so many sequences, snapshots included.
 func (w *Weights) StateBytes(sequences int) int {
-	return w.stateBytes * (sequences + Snapshots(kernels.Limits{Sequences: sequences}))
+	return w.stateBytes * (sequences + Snapshots(sequences))
 }

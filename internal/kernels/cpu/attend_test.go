@@ -102,7 +102,7 @@ func TestAttentionOfManySequences(t *testing.T) {
 }
 
 // SiLU shows the vector exp at any argument, where a softmax shows only the negative ones.
-func TestSwiGLUOverAllFloats(t *testing.T) {
+func TestActivationsOverAllFloats(t *testing.T) {
 	if !Supported() {
 		t.Skip("this processor lacks the vector instructions")
 	}

@@ -1,13 +1,13 @@
 package exact
 
-// GELULinear and GELUCubic are the constants of [GELU]: -2*sqrt(2/pi), and 0.044715 times that.
+// geluLinear and geluCubic are the constants of [GELU]: -2*sqrt(2/pi), and 0.044715 times that.
 const (
-	GELULinear float32 = -1.5957691216057308
-	GELUCubic  float32 = -0.07135481627260025
+	geluLinear float32 = -1.5957691216057308
+	geluCubic  float32 = -0.07135481627260025
 )
 
 // GELU is the usual approximation by tanh, written as a logistic function.
-func GELU(x float32) float32 { return x / (1 + Exp(float32(x*FMA(x*x, GELUCubic, GELULinear)))) }
+func GELU(x float32) float32 { return x / (1 + Exp(float32(x*FMA(x*x, geluCubic, geluLinear)))) }
 
 // SoftCap returns limit * tanh(x / limit).
 func SoftCap(x, limit float32) float32 { return 2*limit/(1+Exp(float32(x*(-2/limit)))) - limit }

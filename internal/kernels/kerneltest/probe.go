@@ -73,16 +73,21 @@ func Probe(open Open, needs Needs) error {
 		// One group of query heads shows as much as all of them.
 		group, layout := heads.Queries/heads.Layout.Heads, kernels.KVLayout{Heads: 1, HeadDim: heads.Layout.HeadDim}
 		a := attention{group, layout, 1, [][]int{{kernels.TileLen + 1}, {1}, {1}}}
+		if needs.Approximate {
+			cases = append(cases, a.asBoundedCase())
+			a.steps = [][]int{{8}, {1}} // so few rows are exact in every mode
+		}
+		cases = append(cases, a.asCase())
+	}
+	if len(needs.Attention) > 0 {
 		// Past the first span, blocks split a row's keys and meet again. The smallest head keeps that quick.
-		layout.HeadDim = kernels.HeadDimStep
+		layout := kernels.KVLayout{Heads: 1, HeadDim: kernels.HeadDimStep}
 		split := attention{1, layout, 1, [][]int{{kernels.SpanTiles * kernels.TileLen}, {1}, {1}}}
 		if needs.Approximate {
-			cases = append(cases, a.asBoundedCase(), split.asBoundedCase())
-			a.steps = [][]int{{8}, {1}} // so few rows are exact in every mode
+			cases = append(cases, split.asBoundedCase())
 		} else {
 			cases = append(cases, split.asCase())
 		}
-		cases = append(cases, a.asCase())
 	}
 	for _, t := range needs.Experts {
 		cases = append(cases, mixtureOf(t).asCase())

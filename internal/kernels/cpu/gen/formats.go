@@ -1,6 +1,6 @@
 package main
 
-// This file describes each type's layout, as ../repack.go writes it. The kernels of every instruction set follow from it.
+// This file describes each type's layout, as ../formats.go writes it. The kernels of every instruction set follow from it.
 
 // A format is one type of weights. A row of them is a series of runs, and a run is a series of chunks and then a tail.
 // Offsets are those within one row's chunk.
