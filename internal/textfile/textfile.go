@@ -15,7 +15,7 @@ var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // Decode returns UTF-8 with no byte order mark, whose lines end in "\n". It never guesses at another encoding.
 func Decode(data []byte) (string, error) {
-	if bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}) {
+	if isUTF16(data) {
 		if len(data)%2 != 0 {
 			return "", errors.New("the UTF-16 text is cut off in the middle of a character")
 		}
@@ -25,10 +25,15 @@ func Decode(data []byte) (string, error) {
 		}
 	}
 	text := lineEndings.Replace(strings.TrimPrefix(string(data), "\ufeff"))
-	for i, line := range strings.Split(text, "\n") {
-		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
-			return "", fmt.Errorf("line %d is not UTF-8 text; save it as UTF-8", i+1)
+	number := 0
+	for line := range strings.Lines(text) {
+		if number++; !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+			return "", fmt.Errorf("line %d is not UTF-8 text; save it as UTF-8", number)
 		}
 	}
 	return text, nil
+}
+
+func isUTF16(data []byte) bool {
+	return bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff})
 }

@@ -2,7 +2,10 @@ package textfile_test
 
 import (
 	"errors"
+	"io"
+	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -48,4 +51,41 @@ func TestEachJSONNamesTheLine(t *testing.T) {
 	assert.Equal(t, []string{"1", "[\n2]"}, values)
 	assert.EqualError(t, textfile.EachJSON("1\n\nfalse\n", use), "line 3: no")
 	assert.ErrorContains(t, textfile.EachJSON("1\n{\"a\":", use), "line 2: not valid JSON")
+}
+
+// An endless reader repeats a byte, and counts.
+type endless struct {
+	b    byte
+	read int
+}
+
+func (e *endless) Read(p []byte) (int, error) {
+	for i := range p {
+		p[i] = e.b
+	}
+	e.read += len(p)
+	return len(p), nil
+}
+
+func TestReadStopsAtTheLimitOrAtWhatIsNotText(t *testing.T) {
+	letters, zeros := &endless{b: 'a'}, &endless{}
+	_, err := textfile.Read(letters, "in", 1<<20)
+	assert.ErrorContains(t, err, "in is over the limit of 1 MiB")
+	assert.Equal(t, 1<<20+1, letters.read)
+	_, err = textfile.Read(zeros, "in", textfile.NoLimit)
+	assert.ErrorContains(t, err, "in: line 1 is not UTF-8")
+	assert.Less(t, zeros.read, 1<<16)
+}
+
+func TestReadGivesAllUpToTheLimit(t *testing.T) {
+	for _, n := range []int{0, 1, 2047, 2048, 5000} {
+		saved := "\xff\xfe" + strings.Repeat("a\x00", n)
+		text, err := textfile.Read(strings.NewReader(saved), "in", int64(len(saved)))
+		require.NoError(t, err)
+		assert.Equal(t, strings.Repeat("a", n), text)
+		_, err = textfile.Read(strings.NewReader(saved), "in", int64(len(saved)-1))
+		assert.ErrorContains(t, err, "over the limit")
+		_, err = textfile.Read(io.MultiReader(strings.NewReader(saved), iotest.ErrReader(io.ErrClosedPipe)), "in", textfile.NoLimit)
+		assert.ErrorIs(t, err, io.ErrClosedPipe)
+	}
 }
