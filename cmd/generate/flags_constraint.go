@@ -49,13 +49,17 @@ func (f *constraintFlags) read(cmd *cobra.Command, known record.Grammars) (c rec
 	return c, err
 }
 
+func (f *constraintFlags) readsStandardInput() bool {
+	return f.grammarFile == standardInput || f.schemaFile == standardInput
+}
+
 func (f *constraintFlags) source(cmd *cobra.Command, flag string) (record.Constraint, error) {
 	switch flag {
 	case "--grammar-file":
-		text, err := readText(cmd, f.grammarFile)
+		text, err := readText(cmd, f.grammarFile, maxInput)
 		return record.Constraint{Grammar: &text}, err
 	case "--json-schema-file":
-		text, err := readText(cmd, f.schemaFile)
+		text, err := readText(cmd, f.schemaFile, maxInput)
 		return record.Constraint{JSONSchema: []byte(text)}, err
 	case "--json-schema":
 		return record.Constraint{JSONSchema: []byte(f.schema)}, nil

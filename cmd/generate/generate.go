@@ -84,7 +84,7 @@ func (g *generateCommand) run(args []string) error {
 	if err := g.checkFlags(args); err != nil {
 		return err
 	}
-	text, completions, err := g.readInput(args)
+	text, completions, err := g.readPrompts(args)
 	if err != nil {
 		return err
 	}
@@ -104,14 +104,14 @@ func (g *generateCommand) run(args []string) error {
 	var jobs []record.Job
 	err = g.eachPrompt(text, settings, func(prompt string, s record.Settings) error {
 		job, err := g.newJob(nil, prompt, s)
-		for sample := range uint32(g.samples) {
-			job.Config.Sample = sample
-			jobs = append(jobs, job)
-		}
+		jobs = append(jobs, job)
 		return err
 	})
 	if err != nil {
 		return err
+	}
+	if !g.readsStandardInput(args) && isFed(g.cmd.InOrStdin()) { // asked this late so that the pipe's writer has had time
+		notef(g.cmd, "warning: standard input is not read, since the prompt is given another way")
 	}
 	if g.trace {
 		if err := g.printTrace(jobs[0]); err != nil {
@@ -120,8 +120,8 @@ func (g *generateCommand) run(args []string) error {
 	}
 	if err := g.complete(jobs); err != nil || g.incomplete == 0 {
 		return err
-	} else if len(jobs) > 1 {
-		return fmt.Errorf("in %d of %d completions, %w", g.incomplete, len(jobs), errIncomplete)
+	} else if completions > 1 {
+		return fmt.Errorf("in %d of %d completions, %w", g.incomplete, completions, errIncomplete)
 	}
 	return errIncomplete
 }
@@ -148,51 +148,6 @@ func (g *generateCommand) checkFlags(args []string) error {
 	}
 	_, err = g.settings.apply(sampler.Defaults())
 	return err
-}
-
-func (g *generateCommand) promptSources(args []string) int {
-	n := len(args)
-	for _, flag := range []string{"prompt", "file", "prompts"} {
-		if g.cmd.Flags().Changed(flag) {
-			n++
-		}
-	}
-	return n
-}
-
-func (g *generateCommand) wantsChat(args []string) bool {
-	return g.promptSources(args) == 0 && isTerminal(g.cmd.InOrStdin())
-}
-
-// readInput returns the prompt or the text of --prompts, and how many completions that asks for.
-func (g *generateCommand) readInput(args []string) (text string, completions int, err error) {
-	switch set := g.cmd.Flags(); {
-	case len(args) > 0:
-		text = args[0]
-	case set.Changed("prompt") || g.wantsChat(args):
-		text = g.prompt
-	case set.Changed("prompts"):
-		text, err = readText(g.cmd, g.promptsFile)
-	case set.Changed("file"):
-		text, err = readPrompt(g.cmd, g.promptFile)
-	default:
-		text, err = readPrompt(g.cmd, standardInput)
-	}
-	if err == nil {
-		err = g.eachPrompt(text, g.settings.values, func(_ string, s record.Settings) error {
-			completions += g.samples
-			_, err := g.grammars.Compile(s.Constraint) // so that a refusal comes before the weights load
-			return err
-		})
-	}
-	return text, completions, err
-}
-
-func (g *generateCommand) eachPrompt(text string, s record.Settings, use func(string, record.Settings) error) error {
-	if g.cmd.Flags().Changed("prompts") {
-		return inFile(g.promptsFile, record.ParsePrompts(text, s, use))
-	}
-	return use(text, s)
 }
 
 // open loads the model, with no more room than so many completions can use.

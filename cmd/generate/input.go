@@ -16,40 +16,48 @@ import (
 // standardInput stands for it in place of a file's name.
 const standardInput = "-"
 
-// readBytes returns the contents of a file or of standard input, unless the user interrupts first.
-func readBytes(cmd *cobra.Command, path string) ([]byte, error) {
-	return interruptibly(cmd.Context(), func() ([]byte, error) {
+// maxInput bounds a file that holds one prompt or one constraint. The longest context takes about a quarter of it.
+const maxInput = 16 << 20
+
+// readInput reads a file or standard input with [textfile.Read] or [textfile.ReadAll], unless the user interrupts first.
+func readInput[T any](cmd *cobra.Command, path string, limit int64, read func(io.Reader, string, int64) (T, error)) (T, error) {
+	return interruptibly(cmd.Context(), func() (zero T, _ error) {
 		if path == standardInput {
-			return io.ReadAll(cmd.InOrStdin())
+			return read(cmd.InOrStdin(), inputName(path), limit)
 		}
-		return os.ReadFile(path)
+		f, err := os.Open(path)
+		if err != nil {
+			return zero, err
+		}
+		defer f.Close()
+		return read(f, path, limit)
 	})
 }
 
-// readText is readBytes for text, however it was saved.
-func readText(cmd *cobra.Command, path string) (string, error) {
-	data, err := readBytes(cmd, path)
-	if err != nil {
-		return "", err
-	}
-	text, err := textfile.Decode(data)
-	return text, inFile(path, err)
+// readText returns the text in a file or standard input, however it was saved.
+func readText(cmd *cobra.Command, path string, limit int64) (string, error) {
+	return readInput(cmd, path, limit, textfile.Read)
 }
 
 // readPrompt is readText without the newline that editors and echo put at the end.
-func readPrompt(cmd *cobra.Command, path string) (string, error) {
-	text, err := readText(cmd, path)
+func readPrompt(cmd *cobra.Command, path string, limit int64) (string, error) {
+	text, err := readText(cmd, path, limit)
 	return strings.TrimSuffix(text, "\n"), err
+}
+
+func inputName(path string) string {
+	if path == standardInput {
+		return "standard input"
+	}
+	return path
 }
 
 // inFile names the file that an error, if there is one, is about.
 func inFile(path string, err error) error {
 	if err == nil {
 		return nil
-	} else if path == standardInput {
-		path = "standard input"
 	}
-	return fmt.Errorf("%s: %w", path, err)
+	return fmt.Errorf("%s: %w", inputName(path), err)
 }
 
 // interruptibly waits for a read that may block for ever. If ctx ends first, it leaves the read behind.
@@ -73,4 +81,14 @@ func interruptibly[T any](ctx context.Context, read func() (T, error)) (zero T, 
 var isTerminal = func(stream any) bool {
 	f, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// isFed reports whether something has been piped or redirected to a stream. It reads none of it, which may be another program's.
+func isFed(stream io.Reader) bool {
+	f, ok := stream.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := f.Stat()
+	return err == nil && (info.Mode().IsRegular() && info.Size() > 0 || info.Mode()&os.ModeNamedPipe != 0 && holdsData(f))
 }

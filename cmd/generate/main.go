@@ -60,9 +60,11 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
+	addCompletionCommand(root)
 	for _, cmd := range append(root.Commands(), root) {
 		cmd.Flags().SortFlags = false // they are registered in groups that belong together
 		cmd.Args = usageArgs(cmd.Args)
+		offerCompletions(cmd)
 	}
 
 	err := root.ExecuteContext(ctx)

@@ -51,7 +51,7 @@ func newMatchCommand() *cobra.Command {
 }
 
 func (m *matchCommand) run(cmd *cobra.Command, _ []string) error {
-	if m.file == standardInput && (m.constraint.grammarFile == standardInput || m.constraint.schemaFile == standardInput) {
+	if m.file == standardInput && m.constraint.readsStandardInput() {
 		return usagef("the constraint and the texts cannot both come from standard input; give the texts with --file")
 	}
 	if _, err := m.constraint.read(cmd, record.Grammars{}); err != nil {
@@ -68,7 +68,7 @@ func (m *matchCommand) run(cmd *cobra.Command, _ []string) error {
 		defer f.Close()
 		judge = m.throughMasks
 	}
-	lines, err := readText(cmd, m.file)
+	lines, err := readText(cmd, m.file, textfile.NoLimit)
 	if err != nil {
 		return err
 	}

@@ -23,3 +23,14 @@ func TestAModelCannotControlTheTerminal(t *testing.T) {
 		assert.NotRegexp(t, "[\x1b\a\u009b]", succeed(t, "", args...).stdout, args)
 	}
 }
+
+func TestARepositorysFileNamesCannotControlTheTerminal(t *testing.T) {
+	defer func(usual func(any) bool) { isTerminal = usual }(isTerminal)
+	isTerminal = func(any) bool { return true }
+	for _, total := range []int64{0, 100} {
+		var shown strings.Builder
+		newProgress(&shown, "fetching \x1b]0;a\a").report("\x1b]0;b\a.gguf", 50, total)
+		assert.Contains(t, shown.String(), `\u001b]0;b\u0007.gguf`)
+		assert.NotContains(t, shown.String(), "\x1b]")
+	}
+}

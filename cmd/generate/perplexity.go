@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep/lockstep/internal/measure"
+	"github.com/lockstep/lockstep/internal/textfile"
 )
 
 type perplexityCommand struct {
@@ -34,7 +35,7 @@ func (p *perplexityCommand) run(cmd *cobra.Command, _ []string) error {
 	if p.file == "" {
 		return usagef("perplexity needs a text: give -f FILE")
 	}
-	text, err := readPrompt(cmd, p.file)
+	text, err := readPrompt(cmd, p.file, textfile.NoLimit)
 	if err != nil {
 		return err
 	}

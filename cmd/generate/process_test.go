@@ -3,13 +3,19 @@
 package main
 
 import (
+	"io"
 	"os"
 	"os/exec"
+	"os/signal"
+	"path/filepath"
 	"regexp"
+	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -54,5 +60,37 @@ func (s *screen) expect(pattern string) string {
 			return text[at[len(at)-2]:at[len(at)-1]]
 		}
 		require.Less(s.t, time.Since(start), patience, "%s never came after %q", pattern, text[max(0, len(text)-500):])
+	}
+}
+
+func TestAClosedPipeOrTerminalLeavesNoLogitsFile(t *testing.T) {
+	for _, c := range []struct {
+		code int
+		want string
+		end  func(*exec.Cmd, io.Closer) error
+	}{
+		{exitFailed, "broken pipe", func(_ *exec.Cmd, stdout io.Closer) error { return stdout.Close() }},
+		{exitInterrupted, "interrupted", func(cmd *exec.Cmd, _ io.Closer) error { return cmd.Process.Signal(syscall.SIGHUP) }},
+	} {
+		dir := t.TempDir()
+		// While this process takes SIGHUP, its child starts with the default action, even if the tests run under nohup.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+		cmd := program(t, "-m", tinyFile(t), "-c", "1000000", "--ignore-eos", "--save-logits", filepath.Join(dir, "logits"), "hi")
+		var stderr strings.Builder
+		cmd.Stderr = &stderr
+		stdout, err := cmd.StdoutPipe()
+		require.NoError(t, err)
+		require.NoError(t, cmd.Start())
+		signal.Reset(syscall.SIGHUP)
+		_, err = stdout.Read(make([]byte, 1))
+		require.NoError(t, err)
+
+		require.NoError(t, c.end(cmd, stdout))
+		assert.Error(t, cmd.Wait())
+		assert.Equal(t, c.code, cmd.ProcessState.ExitCode())
+		assert.Contains(t, stderr.String(), c.want)
+		left, err := os.ReadDir(dir)
+		require.NoError(t, err)
+		assert.Empty(t, left)
 	}
 }

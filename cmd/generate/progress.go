@@ -50,13 +50,13 @@ func loadingBar(w io.Writer) func(done, total int64) {
 // report takes the bytes done of a task. A total of 0 means that the task only waits.
 func (p *progress) report(task string, done, total int64) {
 	if p.headline != "" {
-		fmt.Fprintln(p.w, p.headline)
+		_ = show(p.w, p.headline+"\n")
 		p.headline = ""
 	}
 	if !p.terminal {
 		return
 	}
-	if task != p.task {
+	if task = defuse(task); task != p.task { // it may hold a name from a repository
 		p.clear()
 		if p.task = task; total == 0 {
 			fmt.Fprintln(p.w, task)
@@ -71,8 +71,8 @@ func (p *progress) report(task string, done, total int64) {
 
 func newBar(w io.Writer, task string, total int64) *progressbar.ProgressBar {
 	const room = 32 // leaves the bar and its figures enough of 80 columns
-	if len(task) > room {
-		task = task[:room/2-3] + "..." + task[len(task)-room/2:]
+	if letters := []rune(task); len(letters) > room {
+		task = string(letters[:room/2-3]) + "..." + string(letters[len(letters)-room/2:])
 	}
 	return progressbar.NewOptions64(total,
 		progressbar.OptionSetWriter(w),

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lockstep/lockstep/engine"
 	"github.com/lockstep/lockstep/internal/record"
+	"github.com/lockstep/lockstep/internal/textfile"
 )
 
 type replayCommand struct {
@@ -37,7 +38,7 @@ func newReplayCommand() *cobra.Command {
 }
 
 func (r *replayCommand) run(cmd *cobra.Command, args []string) error {
-	text, err := readText(cmd, args[0])
+	text, err := readText(cmd, args[0], textfile.NoLimit)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/kernels/ref"
 	"github.com/lockstep/lockstep/internal/sampling"
+	"github.com/lockstep/lockstep/internal/textfile"
 	"github.com/lockstep/lockstep/sampler"
 )
 
@@ -98,11 +99,11 @@ func (s *sampleCommand) readLogits(cmd *cobra.Command) ([]float32, error) {
 		}
 		return logits, nil
 	}
-	data, err := readBytes(cmd, s.file)
+	data, err := readInput(cmd, s.file, 4*kernels.MaxVocab, textfile.ReadAll)
 	if err != nil {
 		return nil, err
 	}
-	if len(data) == 0 || len(data)%4 != 0 || len(data) > 4*kernels.MaxVocab {
+	if len(data) == 0 || len(data)%4 != 0 {
 		return nil, inFile(s.file, fmt.Errorf("there are %d bytes; give one row of 1 to %d logits, at 4 bytes each",
 			len(data), kernels.MaxVocab))
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/textfile"
 	"github.com/lockstep/lockstep/internal/tokenizer"
 )
 
@@ -54,7 +55,7 @@ func (t *tokenizeCommand) run(cmd *cobra.Command, args []string) error {
 		return inFile(path, err)
 	}
 	if len(args) == 0 {
-		data, err := readBytes(cmd, cmp.Or(t.file, standardInput))
+		data, err := readInput(cmd, cmp.Or(t.file, standardInput), textfile.NoLimit, textfile.ReadAll)
 		if err != nil {
 			return err
 		}

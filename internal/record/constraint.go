@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/lockstep/lockstep/grammar"
 )
@@ -52,13 +51,17 @@ type Grammars map[string]*grammar.Grammar
 
 // Key is the same for two constraints just if their sources are.
 func (c Constraint) Key() string {
-	key := fmt.Sprintf("%q", c.JSONSchema)
-	for _, source := range []*string{c.Grammar, c.Regex} {
-		if key += ","; source != nil {
-			key += strconv.Quote(*source)
-		}
+	var key []byte
+	if c.JSONSchema != nil {
+		key = fmt.Appendf(key, "j%d:%s", len(c.JSONSchema), []byte(c.JSONSchema))
 	}
-	return key
+	if c.Grammar != nil {
+		key = fmt.Appendf(key, "g%d:%s", len(*c.Grammar), *c.Grammar)
+	}
+	if c.Regex != nil {
+		key = fmt.Appendf(key, "r%d:%s", len(*c.Regex), *c.Regex)
+	}
+	return string(key)
 }
 
 // Compile is [Constraint.Compile].

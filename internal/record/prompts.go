@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/textfile"
@@ -28,13 +27,13 @@ func ParsePrompts(text string, base Settings, use func(prompt string, s Settings
 		decoder := json.NewDecoder(bytes.NewReader(value))
 		decoder.DisallowUnknownFields()
 		err := decoder.Decode(&line)
-		if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
-			field := mismatch.Field[strings.LastIndexByte(mismatch.Field, '.')+1:]
-			return fmt.Errorf("%q cannot be the %s that it is here: it takes a %s", field, mismatch.Value, mismatch.Type)
-		} else if ok || err == nil && line.Prompt == nil {
+		if value[0] != '{' || err == nil && line.Prompt == nil {
 			return errors.New(`each line must be an object with a "prompt", as in {"prompt": "Hello"}`)
 		} else if err != nil {
-			return errors.New(strings.TrimPrefix(err.Error(), "json: "))
+			return textfile.Reword(err)
+		}
+		if string(line.JSONSchema) == "null" { // as for every other field, that is the same as none
+			line.JSONSchema = nil
 		}
 		if line.count() == 0 {
 			line.Constraint = base.Constraint

@@ -75,7 +75,7 @@ func Parse(text string) (records []Record, err error) {
 			return fmt.Errorf("the record has format %d, and this release reads up to %d; upgrade it", header.Format, Format)
 		}
 		records = append(records, Record{})
-		return json.Unmarshal(value, &records[len(records)-1])
+		return textfile.Reword(json.Unmarshal(value, &records[len(records)-1]))
 	})
 	return records, err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"strings"
 )
 
@@ -28,4 +29,37 @@ func EachJSON(text string, use func(value []byte) error) error {
 			return fmt.Errorf("line %d: %w", 1+strings.Count(text[:len(text)-len(rest)], "\n"), err)
 		}
 	}
+}
+
+// Reword returns an error from package json in the terms of JSON, without the names of Go's types.
+func Reword(err error) error {
+	mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case err == nil:
+		return nil
+	case !ok:
+		return errors.New(strings.TrimPrefix(err.Error(), "json: "))
+	case mismatch.Field == "":
+		return fmt.Errorf("found %.60s where there must be %s", mismatch.Value, kindOf(mismatch.Type))
+	}
+	field := mismatch.Field[strings.LastIndexByte(mismatch.Field, '.')+1:]
+	return fmt.Errorf("%q cannot be the %.60s that it is here: it takes %s", field, mismatch.Value, kindOf(mismatch.Type))
+}
+
+func kindOf(t reflect.Type) string {
+	switch zero := reflect.Zero(t); {
+	case zero.CanInt():
+		return fmt.Sprintf("a whole number of up to %d bits", t.Bits())
+	case zero.CanUint():
+		return fmt.Sprintf("a whole number of up to %d bits, not below 0", t.Bits())
+	case zero.CanFloat():
+		return "a number"
+	case t.Kind() == reflect.Bool:
+		return "true or false"
+	case t.Kind() == reflect.String:
+		return "a string"
+	case t.Kind() == reflect.Slice || t.Kind() == reflect.Array:
+		return "a list"
+	}
+	return "an object"
 }

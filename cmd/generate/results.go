@@ -7,10 +7,12 @@ import (
 	"io"
 	"math"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/lockstep/lockstep/engine"
@@ -18,10 +20,10 @@ import (
 	"github.com/lockstep/lockstep/internal/record"
 )
 
-// complete runs the jobs and prints their results in order. A file of logits appears only if all of them succeed.
+// complete draws each job's samples and prints their results in order. A file of logits appears only if all of them succeed.
 func (g *generateCommand) complete(jobs []record.Job) error {
 	run := func(logits io.Writer) error {
-		if len(jobs) > 1 || g.json {
+		if len(jobs)*g.samples > 1 || g.json {
 			return g.completeMany(jobs, logits)
 		}
 		jobs[0].Logits = logits
@@ -31,6 +33,7 @@ func (g *generateCommand) complete(jobs []record.Job) error {
 	if g.logitsFile == "" {
 		return run(nil)
 	}
+	signal.Ignore(syscall.SIGPIPE) // a closed pipe would end the program without a word, and leave the temporary file
 	return atomicfile.Write(g.logitsFile, run)
 }
 
@@ -70,9 +73,13 @@ func (g *generateCommand) completeMany(jobs []record.Job, logits io.Writer) erro
 	}
 
 	var samples []record.Record // of one prompt, not yet printed
-	start, tokens := time.Now(), 0
-	err := record.InOrder(g.cmd.Context(), len(jobs), g.model.options.Batch,
-		func(ctx context.Context, i int) (record.Record, error) { return g.runSpooled(ctx, jobs[i], spool(i)) },
+	start, tokens, total := time.Now(), 0, len(jobs)*g.samples
+	err := record.InOrder(g.cmd.Context(), total, g.model.options.Batch,
+		func(ctx context.Context, i int) (record.Record, error) {
+			job := jobs[i/g.samples]
+			job.Config.Sample = uint32(i % g.samples)
+			return g.runSpooled(ctx, job, spool(i))
+		},
 		func(i int, r record.Record) error {
 			if logits != nil {
 				if err := moveInto(logits, spool(i)); err != nil {
@@ -83,11 +90,11 @@ func (g *generateCommand) completeMany(jobs []record.Job, logits io.Writer) erro
 				return nil
 			}
 			defer func() { samples = nil }()
-			return g.printSamples(samples, i+1, len(jobs))
+			return g.printSamples(samples, i+1, total)
 		})
 	if err == nil && !g.json {
 		notef(g.cmd, "[%d completions, %d tokens at %.1f tokens/s on %s]",
-			len(jobs), tokens, float64(tokens)/time.Since(start).Seconds(), g.engine.Info().Device)
+			total, tokens, float64(tokens)/time.Since(start).Seconds(), g.engine.Info().Device)
 	}
 	return err
 }
