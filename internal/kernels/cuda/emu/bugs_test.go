@@ -131,6 +131,21 @@ func TestKernelCannotUseFreedMemory(t *testing.T) {
 	assert.ErrorContains(t, err, "is not allocated")
 }
 
+func TestAtomicsCannotReachLocalMemory(t *testing.T) {
+	g := open(t, emu.Options{})
+	text := probeText(".local .align 4 .b8 own[4]; cvta.local.u64 %d4, own; atom.add.u32 %r0, [%d4], 1;")
+	err := g.run(launch(g.assemble(text, "probe"), 1, 1, g.put(make([]uint64, 4))))
+	assert.ErrorContains(t, err, "atomic update of local variable own, which is neither global nor shared memory")
+}
+
+func TestOldTargetsAndRepeatedNamesAreRefused(t *testing.T) {
+	g := open(t, emu.Options{})
+	_, err := g.LoadModule(".version 8.4 .target sm_75 .address_size 64")
+	assert.ErrorContains(t, err, "only sm_80 and later")
+	_, err = g.LoadModule(header + ".entry k() {} .entry k() {}")
+	assert.ErrorContains(t, err, "defines k twice")
+}
+
 func TestUnknownPTXIsRefusedOnLoading(t *testing.T) {
 	g := open(t, emu.Options{})
 	for instruction, want := range map[string]string{
@@ -138,7 +153,7 @@ func TestUnknownPTXIsRefusedOnLoading(t *testing.T) {
 		"setmaxnreg.inc.sync.aligned.u32 64;":     "unknown instruction",
 		"barrier.cluster.arrive;":                 "unknown form",
 		"add.s32.fast %r0, %r1, %r2;":             "unknown modifier .fast",
-		"ld.shared::cluster.b32 %r0, [%r1];":      "unknown modifier .shared::cluster",
+		"ld.shared::cluster.b32 %r0, [%r1];":      "clusters are not supported",
 		"add.rz.f64 %d0, %d1, %d2;":               "unknown modifier .rz",
 		"cvt.s32.f32 %r0, %r1;":                   "expected a modifier among rni",
 		"add.s32 %r0, %r1;":                       "too few operands",
@@ -150,6 +165,10 @@ func TestUnknownPTXIsRefusedOnLoading(t *testing.T) {
 		"bra nowhere;":                            `"nowhere" is not a label`,
 		"call.uni vprintf;":                       "vprintf is not a function of this module",
 		"ld.global.v4.b64 {%d0,%d1,%d2,%d3},[0];": "at most 16 bytes",
+		"mov.u32 %r0, WARP_SZ+1;":                 "WARP_SZ is not a variable, so it cannot have an offset",
+		"ld.shared.b32 %r0, [%p1];":               "%p1 cannot hold such an address",
+		"ldu.global.b32 %r0, [%d1];":              "unknown instruction",
+		"add.bf16 %h0, %h1, %h2;":                 "it needs .target sm_90",
 	} {
 		_, err := g.LoadModule(probeText(instruction))
 		assert.ErrorIs(t, err, driver.ErrInvalidPTX, instruction)

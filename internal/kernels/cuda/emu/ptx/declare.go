@@ -2,40 +2,49 @@ package ptx
 
 import (
 	"encoding/binary"
+	"slices"
 	"strconv"
 	"strings"
 )
 
 // scope holds the names of a module, a parameter list or a block in braces.
 type scope struct {
-	parent  *scope
 	symbols map[string]*Symbol
+	uses    []*Operand
 }
 
-// lookup finds a name's declaration. "%r<9>" is stored as "%r<", and its registers are made on first use.
+// lookup finds a name among the scope's own. "%r<9>" is stored as "%r<", and its registers are made on first use.
 func (s *scope) lookup(name string) *Symbol {
-	for ; s != nil; s = s.parent {
-		if symbol := s.symbols[name]; symbol != nil {
-			return symbol
-		}
-		prefix := strings.TrimRight(name, "0123456789")
-		if family := s.symbols[prefix+"<"]; family != nil {
-			if n, err := strconv.Atoi(name[len(prefix):]); err == nil && n < family.Index {
-				s.symbols[name] = &Symbol{Name: name, Space: Reg, Type: family.Type, Size: family.Size}
-				return s.symbols[name]
-			}
+	if symbol := s.symbols[name]; symbol != nil {
+		return symbol
+	}
+	prefix := strings.TrimRight(name, "0123456789")
+	if family := s.symbols[prefix+"<"]; family != nil {
+		digits := name[len(prefix):]
+		if n, err := strconv.Atoi(digits); err == nil && n < family.Index && digits == strconv.Itoa(n) {
+			s.symbols[name] = &Symbol{Name: name, Space: Reg, Type: family.Type, Size: family.Size}
+			return s.symbols[name]
 		}
 	}
 	return nil
 }
 
-func (s *scope) resolve(ops []Operand) {
+// use notes the names in operands, to be looked up when the scope ends: a label may be used before it is declared.
+func (s *scope) use(ops []Operand) {
 	for i := range ops {
-		if op := &ops[i]; op.Name != "" && op.Symbol == nil {
-			op.Symbol = s.lookup(op.Name)
+		if ops[i].Name != "" {
+			s.uses = append(s.uses, &ops[i])
 		}
-		s.resolve(ops[i].Elems)
+		s.use(ops[i].Elems)
 	}
+}
+
+// resolve looks up uses, and returns those whose names the scope does not declare.
+func (s *scope) resolve(uses []*Operand) []*Operand {
+	return slices.DeleteFunc(uses, func(op *Operand) bool {
+		op.Symbol = s.lookup(op.Name)
+		return op.Symbol != nil
+	})
 }
 
 func (p *parser) declare(s *Symbol) {

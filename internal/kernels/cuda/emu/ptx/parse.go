@@ -41,6 +41,7 @@ type parser struct {
 	scanner
 	module Module
 	scope  *scope
+	depth  int                // of brackets
 	source *Source            // the last .loc
 	places map[[3]int]*Source // the last .loc for each file, line and column, which inlined_at refers to
 	byFile map[int][]*Source  // .file comes last, so names are filled in at the end
@@ -97,7 +98,8 @@ func (p *parser) topLevel() {
 
 func (p *parser) function() {
 	f := &Function{Kernel: p.next() == ".entry"}
-	p.scope, p.source = &scope{parent: p.scope}, nil
+	module := p.scope
+	p.scope, p.source = &scope{}, nil
 	f.Results = p.parameters()
 	f.Name = p.name()
 	f.Params = p.parameters()
@@ -109,7 +111,8 @@ func (p *parser) function() {
 		p.block(f)
 		p.module.Functions = append(p.module.Functions, f)
 	}
-	p.scope = p.scope.parent
+	module.resolve(p.scope.resolve(p.scope.uses))
+	p.scope = module
 }
 
 func (p *parser) parameters() (params []*Symbol) {
@@ -139,31 +142,36 @@ func (p *parser) tuning(f *Function) {
 }
 
 func (p *parser) extents() [3]int {
-	n := [3]int{p.count(), 1, 1}
-	for i := 1; i < len(n) && p.accept(","); i++ {
-		n[i] = p.count()
+	const maxExtent = 1024
+	n := [3]int{1, 1, 1}
+	for i := 0; i == 0 || i < len(n) && p.accept(","); i++ {
+		if n[i] = p.count(); n[i] < 1 || n[i] > maxExtent {
+			p.failf("a block's extents go from 1 to %d", maxExtent)
+		}
 	}
 	return n
 }
 
-// block reads statements up to a closing brace. A label may be used before it is declared, so names are looked up
-// when their block ends; those that it does not declare are left for the blocks around it.
+// block reads statements up to a closing brace. Names that it does not declare are left for the scope around it.
 func (p *parser) block(f *Function) {
-	first := len(f.Body)
-	p.scope = &scope{parent: p.scope}
+	defer p.nest()()
+	outer := p.scope
+	p.scope = &scope{}
 	for !p.accept("}") {
 		p.statement(f)
 	}
-	for i := first; i < len(f.Body); i++ {
-		p.scope.resolve(f.Body[i].Operands)
-		if guard := f.Body[i].Guard; guard != nil && guard.Symbol == nil {
-			guard.Symbol = p.scope.lookup(guard.Name)
-		}
+	outer.uses = append(outer.uses, p.scope.resolve(p.scope.uses)...)
+	p.scope = outer
+}
+
+const maxDepth = 64
+
+// nest enters a pair of brackets, and returns a function that leaves it.
+func (p *parser) nest() (leave func()) {
+	if p.depth++; p.depth > maxDepth {
+		p.failf("brackets are nested over %d deep", maxDepth)
 	}
-	for _, s := range p.scope.symbols {
-		p.scope.resolve(s.Targets)
-	}
-	p.scope = p.scope.parent
+	return func() { p.depth-- }
 }
 
 func (p *parser) statement(f *Function) {
@@ -182,6 +190,7 @@ func (p *parser) statement(f *Function) {
 		in := Instruction{Line: p.line, Source: p.source}
 		if p.accept("@") {
 			in.Guard = &Operand{Negated: p.accept("!"), Name: p.name()}
+			p.scope.uses = append(p.scope.uses, in.Guard)
 		}
 		word := p.name()
 		if in.Guard == nil && p.accept(":") {
@@ -191,6 +200,7 @@ func (p *parser) statement(f *Function) {
 		parts := strings.Split(word, ".")
 		in.Opcode, in.Modifiers = parts[0], parts[1:]
 		in.Operands = p.operands(";")
+		p.scope.use(in.Operands)
 		f.Body = append(f.Body, in)
 	}
 }
@@ -198,6 +208,7 @@ func (p *parser) statement(f *Function) {
 func (p *parser) label(s *Symbol) {
 	if p.accept(".branchtargets") {
 		s.Space, s.Targets = JumpTable, p.operands(";")
+		p.scope.use(s.Targets)
 	}
 	p.declare(s)
 }
@@ -223,6 +234,7 @@ func (p *parser) operands(end string) (ops []Operand) {
 }
 
 func (p *parser) operand() Operand {
+	defer p.nest()()
 	switch {
 	case p.accept("{"):
 		return Operand{Kind: Vector, Elems: p.operands("}")}
@@ -230,7 +242,7 @@ func (p *parser) operand() Operand {
 		return Operand{Kind: List, Elems: p.operands(")")}
 	case p.accept("["):
 		op := p.operand()
-		if op.Kind != Name && op.Kind != Integer {
+		if op.Kind != Name && op.Kind != Integer || op.Negated {
 			p.failf("an address is a name, a number or their sum")
 		}
 		op.Kind = Address
@@ -244,7 +256,10 @@ func (p *parser) operand() Operand {
 		return Operand{Kind: Pair, Elems: []Operand{op, {Name: p.name()}}}
 	}
 	if p.accept("+") || p.token == "-" {
-		op.Value = p.constant().Value
+		offset := p.constant()
+		if op.Value = offset.Value; offset.Kind != Integer {
+			p.failf("the offset from %s is not an integer", op.Name)
+		}
 	}
 	return op
 }

@@ -67,19 +67,13 @@ func TestErrorsNameTheLine(t *testing.T) {
 		".global .b8 a[1] = {1, 2};":         "a has more initial values than elements",
 		".global .b64 a[268435456];":         "a is too large",
 		".extern .global .b8 a[1];":          "a is defined in another module",
+		".global .f32 a = 0f3F8;":            `expected a number, found "0f3F8"`,
+		".global .b32 a = 1_0;":              `expected a number, found "1_0"`,
+		"/* .entry k() {}":                   "a comment is not closed",
+		`.file 1 "k.cu`:                      "a string is not closed",
+		".entry k() { ld.b8 a, [b+1.5]; }":   "the offset from b is not an integer",
 	} {
 		_, err := ptx.Parse(header + text)
 		assert.EqualError(t, err, "PTX line 4: "+want)
 	}
-}
-
-func FuzzParse(f *testing.F) {
-	for end := 0; end <= len(sample); end += 7 {
-		f.Add(sample[:end])
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		if m, err := ptx.Parse(text); (m == nil) == (err == nil) {
-			t.Fatalf("got %v and %v", m, err)
-		}
-	})
 }

@@ -31,6 +31,8 @@ func (s *scanner) next() string {
 	return token
 }
 
+const maxTokenBytes = 4096
+
 func (s *scanner) advance() {
 	s.skipBlanks()
 	n := 0
@@ -48,8 +50,13 @@ func (s *scanner) advance() {
 	if n == 0 && s.rest != "" {
 		n = 1
 		if s.rest[0] == '"' {
-			n = strings.IndexByte(s.rest[1:], '"') + 2
+			if n = strings.IndexByte(s.rest[1:], '"') + 2; n < 2 {
+				s.failf("a string is not closed")
+			}
 		}
+	}
+	if n > maxTokenBytes {
+		s.failf("a name or string has over %d bytes", maxTokenBytes)
 	}
 	s.token, s.rest = s.rest[:n], s.rest[n:]
 }
@@ -66,9 +73,11 @@ func (s *scanner) skipBlanks() {
 			_, s.rest, _ = strings.Cut(s.rest, "\n")
 			s.line++
 		case strings.HasPrefix(s.rest, "/*"):
-			var comment string
-			comment, s.rest, _ = strings.Cut(s.rest[2:], "*/")
-			s.line += strings.Count(comment, "\n")
+			comment, rest, closed := strings.Cut(s.rest[2:], "*/")
+			if !closed {
+				s.failf("a comment is not closed")
+			}
+			s.rest, s.line = rest, s.line+strings.Count(comment, "\n")
 		default:
 			return
 		}
@@ -122,10 +131,12 @@ func (s *scanner) constant() Operand {
 		err error
 	)
 	switch {
-	case strings.HasPrefix(text, "0f") && !negative:
+	case strings.ContainsAny(text, "_op"): // Go's literals have these, and PTX's do not
+		err = strconv.ErrSyntax
+	case strings.HasPrefix(text, "0f") && len(text) == 2+8 && !negative:
 		op.Kind = Float32
 		op.Value, err = strconv.ParseUint(text[2:], 16, 32)
-	case strings.HasPrefix(text, "0d") && !negative:
+	case strings.HasPrefix(text, "0d") && len(text) == 2+16 && !negative:
 		op.Kind = Float64
 		op.Value, err = strconv.ParseUint(text[2:], 16, 64)
 	case strings.Contains(text, "."):

@@ -32,7 +32,8 @@ func (k Kind) String() string {
 // Writes reports whether the access changes memory.
 func (k Kind) Writes() bool { return k >= Write }
 
-func (k Kind) atomic() bool { return k == AtomicRead || k > Write }
+// Atomic reports whether the access is one of the atomic kinds.
+func (k Kind) Atomic() bool { return k == AtomicRead || k > Write }
 
 // Access is one thread's use of memory.
 type Access struct {
@@ -127,7 +128,7 @@ func (d *Detector) Access(a Access, mask uint32, shared bool, base uint64, offse
 func (d *Detector) search(cells [][2]record, this record, shared bool) *Race {
 	for i := range 2 * len(cells) {
 		r := &cells[i/2][i%2]
-		if r.lanes == 0 || this.kind().atomic() && r.kind().atomic() {
+		if r.lanes == 0 || this.kind().Atomic() && r.kind().Atomic() {
 			continue
 		}
 		if this.kind() == ReadOnly {

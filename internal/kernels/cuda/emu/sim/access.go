@@ -19,6 +19,7 @@ type access struct {
 
 // stateSpace takes a state space among the choices, and returns anyWindow if there is none.
 func (d *decoder) stateSpace(choices string) window {
+	d.require(!d.flag("shared::cluster"), "clusters are not supported")
 	name := d.option(choices)
 	if name == "" {
 		return anyWindow
@@ -44,10 +45,13 @@ func (d *decoder) address(win window, size uint, kind race.Kind) *access {
 	a := &access{window: win, base: slot(d.srcs), offset: op.Value, size: uint64(size), kind: kind}
 	switch s := op.Symbol; {
 	case op.Name == "":
+		d.require(win == localWindow, "only a .local address may be a number")
 	case s == nil:
 		d.failf("%s is not declared", op.Name)
 	case s.Space == ptx.Reg:
-		d.in.src[d.srcs] = d.register(ptx.Operand{Name: op.Name, Symbol: s}, scalar(s.Type))
+		t, wide := scalar(s.Type), win == globalWindow || win == anyWindow
+		d.require(t.among("b64 u64 s64") || !wide && t.among("b32 u32 s32"), s.Name+" cannot hold such an address")
+		d.in.src[d.srcs] = d.register(ptx.Operand{Name: op.Name, Symbol: s}, t)
 	case win != anyWindow && windowNames[win] != string(s.Space):
 		d.failf("%s is in .%s", s.Name, s.Space)
 	case s.Space == ptx.Global:
@@ -77,6 +81,9 @@ func (w *warp) locate(in *instr, a *access, mask uint32) (r *region, found uint3
 	}
 	if a.kind.Writes() && r.window >= constWindow {
 		w.faultf(OutOfBounds, in, first, "%s of %s, which is read-only", a.kind, r.name)
+	}
+	if a.kind.Atomic() && r.window > sharedWindow {
+		w.faultf(OutOfBounds, in, first, "%s of %s, which is neither global nor shared memory", a.kind, r.name)
 	}
 
 	// The common case is that every lane is in bounds and aligned, which is checked for all of them at once.
@@ -218,6 +225,9 @@ func countConflicts(offsets *row, mask uint32, base, size uint64) (extra uint64)
 // convertAddress decodes cvta. Global addresses are generic as they stand.
 func convertAddress(d *decoder) operation {
 	toSpace, win, t := d.flag("to"), d.requiredSpace(), d.scalar("u64")
+	if len(d.operands) == 2 && d.operands[1].Symbol != nil && d.operands[1].Symbol.Space != ptx.Reg {
+		d.require(!toSpace && string(d.operands[1].Symbol.Space) == windowNames[win], "the variable is in another state space")
+	}
 	d.signature(t, t)
 	tag := uint64(win) << windowShift
 	if toSpace {
@@ -226,19 +236,17 @@ func convertAddress(d *decoder) operation {
 	return lanewise(func(a, _, _ uint64) uint64 { return a + tag })
 }
 
-// testAddress decodes isspacep.
+// testAddress decodes isspacep. The window of a kernel's parameters lies inside the global one.
 func testAddress(d *decoder) operation {
 	win := d.requiredSpace()
 	return d.predicateOf("u64", func(a uint64) bool {
 		actual := window(a >> windowShift)
-		return actual == win || win == globalWindow && actual >= windows
+		return actual == win || win == globalWindow && (actual == paramWindow || actual >= windows)
 	})
 }
 
 func (d *decoder) requiredSpace() window {
 	win := d.stateSpace(allSpaces)
-	if win == anyWindow {
-		d.failf("unknown form: expected a state space")
-	}
+	d.require(win != anyWindow, "expected a state space")
 	return win
 }

@@ -1,8 +1,10 @@
 package sim
 
 import (
+	"math"
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/kernels/cuda/emu/ptx"
 	"github.com/lockstep/lockstep/internal/kernels/cuda/emu/race"
 )
 
@@ -23,7 +25,7 @@ func asyncCopy(d *decoder) operation {
 	case "commit_group":
 		return commitCopies
 	case "wait_group":
-		newest := int(d.immediate())
+		newest := int(d.immediate(math.MaxInt32))
 		return func(w *warp, _ *instr, mask uint32) { w.waitForCopies(mask, newest) }
 	case "wait_all":
 		return func(w *warp, in *instr, mask uint32) {
@@ -35,7 +37,7 @@ func asyncCopy(d *decoder) operation {
 	d.choice("global")
 	d.option(prefetchHints)
 	to, from := d.address(sharedWindow, 0, race.Write), d.address(globalWindow, 0, race.Read)
-	size := d.immediate()
+	size := d.immediate(maxAccessBytes)
 	if size != 16 && (form == "cg" || size != 4 && size != 8) {
 		d.failf("cannot copy %d bytes", size)
 	}
@@ -46,6 +48,7 @@ func asyncCopy(d *decoder) operation {
 		if op := d.operand(); op.Symbol != nil && op.Symbol.Type == "pred" {
 			d.in.psrc[0] = d.predicate(op)
 		} else {
+			d.require(op.Kind != ptx.Integer || op.Value <= size, "it reads more than it copies")
 			d.in.src[2] = d.value(op, "u32")
 		}
 	}

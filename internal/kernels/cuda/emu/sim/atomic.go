@@ -13,9 +13,9 @@ type ordering struct {
 	scope            race.Scope
 }
 
-// scope takes a scope. One device is the whole system here.
-func (d *decoder) scope(choices string) race.Scope {
-	if d.option(choices) == "cta" {
+// scope returns the scope of a name. One device is the whole system here.
+func scope(name string) race.Scope {
+	if name == "cta" {
 		return race.BlockScope
 	}
 	return race.DeviceScope
@@ -27,9 +27,14 @@ func (d *decoder) ordering(win window, choices string, alwaysAtomic bool) orderi
 	if name == "" && !alwaysAtomic {
 		return ordering{}
 	}
+	d.require(win == anyWindow || win <= sharedWindow, "only global and shared memory are ordered")
+	take := d.choice
+	if alwaysAtomic {
+		take = d.option
+	}
 	d.ordered = d.ordered || win != sharedWindow
 	return ordering{
-		atomic: true, scope: d.scope("cta gpu sys"),
+		atomic: true, scope: scope(take("cta gpu sys")),
 		acquire: name == "acquire" || name == "acq_rel", release: name == "release" || name == "acq_rel",
 	}
 }
@@ -58,22 +63,29 @@ func fence(d *decoder) operation {
 		d.option("sc acq_rel")
 		scopes = "cta gpu sys"
 	}
-	scope := d.scope(scopes)
+	reach := scope(d.choice(scopes))
 	return func(w *warp, _ *instr, mask uint32) {
 		if w.block.races != nil {
-			w.block.races.Fence(w.index, mask, scope)
+			w.block.races.Fence(w.index, mask, reach)
 		}
 	}
 }
 
+// atomicTypes holds the types that each operation of atom and red takes.
+var atomicTypes = map[string]string{
+	"add": "u32 s32 u64 f32 f64", "min": wordTypes, "max": wordTypes, "inc": "u32", "dec": "u32",
+	"and": "b32 b64", "or": "b32 b64", "xor": "b32 b64", "exch": "b32 b64", "cas": bitTypes,
+}
+
 // atomicUpdate decodes atom and red. Lanes take their turns from a seeded starting point.
 func atomicUpdate(d *decoder) operation {
-	win := d.stateSpace("global " + sharedSpace)
-	order := d.ordering(win, "relaxed acquire release acq_rel", true)
-	name, t := d.choice("add min max and or xor inc dec exch cas"), d.scalar(bitTypes+" f32 f64 "+wordTypes)
-	kind := race.Reduction
+	kind, orders, names := race.Reduction, "relaxed release", "add min max and or xor inc dec"
 	if d.text.Opcode == "atom" {
-		kind = race.Update
+		kind, orders, names = race.Update, orders+" acquire acq_rel", names+" exch cas"
+	}
+	win, name := d.stateSpace("global "+sharedSpace), d.choice(names)
+	order, t := d.ordering(win, orders, true), d.scalar(atomicTypes[name])
+	if kind == race.Update {
 		d.signature(t)
 	} else {
 		d.in.dst[0] = sinkSlot
@@ -83,7 +95,7 @@ func atomicUpdate(d *decoder) operation {
 	if name == "cas" {
 		d.input(d.operand(), t)
 	}
-	update := atomicFunction(d, name, t)
+	update := atomicFunction(name, t)
 	return func(w *warp, in *instr, mask uint32) {
 		dst, b, c := &w.rows[in.dst[0]], &w.rows[in.src[1]], &w.rows[in.src[2]]
 		for mask != 0 {
@@ -105,10 +117,8 @@ func atomicUpdate(d *decoder) operation {
 	}
 }
 
-func atomicFunction(d *decoder, name string, t scalar) func(old, b, c uint64, win window) uint64 {
+func atomicFunction(name string, t scalar) func(old, b, c uint64, win window) uint64 {
 	switch {
-	case t.float() && name != "add":
-		d.failf("unknown form: floats can only be added")
 	case t.float():
 		sum, _ := exactOperation("add", t.codec())
 		return func(old, b, _ uint64, win window) uint64 {

@@ -24,13 +24,11 @@ func barrier(d *decoder) operation {
 	if d.choice("sync red") == "red" {
 		reduce = barrierReduction(d)
 	}
-	id := d.immediate()
+	id := d.immediate(15)
 	if reduce != nil {
 		d.in.psrc[0] = d.predicate(d.operand())
 	}
-	if len(d.operands) > 0 {
-		d.failf("unknown form: a barrier with a thread count")
-	}
+	d.require(len(d.operands) == 0, "a barrier with a thread count")
 	return func(w *warp, in *instr, mask uint32) {
 		r := &w.block.barrier
 		if r.in == nil {

@@ -39,7 +39,7 @@ func predicateLogic(d *decoder, operands int, f func(a, b uint64) uint64) operat
 func lookupLogic(d *decoder) operation {
 	t := d.scalar("b32")
 	d.signature(t, t, t, t)
-	table := d.immediate()
+	table := d.immediate(0xff)
 	var entry [8]uint64
 	for k := range entry {
 		entry[k] = table >> k & 1 * t.mask()

@@ -18,6 +18,7 @@ func (d *decoder) collective(f operation) operation {
 func shuffle(d *decoder) operation {
 	mode, t := d.choice("up down bfly idx"), d.scalar("b32")
 	dst, valid := d.pair()
+	d.require(!isSink(dst), "shfl cannot drop its value")
 	d.output(dst, t)
 	d.predicateOutput(0, valid)
 	for range 3 {
@@ -82,6 +83,7 @@ func vote(d *decoder) operation {
 func match(d *decoder) operation {
 	all, t := d.choice("any all") == "all", d.scalar("b32 b64")
 	dst, unanimous := d.pair()
+	d.require(all || isSink(unanimous), "match.any sets no predicate")
 	d.output(dst, "b32")
 	d.predicateOutput(0, unanimous)
 	d.input(d.operand(), t)
@@ -101,7 +103,11 @@ func match(d *decoder) operation {
 
 // reduce decodes redux.sync.
 func reduce(d *decoder) operation {
-	name, t := d.choice("add min max and or xor"), d.scalar("u32 s32 b32")
+	name, types := d.option("add min max"), "u32 s32"
+	if name == "" {
+		name, types = d.choice("and or xor"), "b32"
+	}
+	t := d.scalar(types)
 	d.signature(t, t)
 	combine := combiner(name, t)
 	return d.collective(func(w *warp, in *instr, group uint32) {

@@ -20,17 +20,15 @@ var relations = map[string]int{
 }
 
 // comparison takes an operator, a type and two sources, and returns a function that gives the lanes where it holds.
-func (d *decoder) comparison() func(a, b *row) uint32 {
-	t := d.scalar(valueTypes + " f16 bf16")
+func (d *decoder) comparison(types string) func(a, b *row) uint32 {
+	t := d.scalar(types)
+	d.needHopper(t.bfloat())
 	d.input(d.operand(), t)
 	d.input(d.operand(), t)
 	if t.float() {
 		return d.floatComparison(t)
 	}
-	operators := "eq ne lt le gt ge"
-	if t[0] == 'u' {
-		operators += " lo ls hi hs"
-	}
+	operators := map[byte]string{'b': "eq ne", 's': "eq ne lt le gt ge", 'u': "eq ne lt le gt ge lo ls hi hs"}[t[0]]
 	sign := uint64(t.extender())
 	relation := relations[d.choice(operators)]
 	// Each operator is "equal" or "below", with its operands swapped or its result negated.
@@ -63,7 +61,7 @@ func same(a, b *row) (holds uint32) {
 
 func (d *decoder) floatComparison(t scalar) func(a, b *row) uint32 {
 	c := t.codec()
-	c.flush = t != "f64" && d.flag("ftz")
+	c.flush = t.among("f32 f16") && d.flag("ftz")
 	operator, orNaN := strings.CutSuffix(d.choice("eq ne lt le gt ge equ neu ltu leu gtu geu num nan"), "u")
 	relation := uint64(relations[operator]) | unordered*oneIf(orNaN)
 	native := t == "f32" && !c.flush
@@ -96,7 +94,11 @@ func setPredicate(d *decoder) operation {
 	p, q := d.pair()
 	d.predicateOutput(0, p)
 	d.predicateOutput(1, q)
-	compare, combine := d.comparison(), d.combination()
+	types := valueTypes
+	if isSink(q) {
+		types += " f16 bf16"
+	}
+	compare, combine := d.comparison(types), d.combination()
 	return func(w *warp, in *instr, mask uint32) {
 		holds, other := uint64(compare(&w.rows[in.src[0]], &w.rows[in.src[1]])), uint64(w.test(in.psrc[0]))
 		w.setPredicate(in.pdst[0], mask, uint32(combine(holds, other)))
@@ -111,7 +113,7 @@ func setRegister(d *decoder) operation {
 		truth = uint64(math.Float32bits(1))
 	}
 	d.signature(t)
-	compare, combine := d.comparison(), d.combination()
+	compare, combine := d.comparison(valueTypes), d.combination()
 	return func(w *warp, in *instr, mask uint32) {
 		holds := combine(uint64(compare(&w.rows[in.src[0]], &w.rows[in.src[1]])), uint64(w.test(in.psrc[0])))
 		for i := range lanes(mask) {

@@ -7,7 +7,6 @@ package sim
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/lockstep/lockstep/internal/kernels/cuda/emu/ptx"
@@ -74,34 +73,78 @@ type instr struct {
 	source   *ptx.Instruction
 }
 
+// Limits on a module. Those on constant and local memory are a GPU's.
+const (
+	maxInstructions = 1 << 17 // with calls expanded; an argument or a branch target counts as one too
+	maxCallDepth    = 64
+	maxGlobalBytes  = 16 << 20
+	maxConstBytes   = 64 << 10
+	maxLocalBytes   = 512 << 10 // for a thread
+)
+
+// A unit is a module that is being compiled.
+type unit struct {
+	target       int
+	functions    map[string]*ptx.Function
+	instructions int // so far
+}
+
+func newUnit(m *ptx.Module) (*unit, error) {
+	bytes := map[ptx.Space]int{}
+	for _, v := range m.Variables {
+		bytes[v.Space] += v.Size
+	}
+	switch {
+	case m.Target < 80:
+		return nil, fmt.Errorf("the module is for sm_%d, and the emulator knows only sm_80 and later", m.Target)
+	case bytes[ptx.Global] > maxGlobalBytes:
+		return nil, fmt.Errorf("the module has over %d bytes of .global variables", maxGlobalBytes)
+	case bytes[ptx.Const] > maxConstBytes:
+		return nil, fmt.Errorf("the module has over %d bytes of .const variables", maxConstBytes)
+	}
+	u := &unit{target: m.Target, functions: map[string]*ptx.Function{}}
+	for _, f := range m.Functions {
+		if u.functions[f.Name] != nil {
+			return nil, fmt.Errorf("the module defines %s twice", f.Name)
+		}
+		u.functions[f.Name] = f
+	}
+	return u, nil
+}
+
 // Compile returns a module's kernels by name.
-func Compile(m *ptx.Module) (kernels map[string]*Kernel, err error) {
+func Compile(m *ptx.Module) (_ map[string]*Kernel, err error) {
 	defer catch(&err)
-	kernels = map[string]*Kernel{}
+	u, err := newUnit(m)
+	if err != nil {
+		return nil, err
+	}
+	compiled := map[string]*Kernel{}
 	for _, f := range m.Functions {
 		if f.Kernel {
-			kernels[f.Name] = compileKernel(m, f)
+			compiled[f.Name] = compileKernel(u, f)
 		}
 	}
-	return kernels, nil
+	return compiled, nil
 }
 
 type compiler struct {
 	*Kernel
-	module    *ptx.Module
-	registers map[*ptx.Symbol]slot
-	addresses map[*ptx.Symbol]uint64
-	named     map[string]slot // special registers
-	calls     []*ptx.Function // being expanded, the kernel first
+	module     *unit
+	registers  map[*ptx.Symbol]slot
+	addresses  map[*ptx.Symbol]uint64
+	named      map[string]slot // special registers
+	calls      []*ptx.Function // being expanded, the kernel first
+	localBytes int
 }
 
-func compileKernel(m *ptx.Module, f *ptx.Function) *Kernel {
+func compileKernel(u *unit, f *ptx.Function) *Kernel {
 	c := &compiler{
 		Kernel: &Kernel{
 			Name: f.Name, MaxThreads: f.MaxThreads, RequiredThreads: f.RequiredThreads,
 			rows: int(firstSlot), predicates: int(firstSlot), constants: map[uint64]slot{0: zeroSlot},
 		},
-		module:    m,
+		module:    u,
 		registers: map[*ptx.Symbol]slot{},
 		addresses: map[*ptx.Symbol]uint64{},
 		named:     map[string]slot{},
@@ -129,6 +172,7 @@ func (c *compiler) expand(f *ptx.Function) {
 		starts[i] = len(c.code)
 		d := &decoder{compiler: c, text: &f.Body[i]}
 		callee := d.decode()
+		d.count(1 + len(d.in.targets))
 		c.code = append(c.code, d.in)
 		if callee != nil {
 			c.expand(callee)
@@ -144,6 +188,13 @@ func (c *compiler) expand(f *ptx.Function) {
 		}
 	}
 	c.calls = c.calls[:len(c.calls)-1]
+}
+
+// count bounds the module's code, which expanded calls could make exponential in the length of its text.
+func (d *decoder) count(instructions int) {
+	if d.module.instructions += instructions; d.module.instructions > maxInstructions {
+		d.failf("the module has over %d instructions once its calls are expanded", maxInstructions)
+	}
 }
 
 // place gives a variable an address far from every other, so that running off its end is caught, and aligned no
@@ -162,6 +213,8 @@ func (d *decoder) addressOf(s *ptx.Symbol) uint64 {
 	}
 	if s.Size > maxVariableBytes {
 		d.failf("%s has %d bytes; the most is %d", s.Name, s.Size, maxVariableBytes)
+	} else if s.Align > maxVariableAlign {
+		d.failf("%s has an alignment of %d; the most is %d", s.Name, s.Align, maxVariableAlign)
 	}
 	switch {
 	case s.Extern:
@@ -172,87 +225,18 @@ func (d *decoder) addressOf(s *ptx.Symbol) uint64 {
 	case s.Space == ptx.Const:
 		address = d.place(constWindow, "constant "+s.Name, s.Size, s.Align, s.Init)
 	case s.Space == ptx.Local, s.Space == ptx.Param: // a call's arguments belong to one thread too
+		if d.localBytes += s.Size; d.localBytes > maxLocalBytes {
+			d.failf("a thread has over %d bytes of local memory", maxLocalBytes)
+		}
 		address = d.place(localWindow, "local variable "+s.Name, s.Size, s.Align, nil)
 	default:
 		d.failf("%s has no address", s.Name)
 	}
+	if max(len(d.variables[sharedWindow]), len(d.variables[constWindow]), len(d.variables[localWindow])) > maxVariables {
+		d.failf("the kernel uses over %d variables of a state space", maxVariables)
+	}
 	d.addresses[s] = address
 	return address
-}
-
-// shareRows lets registers that live within one straight run of code take turns in a few rows. nvcc names thousands
-// of registers, which would otherwise push each other out of the processor's cache.
-func (c *compiler) shareRows() {
-	last := c.temporaries()
-	renamed := make([]slot, c.rows)
-	renamed[sinkSlot] = sinkSlot
-	c.rows = int(firstSlot)
-	var free []slot
-	for pc := range c.code {
-		var ended []slot
-		c.code[pc].eachSlot(func(s *slot, _ bool) {
-			old := *s
-			switch temporary := last[old] >= 0; {
-			case old < firstSlot || renamed[old] != 0:
-			case temporary && len(free) > 0:
-				renamed[old], free = free[len(free)-1], free[:len(free)-1]
-			default:
-				renamed[old] = c.newRow()
-			}
-			*s = renamed[old]
-			if last[old] == pc && !slices.Contains(ended, *s) {
-				ended = append(ended, *s)
-			}
-		})
-		free = append(free, ended...)
-	}
-	for value, s := range c.constants {
-		if c.constants[value] = renamed[s]; renamed[s] == zeroSlot {
-			delete(c.constants, value)
-		}
-	}
-	for i := range c.specials {
-		c.specials[i].slot = renamed[c.specials[i].slot]
-	}
-}
-
-// temporaries returns, for each row, the last instruction that uses it, or -1 unless the row is written before it is
-// read and never leaves one straight run of code.
-func (c *compiler) temporaries() []int {
-	startsRun := make([]bool, len(c.code)+1)
-	for pc, in := range c.code {
-		for _, target := range in.targets {
-			startsRun[target], startsRun[pc+1] = true, true
-		}
-	}
-	const unseen = -2
-	last := slices.Repeat([]int{unseen}, c.rows)
-	last[zeroSlot], last[sinkSlot] = -1, -1
-	start := 0
-	for pc := range c.code {
-		if startsRun[pc] {
-			start = pc
-		}
-		c.code[pc].eachSlot(func(s *slot, written bool) {
-			if last[*s] >= start || last[*s] == unseen && written && c.code[pc].guard == (predicate{}) {
-				last[*s] = pc
-			} else {
-				last[*s] = -1
-			}
-		})
-	}
-	return last
-}
-
-// eachSlot visits the rows that an instruction reads, then those that it writes.
-func (in *instr) eachSlot(visit func(s *slot, written bool)) {
-	visit(&in.members, false)
-	for i := range in.src {
-		visit(&in.src[i], false)
-	}
-	for i := range in.dst {
-		visit(&in.dst[i], true)
-	}
 }
 
 func (c *compiler) newRow() slot {
@@ -266,24 +250,4 @@ func (c *compiler) constant(value uint64) slot {
 		c.constants[value] = c.newRow()
 	}
 	return c.constants[value]
-}
-
-// function finds a device function for a call.
-func (d *decoder) function(name string) *ptx.Function {
-	i := slices.IndexFunc(d.module.Functions, func(f *ptx.Function) bool { return f.Name == name && !f.Kernel })
-	if i < 0 {
-		d.failf("%s is not a function of this module", name)
-	}
-	if slices.Contains(d.calls, d.module.Functions[i]) {
-		d.failf("recursion is not supported")
-	}
-	return d.module.Functions[i]
-}
-
-// failf refuses the instruction being decoded.
-func (d *decoder) failf(format string, args ...any) {
-	panic(&Fault{
-		Kind: BadInstruction, Kernel: d.Name, Position: d.text.Position(),
-		Detail: d.text.Name() + ": " + fmt.Sprintf(format, args...),
-	})
 }

@@ -1,10 +1,14 @@
 package sim
 
-import "github.com/lockstep/lockstep/internal/kernels/cuda/emu/ptx"
+import (
+	"slices"
+
+	"github.com/lockstep/lockstep/internal/kernels/cuda/emu/ptx"
+)
 
 // target adds a label to the places where the instruction may go.
 func (d *decoder) target(op ptx.Operand) {
-	if op.Symbol == nil || op.Symbol.Space != ptx.Label {
+	if op.Kind != ptx.Name || op.Symbol == nil || op.Symbol.Space != ptx.Label {
 		d.failf("%q is not a label", op.Name)
 	}
 	d.in.targets = append(d.in.targets, op.Symbol.Index)
@@ -28,6 +32,7 @@ func indexedBranch(d *decoder) operation {
 	if table.Symbol == nil || table.Symbol.Space != ptx.JumpTable {
 		d.failf("%q is not a list of branch targets", table.Name)
 	}
+	d.checkNames(table.Symbol.Targets)
 	for _, op := range table.Symbol.Targets {
 		d.target(op)
 	}
@@ -60,10 +65,25 @@ func call(d *decoder) operation {
 	return jumpToTarget
 }
 
+// function finds a device function for a call.
+func (d *decoder) function(name string) *ptx.Function {
+	f := d.module.functions[name]
+	switch {
+	case f == nil || f.Kernel:
+		d.failf("%s is not a function of this module", name)
+	case slices.Contains(d.calls, f):
+		d.failf("recursion is not supported")
+	case len(d.calls) > maxCallDepth:
+		d.failf("calls are nested over %d deep", maxCallDepth)
+	}
+	return f
+}
+
 func (d *decoder) bind(params []*ptx.Symbol, args []ptx.Operand) {
 	if len(args) != len(params) {
 		d.failf("%d arguments for %d parameters", len(args), len(params))
 	}
+	d.count(len(args))
 	for i, arg := range args {
 		if arg.Symbol == nil || arg.Symbol.Space != ptx.Param || arg.Symbol.Size != params[i].Size {
 			d.failf("the argument for %s is not a .param of its size", params[i].Name)

@@ -14,6 +14,8 @@ func convert(d *decoder) operation {
 	to, from := d.scalar(convertibleTypes+" f16x2 bf16x2"), d.scalar(convertibleTypes)
 	register := d.output(d.operand(), to)
 	d.input(d.operand(), from)
+	d.require(from == "f32" || !to.packed(), "a pair of halves is made from two .f32")
+	d.needHopper(to == "bf16" && from != "f32" || from == "bf16" && to != "f32")
 	var f func(uint64) uint64
 	switch {
 	case from.float() && to.float():
@@ -44,10 +46,10 @@ func (t scalar) limits() (least int64, most uint64) {
 
 func integerToInteger(d *decoder, to, from scalar) func(uint64) uint64 {
 	e := from.extender()
-	if !d.flag("sat") {
+	least, most := to.limits()
+	if lowest, highest := from.limits(); least <= lowest && highest <= most || !d.flag("sat") {
 		return e.extend
 	}
-	least, most := to.limits()
 	return func(a uint64) uint64 {
 		if a&uint64(e) != 0 {
 			return uint64(max(int64(e.extend(a)), least))
@@ -62,7 +64,7 @@ func integerToFloat(d *decoder, to, from scalar) func(uint64) uint64 {
 	if c.double() {
 		magnitude, modes = func(n uint64) float64 { return float64(n) }, "rn"
 	}
-	c.mode, c.clamp, c.flush = roundings[d.choice(modes)], d.flag("sat"), to == "f32" && d.flag("ftz")
+	c.mode, c.clamp, c.flush = roundings[d.choice(modes)], to != "bf16" && d.flag("sat"), to == "f32" && d.flag("ftz")
 	return func(a uint64) uint64 {
 		if a&uint64(e) != 0 {
 			return c.round(-magnitude(-e.extend(a)))
@@ -76,7 +78,9 @@ const integralModes = "rni rzi rmi rpi"
 func floatToInteger(d *decoder, to, from scalar) func(uint64) uint64 {
 	c, mode := from.codec(), roundings[strings.TrimSuffix(d.choice(integralModes), "i")]
 	c.flush = from == "f32" && d.flag("ftz")
-	d.flag("sat") // always so
+	if from != "bf16" {
+		d.flag("sat") // always so
+	}
 	least, most := to.limits()
 	nan := oneIf(from == "f64" || to.bits() == 64) << (to.bits() - 1)
 	return func(a uint64) uint64 {
@@ -95,15 +99,21 @@ func floatToInteger(d *decoder, to, from scalar) func(uint64) uint64 {
 
 func floatToFloat(d *decoder, to, from scalar) func(uint64) uint64 {
 	in, out := from.codec(), to.codec()
-	flush := (from == "f32" || to == "f32") && d.flag("ftz")
+	out.relu = from == "f32" && to.among(halfTypes) && d.flag("relu")
+	plain := !out.relu && !to.packed() // the other forms have fewer modifiers
+	flush := plain && (from == "f32" || to == "f32") && d.flag("ftz")
+	d.needHopper(flush && (from == "bf16" || to == "bf16"))
 	in.flush, out.flush = flush && from == "f32", flush && to == "f32"
-	out.clamp, out.relu = d.flag("sat"), d.flag("relu")
-	if to == from {
+	out.clamp = plain && to != "bf16" && from != "bf16" && d.flag("sat")
+	switch {
+	case !plain:
+		out.mode = roundings[d.choice("rn rz")]
+	case to == from:
 		if mode := d.option(integralModes); mode != "" {
 			direction := roundings[strings.TrimSuffix(mode, "i")]
 			return func(a uint64) uint64 { return out.round(ieee.ToIntegral(in.value(a), direction)) }
 		}
-	} else if to.bits() < from.bits() || to.packed() {
+	case to.bits() < from.bits():
 		out.mode = roundings[d.choice("rn rz rm rp")]
 	}
 	return func(a uint64) uint64 { return out.round(in.value(a)) }

@@ -1,11 +1,10 @@
 package sim
 
 import (
-	"math"
+	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/lockstep/lockstep/internal/kernels/cuda/emu/ieee"
 	"github.com/lockstep/lockstep/internal/kernels/cuda/emu/ptx"
 )
 
@@ -42,7 +41,7 @@ var opcodes = map[string]func(*decoder) operation{
 
 	"setp": setPredicate, "set": setRegister, "selp": selectByPredicate, "slct": selectBySign, "testp": testFloat,
 	"mov": move, "cvt": convert, "cvta": convertAddress, "isspacep": testAddress,
-	"ld": load, "ldu": load, "st": store, "prefetch": prefetch, "cp": asyncCopy,
+	"ld": load, "st": store, "prefetch": prefetch, "cp": asyncCopy,
 	"atom": atomicUpdate, "red": atomicUpdate, "membar": fence, "fence": fence, "griddepcontrol": gridDependency,
 
 	"shfl": shuffle, "vote": vote, "match": match, "redux": reduce, "activemask": activeMask,
@@ -64,6 +63,8 @@ func numeric(integer, float func(*decoder) operation) func(*decoder) operation {
 func (d *decoder) decode() *ptx.Function {
 	d.modifiers, d.operands = slices.Clone(d.text.Modifiers), d.text.Operands
 	d.in = instr{source: d.text, pc: len(d.code), pdst: [2]slot{sinkSlot, sinkSlot}}
+	d.checkNames(d.operands)
+	d.require(len(d.operands) == 0 || keeps(d.operands[0]) || d.text.Opcode == "atom", "only atom may drop its whole result")
 	if d.text.Guard != nil {
 		d.in.guard = d.predicate(*d.text.Guard)
 	}
@@ -109,165 +110,25 @@ func (d *decoder) choice(choices string) string {
 	return m
 }
 
-// scalar is a PTX type, such as "s32".
-type scalar string
-
-// Sets of types, for [decoder.scalar].
-const (
-	bitTypes     = "b16 b32 b64"
-	integerTypes = "u16 u32 u64 s16 s32 s64"
-	wordTypes    = "u32 u64 s32 s64"
-	halfTypes    = "f16 f16x2 bf16 bf16x2"
-	valueTypes   = bitTypes + " " + integerTypes + " f32 f64"
-)
-
-func (d *decoder) scalar(choices string) scalar { return scalar(d.choice(choices)) }
-
-func (t scalar) bits() uint   { return uint(8 * ptx.TypeBytes(string(t))) }
-func (t scalar) mask() uint64 { return 1<<t.bits() - 1 }
-func (t scalar) signed() bool { return t[0] == 's' }
-func (t scalar) float() bool {
-	return t.bits() > 0 && (t[0] == 'f' || strings.HasPrefix(string(t), "bf"))
+// failf refuses the instruction being decoded.
+func (d *decoder) failf(format string, args ...any) {
+	panic(&Fault{
+		Kind: BadInstruction, Kernel: d.Name, Position: d.text.Position(),
+		Detail: d.text.Name() + ": " + fmt.Sprintf(format, args...),
+	})
 }
 
-// extender widens values of one type to 64 bits. It holds the type's sign bit, or zero if it has none.
-type extender uint64
-
-func (t scalar) extender() extender {
-	if t.signed() {
-		return 1 << (t.bits() - 1)
-	}
-	return 0
-}
-
-func (e extender) extend(x uint64) uint64 { return x ^ uint64(e) - uint64(e) }
-
-// operand takes the next operand.
-func (d *decoder) operand() ptx.Operand {
-	if len(d.operands) == 0 {
-		d.failf("too few operands")
-	}
-	op := d.operands[0]
-	d.operands = d.operands[1:]
-	return op
-}
-
-// vector takes the next operand, which has n elements. A single one needs no braces.
-func (d *decoder) vector(n int) []ptx.Operand {
-	op := d.operand()
-	if op.Kind != ptx.Vector {
-		op.Elems = []ptx.Operand{op}
-	}
-	if len(op.Elems) != n {
-		d.failf("expected a vector of %d elements", n)
-	}
-	return op.Elems
-}
-
-// pair takes an operand of the form "a" or "a|b". A missing b is the sink.
-func (d *decoder) pair() (a, b ptx.Operand) {
-	op := d.operand()
-	if op.Kind == ptx.Pair {
-		return op.Elems[0], op.Elems[1]
-	}
-	return op, ptx.Operand{Name: "_"}
-}
-
-// immediate takes an operand that must be an integer constant.
-func (d *decoder) immediate() uint64 {
-	op := d.operand()
-	if op.Kind != ptx.Integer {
-		d.failf("expected an integer constant")
-	}
-	return op.Value
-}
-
-// signature takes a destination and sources of the given types.
-func (d *decoder) signature(dst scalar, srcs ...scalar) {
-	d.output(d.operand(), dst)
-	for _, t := range srcs {
-		d.input(d.operand(), t)
+// require refuses a form that the ISA does not have.
+func (d *decoder) require(holds bool, rule string) {
+	if !holds {
+		d.failf("unknown form: %s", rule)
 	}
 }
 
-// output makes op the next destination row, and returns the mask of its register's bits.
-func (d *decoder) output(op ptx.Operand, t scalar) uint64 {
-	s, mask := sinkSlot, t.mask()
-	if op.Name != "_" {
-		s, mask = d.register(op, t), scalar(op.Symbol.Type).mask()
+func (d *decoder) needHopper(needed bool) {
+	if needed && d.module.target < 90 {
+		d.failf("it needs .target sm_90")
 	}
-	d.in.dst[d.dsts] = s
-	d.dsts++
-	return mask
-}
-
-// input makes op the next source row.
-func (d *decoder) input(op ptx.Operand, t scalar) {
-	d.in.src[d.srcs] = d.value(op, t)
-	d.srcs++
-}
-
-// register returns a register's row. Rows hold their values zero-extended from the register's width.
-func (d *decoder) register(op ptx.Operand, t scalar) slot {
-	s := op.Symbol
-	if op.Kind != ptx.Name || s == nil || s.Space != ptx.Reg || op.Negated || op.Value != 0 {
-		d.failf("operand %q is not a declared register", op.Name)
-	}
-	mayBeWider := slices.Contains([]string{"ld", "ldu", "st", "cvt"}, d.text.Opcode)
-	if bits := scalar(s.Type).bits(); bits < t.bits() || bits > t.bits() && !mayBeWider {
-		d.failf("%s is a .%s, not a .%s", s.Name, s.Type, t)
-	}
-	if _, ok := d.registers[s]; !ok {
-		d.registers[s] = d.newRow()
-	}
-	return d.registers[s]
-}
-
-// value returns a row that holds a source operand: a register, a constant or a variable's address.
-func (d *decoder) value(op ptx.Operand, t scalar) slot {
-	switch {
-	case op.Kind == ptx.Integer && !t.float(), op.Kind == ptx.Float32 && t.bits() == 32,
-		op.Kind == ptx.Float64 && t.bits() == 64:
-		return d.constant(op.Value & t.mask())
-	case op.Kind == ptx.Float64 && t == "f32":
-		return d.constant(ieee.Single.Round(math.Float64frombits(op.Value), ieee.Nearest))
-	case op.Kind != ptx.Name:
-		d.failf("an operand is not a .%s", t)
-	case op.Name == "WARP_SZ":
-		return d.constant(warpSize)
-	case op.Symbol == nil:
-		return d.specialRegister(op.Name)
-	case op.Symbol.Space == ptx.Global:
-		return d.globalAddress(op.Symbol, op.Value)
-	case op.Symbol.Space != ptx.Reg:
-		return d.constant(uint64(uint32(d.addressOf(op.Symbol) + op.Value)))
-	}
-	return d.register(op, t)
-}
-
-// predicate returns a predicate operand: a register, perhaps negated, a constant or the sink.
-func (d *decoder) predicate(op ptx.Operand) predicate {
-	switch {
-	case op.Kind == ptx.Integer:
-		return predicate{flip: everyLaneIf(op.Value == 0)}
-	case op.Name == "_":
-		return predicate{index: sinkSlot}
-	case op.Kind != ptx.Name || op.Symbol == nil || op.Symbol.Type != "pred":
-		d.failf("operand %q is not a declared predicate", op.Name)
-	}
-	if _, ok := d.registers[op.Symbol]; !ok {
-		d.registers[op.Symbol] = slot(d.predicates)
-		d.predicates++
-	}
-	return predicate{d.registers[op.Symbol], everyLaneIf(op.Negated)}
-}
-
-// predicateOutput makes op the i-th destination predicate.
-func (d *decoder) predicateOutput(i int, op ptx.Operand) {
-	if op.Kind != ptx.Name || op.Negated {
-		d.failf("a destination is not a predicate")
-	}
-	d.in.pdst[i] = d.predicate(op).index
 }
 
 // lanewise makes an operation that applies f to each lane's first three sources.

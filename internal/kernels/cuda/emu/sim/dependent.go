@@ -5,9 +5,7 @@ package sim
 
 // gridDependency decodes griddepcontrol.
 func gridDependency(d *decoder) operation {
-	if d.module.Target < 90 {
-		d.failf("it needs .target sm_90")
-	}
+	d.needHopper(true)
 	if d.choice("wait launch_dependents") == "launch_dependents" {
 		return func(*warp, *instr, uint32) {} // it promises nothing about memory
 	}

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"math"
-	"strings"
 
 	"github.com/lockstep/lockstep/internal/kernels/cuda/emu/ieee"
 )
@@ -30,13 +29,11 @@ func (t scalar) codec() codec {
 	return codec{}
 }
 
-func (t scalar) packed() bool { return strings.HasSuffix(string(t), "x2") }
-
 // floatType takes a floating-point type and .ftz.
 func (d *decoder) floatType(choices string) (scalar, codec) {
 	t := d.scalar(choices)
 	c := t.codec()
-	c.flush = t != "f64" && d.flag("ftz")
+	c.flush = t.among("f32 f16 f16x2") && d.text.Opcode != "tanh" && d.flag("ftz")
 	return t, c
 }
 
@@ -80,18 +77,28 @@ func elementwise(t scalar, f func(a, b, c uint64) uint64) operation {
 // nearest here, though ptxas may fuse them.
 func floatArithmetic(d *decoder) operation {
 	name := d.text.Opcode
-	if name == "div" || name == "rcp" || name == "sqrt" {
-		if d.flag("approx") || name == "div" && d.flag("full") {
-			return approximation(d)
-		}
+	quotient, basic := name == "div" || name == "rcp" || name == "sqrt", name == "add" || name == "sub" || name == "mul"
+	if quotient && d.flag("approx") {
+		return approximation(d, name == "div")
+	} else if name == "div" && d.flag("full") {
+		return approximation(d, false)
 	}
-	t, c := d.floatType("f32 f64 " + halfTypes)
+	types, modes := "f32 f64", "rn"
+	if basic || name == "fma" {
+		types += " " + halfTypes
+	}
+	t, c := d.floatType(types)
 	if t == "f32" {
-		c.mode = roundings[d.option("rn rz rm rp")]
-	} else {
-		d.flag("rn")
+		modes = "rn rz rm rp"
 	}
-	c.clamp, c.relu = d.flag("sat"), name == "fma" && d.flag("relu")
+	if basic {
+		c.mode = roundings[d.option(modes)]
+	} else {
+		c.mode = roundings[d.choice(modes)]
+	}
+	d.needHopper(basic && t.bfloat())
+	c.clamp = !quotient && t.among("f32 f16 f16x2") && d.flag("sat")
+	c.relu = name == "fma" && t.among(halfTypes) && !c.clamp && d.flag("relu")
 	f, operands := exactOperation(name, c)
 	d.signature(t, []scalar{t, t, t}[:operands]...)
 	return elementwise(t, func(x, y, z uint64) uint64 { return c.round(f(c.value(x), c.value(y), c.value(z))) })
@@ -131,23 +138,33 @@ var transcendentals = map[string]func(float64) float64{
 // approximate decodes the functions that exist only as .approx.
 func approximate(d *decoder) operation {
 	d.choice("approx")
-	return approximation(d)
+	return approximation(d, false)
+}
+
+// fastDivide is div.approx, which multiplies by a reciprocal that is flushed to zero.
+func fastDivide(a, b, _ float64) float64 {
+	if math.Abs(b) > 0x1p126 {
+		return a * math.Copysign(0, b)
+	}
+	return a / b
 }
 
 // approximation moves the true result by up to one unit in the last place. The error depends on the seed and the
-// operands alone, as a GPU's depends on its model. Zeros, infinities and exact powers of two stay as they are.
-func approximation(d *decoder) operation {
+// operands alone, as a GPU's depends on its model. Zeros, subnormals, infinities and powers of two stay as they are.
+func approximation(d *decoder, fastDivision bool) operation {
 	t, c := d.floatType("f32")
 	f, operands := exactOperation(d.text.Opcode, c)
 	if g := transcendentals[d.text.Opcode]; g != nil {
 		f, operands = func(a, _, _ float64) float64 { return g(a) }, 1
+	} else if fastDivision {
+		f = fastDivide
 	}
 	d.signature(t, []scalar{t, t}[:operands]...)
 	return func(w *warp, in *instr, mask uint32) {
 		a, b := &w.rows[in.src[0]], &w.rows[in.src[1]]
 		for i := range lanes(mask) {
 			result := c.round(f(c.value(a[i]), c.value(b[i]), 0))
-			if x := c.value(result); result&(1<<c.format.Fraction-1) != 0 && math.Abs(x) < math.MaxFloat32 {
+			if x := math.Abs(c.value(result)); result&(1<<c.format.Fraction-1) != 0 && 0x1p-126 < x && x < math.MaxFloat32 {
 				result += mix(w.block.launch.Memory.seed^a[i]<<32^b[i])%3 - 1
 			}
 			w.rows[in.dst[0]][i] = result
@@ -160,7 +177,12 @@ func signFloat(d *decoder) operation {
 	t, c := d.floatType("f32 f64 " + halfTypes)
 	d.signature(t, t)
 	if d.text.Opcode == "abs" {
-		return elementwise(t, func(a, _, _ uint64) uint64 { return c.round(math.Abs(c.value(a))) })
+		return elementwise(t, func(a, _, _ uint64) uint64 {
+			if c.double() && math.IsNaN(c.value(a)) {
+				return a // with its sign
+			}
+			return c.round(math.Abs(c.value(a)))
+		})
 	}
 	return elementwise(t, func(a, _, _ uint64) uint64 { return c.round(-c.value(a)) })
 }
@@ -177,7 +199,7 @@ func copySign(d *decoder) operation {
 func extremeFloat(d *decoder) operation {
 	t, c := d.floatType("f32 f64 " + halfTypes)
 	d.signature(t, t, t)
-	skipNaN, least := !d.flag("NaN"), d.text.Opcode == "min"
+	skipNaN, least := t == "f64" || !d.flag("NaN"), d.text.Opcode == "min"
 	return elementwise(t, func(x, y, _ uint64) uint64 {
 		switch a, b := c.value(x), c.value(y); {
 		case skipNaN && a != a:

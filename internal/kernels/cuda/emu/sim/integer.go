@@ -34,6 +34,7 @@ func (d *decoder) carrying(t scalar, subtract bool, terms func(a, b, c uint64) (
 	if !reads && !writes {
 		return nil
 	}
+	d.require(t.among(wordTypes), "a carry needs a 32- or 64-bit type, and no .wide")
 	combine, width, m := bits.Add64, t.bits(), t.mask()
 	if subtract {
 		combine = bits.Sub64
@@ -55,12 +56,13 @@ func multiplyInt(d *decoder) operation {
 	half, t := d.choice("lo hi wide"), d.scalar(integerTypes)
 	result := t
 	if half == "wide" {
-		if result = map[uint]scalar{16: "b32", 32: "b64"}[t.bits()]; result == "" {
-			d.failf("unknown form: .wide needs a 16- or 32-bit type")
-		}
+		result = map[uint]scalar{16: "b32", 32: "b64"}[t.bits()]
+		d.require(result != "", ".wide needs a 16- or 32-bit type")
 	}
 	d.signature(result, t, t)
-	if d.text.Opcode != "mul" {
+	if d.text.Opcode == "mul" {
+		d.require(!d.flag("cc"), "mul has no carry")
+	} else {
 		d.input(d.operand(), result)
 	}
 	m, e, down := result.mask(), t.extender(), t.bits()*uint(oneIf(half == "hi"))
@@ -71,7 +73,7 @@ func multiplyInt(d *decoder) operation {
 			return high - b*oneIf(a&uint64(e) != 0) - a*oneIf(b&uint64(e) != 0)
 		}
 	}
-	if op := d.carrying(t, false, func(a, b, c uint64) (uint64, uint64) { return product(a, b) & m, c }); op != nil {
+	if op := d.carrying(result, false, func(a, b, c uint64) (uint64, uint64) { return product(a, b) & m, c }); op != nil {
 		return op
 	}
 	return lanewise(func(a, b, c uint64) uint64 { return (product(a, b) + c) & m })
@@ -194,9 +196,7 @@ func move(d *decoder) operation {
 }
 
 func moveVector(d *decoder, t scalar, n int, pack bool) operation {
-	if n != 1 && n != 2 && n != 4 {
-		d.failf("a vector has 2 or 4 elements")
-	}
+	d.require(t.untyped() && (n == 1 || n == 2 || n == 4), "a vector has a .b type, and 1, 2 or 4 elements")
 	width := int(t.bits()) / n
 	part := map[int]scalar{8: "b8", 16: "b16", 32: "b32", 64: "b64"}[width]
 	if part == "" {

@@ -17,26 +17,35 @@ const maxAccessBytes = 16
 // elements takes the vector size and type of a load or store.
 func (d *decoder) elements() (n int, t scalar) {
 	n, t = map[string]int{"": 1, "v2": 2, "v4": 4}[d.option("v2 v4")], d.scalar("b8 u8 s8 "+valueTypes)
-	if n*int(t.bits()) > 8*maxAccessBytes {
-		d.failf("unknown form: a vector has at most %d bytes", maxAccessBytes)
-	}
+	d.require(n*int(t.bits()) <= 8*maxAccessBytes, "a vector has at most 16 bytes")
 	return n, t
 }
 
-// load decodes ld and ldu. A .volatile access counts as a plain one, since it orders nothing.
+// hints takes what a load or store may say to the caches, if it is not atomic: an operator or else a priority.
+// A .volatile access takes neither, and counts as a plain one, since it orders nothing.
+func (d *decoder) hints(win window, kind race.Kind, operators string) {
+	global := win == globalWindow || win == anyWindow
+	if !kind.Atomic() && kind != race.ReadOnly && d.option("weak volatile") == "volatile" {
+		d.require(global || win == sharedWindow, "only global and shared memory are volatile")
+	} else if (kind.Atomic() || d.option(operators) == "") && global {
+		d.option(evictionHints)
+	}
+	if global && !kind.Writes() {
+		d.option(prefetchHints)
+	}
+}
+
+// load decodes ld.
 func load(d *decoder) operation {
 	win, kind := d.stateSpace(allSpaces), race.Read
 	order := d.ordering(win, "relaxed acquire", false)
-	switch {
-	case order.atomic:
+	operators := "ca cg cs lu cv"
+	if order.atomic {
 		kind = race.AtomicRead
-	case win == globalWindow && d.flag("nc"):
-		kind = race.ReadOnly
-	default:
-		d.option("weak volatile")
+	} else if win == globalWindow && d.flag("nc") {
+		kind, operators = race.ReadOnly, "ca cg cs"
 	}
-	d.option("ca cg cs lu cv " + evictionHints)
-	d.option(prefetchHints)
+	d.hints(win, kind, operators)
 	n, t := d.elements()
 	var register uint64
 	for _, op := range d.vector(n) {
@@ -141,10 +150,8 @@ func store(d *decoder) operation {
 	order := d.ordering(win, "relaxed release", false)
 	if order.atomic {
 		kind = race.AtomicWrite
-	} else {
-		d.option("weak volatile")
 	}
-	d.option("wb cg cs wt " + evictionHints)
+	d.hints(win, kind, "wb cg cs wt")
 	n, t := d.elements()
 	size := uint64(t.bits() / 8)
 	a := d.address(win, uint(n)*uint(size), kind)
@@ -174,7 +181,9 @@ func store(d *decoder) operation {
 // prefetch decodes prefetch, which does nothing that a program can see, whatever its address.
 func prefetch(d *decoder) operation {
 	win := d.stateSpace("global local")
-	d.choice("L1 L2 L2::evict_last L2::evict_normal")
+	if win != globalWindow || d.option("L2::evict_last L2::evict_normal") == "" {
+		d.choice("L1 L2")
+	}
 	d.address(win, 1, race.Read)
 	return func(*warp, *instr, uint32) {}
 }

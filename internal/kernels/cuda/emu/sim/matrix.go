@@ -45,9 +45,7 @@ func accumulator(row, column int) (register, lane int) { return row/8*2 + column
 // matrixMultiply decodes mma for 8-bit integers, and for halves with float32 accumulators.
 func matrixMultiply(d *decoder) operation {
 	shape := mmaShapes[d.choice("m8n8k16 m16n8k8 m16n8k16 m16n8k32")]
-	if d.choice("row col") != "row" || d.choice("row col") != "col" {
-		d.failf("unknown form: the layout must be .row.col")
-	}
+	d.require(d.choice("row col") == "row" && d.choice("row col") == "col", "the layout must be .row.col")
 	td, inputs := d.scalar("s32 f32"), "s8 u8"
 	if td == "f32" {
 		inputs = "f16 bf16"
@@ -55,9 +53,7 @@ func matrixMultiply(d *decoder) operation {
 	ta, tb := d.scalar(inputs), d.scalar(inputs)
 	d.choice(string(td))
 	f := fragments{shape[0] / 8, shape[1] * int(ta.bits()) / 128}
-	if f.across < 1 || f.across > 2 || td == "f32" && (f.down != 2 || ta != tb) {
-		d.failf("unknown form: no such shape for these types")
-	}
+	d.require((f.across == 1 || f.across == 2) && (td == "s32" || f.down == 2 && ta == tb), "no such shape for these types")
 	for _, op := range d.vector(2 * f.down) {
 		d.output(op, td)
 	}

@@ -18,6 +18,8 @@ const (
 	variableShift    = 20
 	variableMargin   = 1 << 18
 	maxVariableBytes = 1 << 19
+	maxVariableAlign = 1 << 16
+	maxVariables     = 4000 // in a window
 )
 
 // window is a state space.

@@ -48,7 +48,7 @@ func (d *decoder) specialRegister(name string) slot {
 
 // globalAddress returns a row with an address in a module's .global variable, which each load of the module has anew.
 func (d *decoder) globalAddress(s *ptx.Symbol, offset uint64) slot {
-	return d.special(fmt.Sprint(s.Name, "+", offset), func(w *warp, _ int) int {
+	return d.special(fmt.Sprintf("%p+%d", s, offset), func(w *warp, _ int) int {
 		return int(w.block.launch.Globals[s] + offset)
 	})
 }
