@@ -2,7 +2,6 @@ package cuda
 
 import (
 	"errors"
-	"fmt"
 	"runtime"
 	"slices"
 
@@ -61,7 +60,7 @@ func (d *device) do(job func() error) error {
 	}
 	d.jobs <- job
 	if err := <-d.results; d.err == nil {
-		return err
+		return d.explain(err)
 	}
 	return d.err
 }
@@ -69,7 +68,7 @@ func (d *device) do(job func() error) error {
 // check keeps the device's first error, and reports whether there is none.
 func (d *device) check(err error) bool {
 	if d.err == nil && err != nil {
-		d.err = fmt.Errorf("the GPU failed: %w", err)
+		d.err = d.explain(err)
 	}
 	return d.err == nil
 }
@@ -82,7 +81,7 @@ func (d *device) start(ordinal int) (err error) {
 	}
 	context, err := d.driver.RetainContext(d.card.handle)
 	if err != nil {
-		return fmt.Errorf("opening %s: %w", d.card.name, err)
+		return err
 	}
 	d.onClose(func() error { return d.driver.ReleaseContext(d.card.handle) })
 	if err := d.driver.SetContext(context); err != nil {
@@ -97,7 +96,7 @@ func (d *device) start(ordinal int) (err error) {
 	return err
 }
 
-// close waits for the stream, frees everything and ends the thread. It returns the first error that no call has seen.
+// close waits for the stream, frees everything and ends the thread. It fails only if the device had not failed before.
 func (d *device) close() error {
 	if errors.Is(d.err, errClosed) {
 		return nil
@@ -113,7 +112,7 @@ func (d *device) close() error {
 		}
 		return first
 	}
-	err := <-d.results
+	err := d.explain(<-d.results)
 	close(d.jobs)
 	if d.err != nil {
 		err = nil // a ruined context fails every call

@@ -24,10 +24,17 @@ type oldDriver struct{ driver.Driver }
 
 func (oldDriver) Version() (int, error) { return 12020, nil }
 
+type mismatchedDriver struct{ driver.Driver }
+
+func (mismatchedDriver) Init() error { return driver.ErrDriverMismatch }
+
 func TestOpenSaysWhyAGPUWillNotDo(t *testing.T) {
 	gpu := emu.New(emu.Options{Profile: emu.SM86})
 	_, err := Open(oldDriver{gpu}, kernels.Limits{}, Options{})
 	assert.EqualError(t, err, "the NVIDIA driver supports CUDA 12.2, and 12.4 is needed: install driver 550 or later")
+	_, err = Open(mismatchedDriver{gpu}, kernels.Limits{}, Options{})
+	assert.EqualError(t, err, "the NVIDIA driver did not start: CUDA_ERROR_SYSTEM_DRIVER_MISMATCH; "+
+		"the driver's parts differ in version: if it was just updated, restart the machine")
 	_, err = Open(claim{gpu, driver.ComputeMajor, 7}, kernels.Limits{}, Options{})
 	assert.ErrorContains(t, err, "compute capability 7.6, and 8.0 (Ampere) or later is needed")
 	_, err = Open(gpu, kernels.Limits{}, Options{Ordinal: 1})
@@ -119,7 +126,7 @@ func TestAnErrorInCompileWaitsForTheNextRead(t *testing.T) {
 	l := openLayer(t, badCompiler{emu.New(emu.Options{})}, small, Options{})
 	l.Run(small.batch(chunk{0, 0, 1}))
 	assert.EqualError(t, l.be.Read(nil, l.buffers[0], 0),
-		"the GPU failed: loading the embed_q6_k kernels: CUDA_ERROR_INVALID_PTX")
+		"emulated H100: loading the embed_q6_k kernels: CUDA_ERROR_INVALID_PTX; start the program again, or use the CPU")
 }
 
 func TestBackEndsShareADriverAndFreeAllThatTheyTook(t *testing.T) {

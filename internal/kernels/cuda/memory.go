@@ -14,9 +14,8 @@ func (d *device) alloc(bytes int) (driver.Ptr, error) {
 	ptr, err := d.driver.Alloc(max(bytes, 1))
 	if errors.Is(err, driver.ErrOutOfMemory) {
 		free, total, _ := d.driver.MemoryInfo()
-		return 0, fmt.Errorf("%s is out of memory: %d MiB more is needed, and %d of its %d MiB are free; "+
-			"use a shorter context, a smaller model or the CPU (%w)",
-			d.card.name, ceilDiv(bytes, 1<<20), free>>20, total>>20, err)
+		return 0, fmt.Errorf("out of memory: %d MiB more is needed, and %d of its %d MiB are free (%w)",
+			ceilDiv(bytes, 1<<20), free>>20, total>>20, err)
 	}
 	if err != nil {
 		return 0, err

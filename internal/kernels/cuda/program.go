@@ -1,7 +1,7 @@
 package cuda
 
 import (
-	"errors"
+	"cmp"
 	"slices"
 	"unsafe"
 
@@ -105,7 +105,7 @@ func (d *device) capture(steps []step) driver.GraphExec {
 	if err == nil {
 		d.onClose(func() error { return d.driver.DestroyGraphExec(exec) })
 	}
-	d.check(errors.Join(err, d.driver.DestroyGraph(graph)))
+	d.check(cmp.Or(err, d.driver.DestroyGraph(graph)))
 	return exec
 }
 
