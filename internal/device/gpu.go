@@ -26,15 +26,25 @@ func openGPU(ordinal int, limits kernels.Limits, o Options) (kernels.Backend, er
 	}
 	var failed error // the last self-check
 	for {
-		be, err := openChecked(d, limits, options, o.Needs)
+		// The real back end opens first and keeps the context alive, since creating one takes longer than the check does.
+		be, err := cuda.Open(d, limits, options)
+		if err != nil && failed != nil { // after a kernel's fault, only a new process can use the GPU
+			return nil, fmt.Errorf("%w; --no-dependent-launch --no-graphs --invariant may avoid the fault, and %s", failed, tellsMore)
+		} else if err != nil {
+			return nil, err
+		}
+		options = be.Options()
+		if err = probe(d, options, o.Needs); err == nil {
+			return be, nil
+		}
+		_ = be.Close() // after a fault, closing can only repeat it
+		if errors.Is(err, driver.ErrOutOfMemory) {
+			return nil, err // the GPU is full, not wrong
+		}
+
+		failed = fmt.Errorf("%w: %w", errSelfCheck, err)
 		var without string
 		switch {
-		case failed != nil && err != nil && !errors.Is(err, errSelfCheck):
-			// After a kernel's fault, only a new process can use the GPU.
-			return nil, fmt.Errorf("%w; start again with --no-dependent-launch --no-graphs --invariant, "+
-				"or run `generate selftest --device cuda`", failed)
-		case !errors.Is(err, errSelfCheck):
-			return be, err
 		case !options.NoDependentLaunch:
 			options.NoDependentLaunch, without = true, "dependent launch"
 		case !options.NoGraphs:
@@ -42,26 +52,17 @@ func openGPU(ordinal int, limits kernels.Limits, o Options) (kernels.Backend, er
 		case options.FloatTensorCores:
 			options.FloatTensorCores, without = false, "float tensor cores"
 		default:
-			return nil, fmt.Errorf("%w; `generate selftest --device cuda` tells more", err)
+			return nil, fmt.Errorf("%w; %s", failed, tellsMore)
 		}
-		failed = err
-		o.warnf("%v; trying again without %s", err, without)
+		o.warnf("%v; trying again without %s", failed, without)
 	}
 }
 
 var errSelfCheck = errors.New("the GPU failed its self-check")
 
-func openChecked(d driver.Driver, limits kernels.Limits, o cuda.Options, needs kerneltest.Needs) (kernels.Backend, error) {
-	open := func(l kernels.Limits) (kernels.Backend, error) { return orNil(cuda.Open(d, l, o)) }
-	// The real back end opens first and keeps the context alive, since creating one takes longer than the check does.
-	be, err := open(limits)
-	if err != nil {
-		return nil, err
-	}
+const tellsMore = "`generate selftest --device cuda` tells more"
+
+func probe(d driver.Driver, o cuda.Options, needs kerneltest.Needs) error {
 	needs.Approximate = o.FloatTensorCores
-	if err := kerneltest.Probe(open, needs); err != nil {
-		_ = be.Close() // after a fault, closing can only repeat it
-		return nil, fmt.Errorf("%w: %w", errSelfCheck, err)
-	}
-	return be, nil
+	return kerneltest.Probe(func(l kernels.Limits) (kernels.Backend, error) { return orNil(cuda.Open(d, l, o)) }, needs)
 }

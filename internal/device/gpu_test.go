@@ -63,6 +63,25 @@ func TestAGPUWithBrokenGraphsRunsWithoutThem(t *testing.T) {
 	assert.Contains(t, warnings, "trying again without CUDA graphs")
 }
 
+func TestAGPUIsNotTriedAgainWithoutWhatItNeverHad(t *testing.T) {
+	_, warnings, err := openOn(t, lazyGraphs{emu.New(emu.Options{Profile: emu.SM86})}, "cuda")
+	require.NoError(t, err)
+	assert.Contains(t, warnings, "trying again without CUDA graphs")
+	assert.NotContains(t, warnings, "dependent launch")
+}
+
+// full is a GPU whose memory other programs have taken, but for enough to open it.
+type full struct{ driver.Driver }
+
+func (full) LoadModule(string) (driver.Module, error) { return 0, driver.ErrOutOfMemory }
+
+func TestAFullGPUIsNotCalledFaulty(t *testing.T) {
+	_, warnings, err := openOn(t, full{emu.New(emu.Options{})}, "cuda")
+	assert.ErrorContains(t, err, "close other programs")
+	assert.NotErrorIs(t, err, errSelfCheck)
+	assert.Empty(t, warnings)
+}
+
 func TestAGPUThatComputesWronglyIsNeverUsed(t *testing.T) {
 	_, _, err := openOn(t, badCompiler{emu.New(emu.Options{})}, "cuda")
 	assert.ErrorIs(t, err, errSelfCheck)

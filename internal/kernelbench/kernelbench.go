@@ -121,7 +121,11 @@ func Run(ctx context.Context, m *model.Model, c Config) (*Report, error) {
 // settle fixes what depends on the device that was opened.
 func (b *bench) settle(be kernels.Backend) {
 	b.Device, b.options.NoSelfCheck, b.options.Warn = be.Name(), true, nil
-	_, b.queued = be.(*cuda.Backend)
+	if gpu, ok := be.(*cuda.Backend); ok {
+		passed := gpu.Options() // its self-check may have turned features off
+		b.options.NoGraphs, b.options.NoDependentLaunch = passed.NoGraphs, passed.NoDependentLaunch
+		b.options.Invariant, b.queued = !passed.FloatTensorCores, true
+	}
 	if b.WorkingSet == 0 {
 		if b.WorkingSet = DefaultWorkingSet; b.Device == "emu" {
 			b.WorkingSet = 1

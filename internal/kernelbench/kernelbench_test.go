@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/internal/device"
 	"github.com/lockstep/lockstep/internal/kernelbench/ggml"
 	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/kernels/cuda"
@@ -111,6 +112,16 @@ func TestTheCopiesFillTheWorkingSetAndTakeTurns(t *testing.T) {
 		}
 		assert.Equal(t, []int{1, 1, 1, 1, 1, 1, 1, 1}, be.calls)
 	}
+}
+
+func TestAFeatureThatTheSelfCheckTurnedOffIsNotTimed(t *testing.T) {
+	passed := cuda.Options{NoDependentLaunch: true, NoGraphs: true}
+	keeper, err := cuda.Open(emu.New(emu.Options{}), kernels.Limits{}, passed)
+	require.NoError(t, err)
+	defer keeper.Close()
+	b := &bench{}
+	b.settle(keeper)
+	assert.Equal(t, device.Options{NoDependentLaunch: true, NoGraphs: true, Invariant: true, NoSelfCheck: true}, b.options)
 }
 
 func TestTimingStopsWhenInterrupted(t *testing.T) {

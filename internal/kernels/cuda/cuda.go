@@ -56,7 +56,8 @@ func Open(d driver.Driver, limits kernels.Limits, options Options) (*Backend, er
 	if err != nil {
 		return nil, err
 	}
-	dev.launcher.dependent = dev.card.hopper && !options.NoDependentLaunch
+	options.NoDependentLaunch = options.NoDependentLaunch || !dev.card.hopper
+	dev.launcher.dependent = !options.NoDependentLaunch
 	be := &Backend{device: dev, limits: limits, options: options}
 	if be.batch, err = be.allocate(4 * maxBatchWords(limits)); err == nil {
 		be.drawn, err = be.allocate(4 * limits.Sequences)
@@ -75,6 +76,9 @@ func (be *Backend) Name() string {
 
 // Description is the name of the card.
 func (be *Backend) Description() string { return be.card.name }
+
+// Options returns those that are in effect, so NoDependentLaunch is set on a GPU that lacks it.
+func (be *Backend) Options() Options { return be.options }
 
 // Driver returns the driver that the back end was opened with.
 func (be *Backend) Driver() driver.Driver { return be.driver }

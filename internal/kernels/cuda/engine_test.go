@@ -56,17 +56,18 @@ func TestAFailureOfAnyDriverCallEndsInAnErrorAndNoWrongToken(t *testing.T) {
 	require.NoError(t, errors.Join(want.errs...))
 
 	for name, c := range map[string]struct {
-		gpu     failing
-		options cuda.Options
-		remedy  string
+		gpu    failing
+		remedy string
 	}{
-		"a fault that sticks":                      {failing{sticky: true, result: driver.ErrIllegalAddress}, cuda.Options{}, "start the program again"},
-		"one call short of memory, without graphs": {failing{result: driver.ErrOutOfMemory}, cuda.Options{NoGraphs: true}, "shorter context"},
+		"a fault that sticks":      {failing{sticky: true, result: driver.ErrIllegalAddress}, "start the program again"},
+		"one call short of memory": {failing{result: driver.ErrOutOfMemory}, "shorter context"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			gpu := &failing{}
-			device.Register(name, func(l kernels.Limits, _ device.Options) (kernels.Backend, error) { return cuda.Open(gpu, l, c.options) })
+			device.Register(name, func(l kernels.Limits, _ device.Options) (kernels.Backend, error) {
+				return cuda.Open(gpu, l, cuda.Options{})
+			})
 			for c.gpu.at = 1; ; c.gpu.at++ {
 				*gpu = c.gpu
 				gpu.Driver = emu.New(emu.Options{})
