@@ -74,8 +74,11 @@ step() {
 }
 
 selftest=("$binary" selftest --device "$device")
-# The first two filters pick a case for each kind of kernel. The last covers what a tuning changes.
-all_cases='' few_cases='33x|Q6_K. 24x|of 6 heads|17x1300|rows of 4100|model mixed' tuned_cases='8B layer .Q4_K Q6_K|8B attention'
+all_cases=''
+# One case or more for each kind of kernel.
+few_cases='33x|Q6_K. 24x|of 6 heads|17x1300|window of 40|3 groups|of 5 experts|recurrence of 4|rows of 4100|model mixed'
+# Those that a tuning changes.
+tuned_cases='8B layer .Q4_K Q6_K|8B attention|experts .Q4_0 Q4_0 Q4_0'
 models=(8b:q4_k_m 7b:q4_0) pp=512 tg=128 depth=4096 repeats=3
 if $rehearse; then
 	few_cases='Q4_0. 33x' && all_cases=$few_cases tuned_cases=$few_cases
