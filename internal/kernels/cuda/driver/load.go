@@ -15,7 +15,7 @@ var ErrNoDriver = errors.New("no NVIDIA driver is installed")
 func load(path string) (Driver, error) {
 	lookup, err := openLibrary(path)
 	if err != nil {
-		return nil, fmt.Errorf("%w (%w)", ErrNoDriver, err)
+		return nil, fmt.Errorf("%w (%w); install driver 550 or later, or use the CPU", ErrNoDriver, err)
 	}
 	return bind(lookup)
 }
