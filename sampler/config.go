@@ -3,7 +3,7 @@
 //
 // It holds the settings that package engine takes, and a [Sampler] for programs that have logits of their own. Both
 // follow one definition in integer arithmetic, so the same logits, settings and seed give the same token on every
-// processor and GPU. No cut is approximate, and the vocabulary is never sorted where there is AVX2 or a GPU.
+// processor and GPU. No cut is approximate, and the vocabulary is never sorted where there is AVX2, NEON or a GPU.
 package sampler
 
 import "github.com/lockstep/lockstep/internal/sampling"

@@ -13,8 +13,8 @@ import (
 
 // Sampler draws the tokens of one sequence, on the calling goroutine. It is not safe for concurrent use.
 //
-// It uses vector code on x86-64 processors with AVX2. Elsewhere it sorts the vocabulary, which gives the same tokens
-// far more slowly.
+// It uses vector code on x86-64 with AVX2, and on arm64 with dot products. Elsewhere it sorts the vocabulary, which
+// gives the same tokens far more slowly.
 type Sampler struct {
 	backend kernels.Backend
 	kernel  kernels.Sampler
