@@ -10,10 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ardanlabs/jinja"
-
 	"github.com/lockstep/lockstep/internal/gguf"
 	"github.com/lockstep/lockstep/internal/tokenizer"
+	"github.com/lockstep/lockstep/internal/tokenizer/jinja"
 )
 
 // ErrNoTemplate means that the model has no chat template, as base models do not.
@@ -87,7 +86,7 @@ func New(metadata gguf.Metadata, tok *tokenizer.Tokenizer) (*Template, error) {
 		return nil, ErrNoTemplate
 	}
 	var err error
-	if t.compiled, err = compile(t.source); err != nil {
+	if t.compiled, err = jinja.Compile(t.source); err != nil {
 		return nil, failed(err)
 	}
 	return t, nil

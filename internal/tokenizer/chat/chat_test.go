@@ -126,15 +126,15 @@ func TestThinkIsHonouredOrRefused(t *testing.T) {
 func TestFailingTemplatesSuggestRaw(t *testing.T) {
 	for want, source := range map[string]string{
 		"Roles must alternate":     "{{ raise_exception('Roles must\\nalternate') }}",
-		"jinja parse":              "{% for m in messages %}",
+		"expected else or endfor":  "{% for m in messages %}",
 		"unknown filter":           "{{ 1 | nonesuch }}",
-		"interface conversion":     "{{ 1 | tojson(separators=3) }}",
+		"expected a string":        "{{ 1 | tojson(separators=3) }}",
 		"undefined value":          "{{ nonesuch | tojson }}",
-		"value that nests":         "{% set l = [] %}{% set _ = l.append(l) %}{{ l | tojson }}",
-		"macros nest too deeply":   "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}",
+		"values nest too deeply":   "{% set l = [] %}{% set _ = l.append(l) %}{{ l | tojson }}",
+		"macros or values nest":    "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}",
 		"over 100000 items":        "{{ range(10000000000) }}",
 		"does not know %Q":         "{{ strftime_now('%Q') }}",
-		"over the limit":           strings.Repeat("x", maxSource+1),
+		"over the limit":           strings.Repeat("x", 1<<20+1),
 		"drops the user message":   "chatml",
 		"drops the system message": "{% for m in messages if m.role != 'system' %}{{ m.content }}{% endfor %}",
 	} {

@@ -6,14 +6,13 @@ import (
 	"unicode"
 
 	"github.com/lockstep/lockstep/internal/tokenizer"
+	"github.com/lockstep/lockstep/internal/tokenizer/jinja"
 )
 
 // A template's output mixes its own control tokens with the messages' text. To tell them apart, the first character of
 // a control token in a message is swapped for a private-use stand-in while the template runs, and swapped back once the
 // tokenizer has cut out the real control tokens. The template sees the rest of the message as it is, and the text is
 // tokenized together with its surroundings, so an ordinary message gets the ids that it would have got anyway.
-
-const firstStandIn = 0xF0000 // Unicode's last two planes are for private use
 
 func (t *Template) encodeEscaped(messages []Message, options Options) ([]int32, error) {
 	standIns, unescape, err := t.chooseStandIns(messages, options)
@@ -46,7 +45,7 @@ func (t *Template) chooseStandIns(messages []Message, options Options) (map[rune
 	taken := map[rune]bool{}
 	note := func(_, text string) string {
 		for _, r := range text {
-			if r >= firstStandIn {
+			if r >= jinja.FirstStandIn {
 				taken[r] = true
 			}
 		}
@@ -56,7 +55,7 @@ func (t *Template) chooseStandIns(messages []Message, options Options) (map[rune
 	if _, _, err := values(messages, options.Tools, note); err != nil {
 		return nil, nil, err
 	}
-	standIns, next := map[rune]rune{}, rune(firstStandIn)
+	standIns, next := map[rune]rune{}, rune(jinja.FirstStandIn)
 	var pairs []string
 	for _, initial := range t.initials {
 		for taken[next] {
