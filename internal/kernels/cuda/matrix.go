@@ -29,18 +29,22 @@ func (m *matrix) module(operation string) string {
 	return operation + "_" + strings.ToLower(m.typ.String())
 }
 
-// weightStageBytes is the size of the two stages that large matrices pass through.
-const weightStageBytes = 8 << 20
+const (
+	// maxCols bounds a matrix's width, so that the partial sums of a gate's two panels fit in any GPU's shared memory.
+	maxCols = 1 << 18
+	// weightStageBytes is the size of the two stages that large matrices pass through. Each holds at least one panel.
+	weightStageBytes = 4 * panelRows * maxCols
+)
 
 // NewMatrix implements [kernels.Allocator]. It returns while the last of the weights are on their way.
 func (be *Backend) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
 	if _, ok := layouts[t.Type]; !ok {
 		return nil, fmt.Errorf("tensor %s: there are no CUDA kernels for %s", t.Name, t.Type)
 	}
-	m := &matrix{Shape: kernels.NewShape(t.Rows(), t.Cols()), typ: t.Type, geometry: geometryOf(t.Type, t.Cols())}
-	if m.panelBytes() > weightStageBytes {
-		return nil, fmt.Errorf("tensor %s: rows of %d weights are too long for the GPU: use the CPU", t.Name, t.Cols())
+	if t.Cols() > maxCols {
+		return nil, fmt.Errorf("tensor %s has rows of %d weights, and a GPU takes up to %d: use the CPU", t.Name, t.Cols(), maxCols)
 	}
+	m := &matrix{Shape: kernels.NewShape(t.Rows(), t.Cols()), typ: t.Type, geometry: geometryOf(t.Type, t.Cols())}
 	if err := be.do(func() error { return be.uploadMatrix(m, t) }); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"unsafe"
 
@@ -116,8 +117,15 @@ type call struct {
 	threads, sharedBytes int
 }
 
+// maxGridHeight bounds a grid's second and third extents on every GPU.
+const maxGridHeight = 1<<16 - 1
+
 // add appends a launch to the plan being made. Args mirrors the struct that the kernel takes.
 func add[Args any](be *Backend, c call, args *Args) {
+	if height := max(c.blocks.Y, c.blocks.Z); height > maxGridHeight {
+		be.check(fmt.Errorf("kernel %s needs a grid %d blocks high, and a GPU allows %d: lower --chunk, or use the CPU",
+			c.name, height, maxGridHeight))
+	}
 	if be.err != nil {
 		return
 	}
