@@ -1,5 +1,23 @@
 package grammar
 
+import (
+	"github.com/lockstep/lockstep/internal/constraint/gbnf"
+	"github.com/lockstep/lockstep/internal/constraint/schema"
+)
+
+// Within compiles with another limit on steps, for itself and for each mask.
+type Within int
+
+func (n Within) GBNF(source string) (*Grammar, error) {
+	return compile("grammar", source, int(n), gbnf.Grammar)
+}
+func (n Within) Regex(source string) (*Grammar, error) {
+	return compile("pattern", source, int(n), gbnf.Regex)
+}
+func (n Within) Schema(source string) (*Grammar, error) {
+	return compile("schema", source, int(n), schema.Network)
+}
+
 // Peek steps the parser through some bytes, with no trie and none of a mask's shortcuts. It returns a value that is
 // equal for equal states, or nil if the bytes are not allowed.
 func (m *Matcher) Peek(text []byte) (state any) {
@@ -21,7 +39,7 @@ func (g *Grammar) Forget() {
 }
 
 // Steps returns the work of the latest call.
-func (g *Grammar) Steps() int { return maxMaskSteps - g.parser.Budget.Left }
+func (g *Grammar) Steps() int { return g.steps - g.parser.Budget.Left }
 
 // Cached returns roughly the bytes in the parser's cache.
 func (g *Grammar) Cached() int { return g.parser.Size() }

@@ -18,14 +18,14 @@ import (
 
 // The limits that docs/grammars.md states.
 const (
-	maxSource       = 4 << 20    // bytes
-	maxCompileSteps = 20_000_000 // for a grammar
-	maxMaskSteps    = 20_000_000 // for a mask, a token, or a byte of Match
-	maxCache        = 64 << 20   // bytes for a grammar, after which it starts afresh
+	maxSource = 4 << 20    // bytes
+	maxSteps  = 20_000_000 // for compiling; and for each mask, token, or byte of Match
+	maxCache  = 64 << 20   // bytes for a grammar, after which it starts afresh
 )
 
 // A Grammar is a compiled constraint. It is safe for concurrent use, and its matchers share what they work out.
 type Grammar struct {
+	steps   int        // for each job
 	mu      sync.Mutex // guards the caches, which is all that follows
 	parser  *earley.Parser
 	maskers map[*Vocabulary]*mask.Masker
@@ -33,35 +33,29 @@ type Grammar struct {
 
 // GBNF compiles a grammar in llama.cpp's notation. The whole text must match the rule named root.
 func GBNF(source string) (*Grammar, error) {
-	return compile("grammar", len(source), func(budget *refusal.Budget) *earley.Node {
-		return gbnf.Network(budget, gbnf.Parse(source))
-	})
+	return compile("grammar", source, maxSteps, gbnf.Grammar)
 }
 
 // Regex compiles a regular expression, which the whole text must match.
 func Regex(pattern string) (*Grammar, error) {
-	return compile("regular expression", len(pattern), func(budget *refusal.Budget) *earley.Node {
-		return gbnf.Regex(budget, pattern)
-	})
+	return compile("regular expression", pattern, maxSteps, gbnf.Regex)
 }
 
 // JSONSchema compiles a schema of draft 4 to 2020-12. The text must be one valid JSON value, with properties in the
 // schema's order. The error for a keyword that cannot be enforced names it and its JSON pointer. A schema that no value
 // satisfies is refused too.
 func JSONSchema(source []byte) (*Grammar, error) {
-	return compile("JSON Schema", len(source), func(budget *refusal.Budget) *earley.Node {
-		return schema.Network(budget, source)
-	})
+	return compile("JSON Schema", string(source), maxSteps, schema.Network)
 }
 
-func compile(what string, size int, network func(*refusal.Budget) *earley.Node) (*Grammar, error) {
-	if size > maxSource {
-		return nil, fmt.Errorf("%s: it has %d bytes; the limit is %d", what, size, maxSource)
+func compile(what, source string, steps int, network func(*refusal.Budget, string) *earley.Node) (*Grammar, error) {
+	if len(source) > maxSource {
+		return nil, fmt.Errorf("%s: it has %d bytes; the limit is %d", what, len(source), maxSource)
 	}
-	g := &Grammar{maskers: map[*Vocabulary]*mask.Masker{}}
+	g := &Grammar{steps: steps, maskers: map[*Vocabulary]*mask.Masker{}}
 	err := refusal.Catch(func() {
-		budget := &refusal.Budget{Left: maxCompileSteps, Message: "it takes too much work to compile; simplify it"}
-		g.parser = earley.NewParser(network(budget))
+		budget := &refusal.Budget{Left: steps, Message: "it takes too much work to compile; simplify it"}
+		g.parser = earley.NewParser(budget, network(budget, source))
 		g.renew()
 		g.parser.Start()
 	})
@@ -94,8 +88,8 @@ func (g *Grammar) work(job func()) error {
 
 // renew gives the parser a full budget, and empties the caches if they have grown too large.
 func (g *Grammar) renew() {
-	g.parser.Budget = refusal.Budget{
-		Left:    maxMaskSteps,
+	*g.parser.Budget = refusal.Budget{
+		Left:    g.steps,
 		Message: "the constraint takes too much work for one token; make it less ambiguous",
 	}
 	if g.parser.Size() > maxCache/2 {

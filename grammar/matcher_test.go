@@ -112,6 +112,18 @@ func TestMaskWorkDependsNeitherOnMaxLengthNorOnPosition(t *testing.T) {
 	assert.Equal(t, rightRecursive(10), rightRecursive(5000))
 }
 
+func TestATokenCannotRepeatTheStringThatItEnds(t *testing.T) {
+	g := mustSchema(t, `{"items": {"type": "string"}, "uniqueItems": true}`)
+	v := newVocabulary(`","a"`, `a","a"`, `"a","a"`, `","\u0061"`, `","\/"`, `","/"`, `",""`, `","b"`)
+	for _, before := range []string{`[`, `["`, `["a`, `["\u0061`, `["\u006`, `["/`, `["\/`, `["b`} {
+		m := g.NewMatcher(v.Vocabulary)
+		feed(t, m, before)
+		for id := int32(firstWord); int(id) < len(v.pieces); id++ {
+			assert.Equal(t, m.Peek(v.pieces[id]) != nil, allows(mustMask(t, m), id), "%s then %s", before, v.pieces[id])
+		}
+	}
+}
+
 func TestAVocabularyThatCannotGoOnIsAnError(t *testing.T) {
 	v, err := grammar.NewVocabulary([][]byte{[]byte("a")}, nil)
 	require.NoError(t, err)

@@ -23,6 +23,7 @@ func newOracle(schema []byte) (validate func(text string) error, err error) {
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.AssertFormat()
+	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // it must open no file that a schema names
 	compiler.UseRegexpEngine(func(pattern string) (jsonschema.Regexp, error) { return regexp.Compile(asECMA(pattern)) })
 	compiler.RegisterFormat(&jsonschema.Format{Name: "semver", Validate: func(any) error { return nil }}) // not JSON Schema's
 	if err := compiler.AddResource("urn:test", document); err != nil {

@@ -34,7 +34,7 @@ func (r inventor) pattern(depth int) string {
 			} else if n < 4 && depth > 0 {
 				atom = "(" + r.pattern(depth-1) + ")"
 			}
-			return atom + r.pick("", "", "", "*", "+", "?", "{2}", "{0,3}", "{2,}", "*?")
+			return atom + r.pick("", "", "", "*", "+", "?", "{2}", "{0,3}", "{2,4}", "{2,}", "*?")
 		}), "")
 	}), "|")
 }
@@ -48,7 +48,7 @@ func TestRandomPatternsAgreeWithGo(t *testing.T) {
 		whole, anywhere := regexp.MustCompile(asECMA("^(?:"+pattern+")$")), regexp.MustCompile(pattern)
 		g, err := grammar.Regex(pattern)
 		inSchema, schemaErr := grammar.JSONSchema(fmt.Appendf(nil, `{"pattern": %q}`, pattern))
-		if tooLarge := errors.Join(err, schemaErr); tooLarge != nil && strings.Contains(tooLarge.Error(), "too much work") {
+		if tooMuchWork(errors.Join(err, schemaErr)) {
 			refused++
 			continue
 		}
@@ -96,11 +96,11 @@ var ruleNames = []string{"root", "x", "y"}
 // rule returns the body of a random rule, and a function that adds its texts to a language, given those of all rules.
 func (r inventor) rule() (source string, expand func(into language, rules map[string]language)) {
 	type term struct{ symbol, repeat string }
-	counts := map[string][2]int{"": {1, 1}, "?": {0, 1}, "*": {0, longestText}, "+": {1, longestText}, "{2,3}": {2, 3}}
+	counts := map[string][2]int{"": {1, 1}, "?": {0, 1}, "*": {0, longestText}, "+": {1, longestText}, "{2,3}": {2, 3}, "{0,3}": {0, 3}}
 	alternatives := make([][]term, 1+r.IntN(3))
 	source = strings.Join(r.some(len(alternatives), len(alternatives), func(i int) string {
 		return strings.Join(r.some(0, 3, func(int) string {
-			t := term{r.pick(`"a"`, `"b"`, `"ab"`, "root", "x", "y"), r.pick("", "", "", "", "?", "*", "+", "{2,3}")}
+			t := term{r.pick(`"a"`, `"b"`, `"ab"`, "root", "x", "y"), r.pick("", "", "", "", "?", "*", "+", "{2,3}", "{0,3}")}
 			alternatives[i] = append(alternatives[i], t)
 			return t.symbol + t.repeat
 		}), " ")

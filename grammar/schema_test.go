@@ -74,6 +74,8 @@ func TestSchemas(t *testing.T) {
 			`[null,1]`, `[1]  [null,null]`},
 
 		{`{"oneOf": [{"type": "integer"}, {"type": "number", "minimum": 2}]}`, `1  2.5`, `2  3.0  1.5`},
+		{`{"oneOf": [{"const": "a"}, {"enum": ["b", 1]}, {"const": 2}]}`, `"a"  "b"  1  2`, `"c"  3`},
+		{`{"oneOf": [{"enum": ["a", "b", 1]}, {"enum": ["b", 1.0, 2]}]}`, `"a"  2`, `"b"  1`},
 		{`{"type": "object", "oneOf": [{"required": ["a"]}, {"required": ["b"]}]}`,
 			`{"a":1}  {"b":1}`, `{}  {"a":1,"b":1}`},
 		{`{"type": "string", "oneOf": [{"format": "uri"}, {"pattern": "^a"}]}`, `"b:c"  "a"`, `"a:b"  "a:\u0020é"`},
@@ -101,6 +103,34 @@ func TestSchemas(t *testing.T) {
 		}
 		w := walker{t: t, name: c.schema, random: rand.New(rand.NewPCG(uint64(i), 1)), compare: true, wander: 15}
 		assert.Equal(t, 6**effort, validateWalks(w, g, validate, 6**effort), "walks that finished in %s", c.schema)
+	}
+}
+
+// A reader keeps one value for a repeated name, so repeats must never make up the count.
+func TestRepeatedNamesDoNotCountTowardsMinProperties(t *testing.T) {
+	objects := textsUpTo(4, `,"a":0`, `,"\u0061":0`, `,"b":0`, `,"k":0`)[1:]
+	for _, keywords := range []string{
+		`"minProperties": 2`,
+		`"minProperties": 3, "maxProperties": 3`,
+		`"minProperties": 2, "required": ["k"]`,
+		`"minProperties": 3, "required": ["k"]`,
+		`"minProperties": 2, "properties": {"k": {}}`,
+		`"minProperties": 3, "patternProperties": {"^a": {"type": "integer"}}`,
+		`"not": {"maxProperties": 1}`,
+		`"oneOf": [{"minProperties": 2}, {"minProperties": 3}]`,
+		`"if": {"maxProperties": 1}, "then": {"required": ["k"]}`,
+	} {
+		schema := "{" + keywords + "}"
+		validate, err := newOracle([]byte(schema))
+		require.NoError(t, err)
+		g, accepted := mustSchema(t, schema), 0
+		for _, members := range objects {
+			if text := "{" + members[1:] + "}"; matches(t, g, text) {
+				accepted++
+				assert.NoError(t, validate(text), "%s accepts %s", schema, text)
+			}
+		}
+		assert.NotZero(t, accepted, schema)
 	}
 }
 
@@ -203,10 +233,13 @@ func TestRefusalsNameTheKeywordAndItsPointer(t *testing.T) {
 		`{"type": "integer", "minimum": 1.2, "maximum": 1.8}`:                       "no JSON value satisfies it",
 		`{"type": "object", "required": ["a"], "properties": {"a": {"$ref": "#"}}}`: "no JSON value satisfies it",
 
-		`{"const": "\ud800"}`:   "half of a surrogate pair",
-		"{\"const\": \"\xff\"}": "not valid UTF-8",
-		`{"type": "null"} x`:    "not JSON",
-		`[]`:                    "expected an object",
+		`{"const": "\ud83d\ude42\\ud800\ud800"}`: `line 1, column 31: \ud800 is half of a surrogate pair`,
+		"{\"const\":\n\"\xff\"}":                 "line 2, column 2: it is not valid UTF-8",
+		`{"type": "null"} x`:                     "line 1, column 18: it is not JSON: invalid character 'x'",
+		"{\r\n  \"é\": 1,}":                      "line 2, column 10: it is not JSON: invalid character '}'",
+		"{\n\"a\": tru":                          "line 2, column 9: it is not JSON: it ends too soon",
+		``:                                       "line 1, column 1: it is not JSON: it ends too soon",
+		`[]`:                                     "expected an object",
 	} {
 		_, err := grammar.JSONSchema([]byte(schema))
 		assert.ErrorContains(t, err, want, schema)

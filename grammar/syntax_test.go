@@ -91,9 +91,9 @@ func TestWhatDoesNotCompileSaysWhereAndWhy(t *testing.T) {
 		"root ::= a\na ::= \"x\" b":       "line 2, column 11: rule b is not defined",
 		"root ::= \"a\"\nroot ::= \"b\"":  "line 2, column 1: rule root is defined twice",
 		`root = "a"`:                      "expected a rule",
-		`root ::= "a`:                     `a " is missing`,
-		`root ::= [a`:                     "a ] is missing",
-		`root ::= ("a"`:                   "a ) is missing",
+		`root ::= "a`:                     `column 10: a " is missing`,
+		`root ::= [a`:                     "column 10: a ] is missing",
+		`root ::= ("a"`:                   "column 10: a ) is missing",
 		`root ::= "a")`:                   "column 13",
 		`root ::= * "a"`:                  `unexpected "*"`,
 		`root ::= "a"{x}`:                 "expected a count",
@@ -101,11 +101,12 @@ func TestWhatDoesNotCompileSaysWhereAndWhy(t *testing.T) {
 		`root ::= [z-a]`:                  "out of order",
 		`root ::= "\d"`:                   "unknown escape",
 		`root ::= %json {"type"`:          "column 15: %json needs a JSON Schema",
-		`root ::= %json false`:            "no JSON value satisfies it",
+		"root ::= %json {\n  1}":          "line 2, column 3: %json needs a JSON Schema",
+		`root ::= %json false`:            "column 10: no JSON value satisfies it",
 		`root ::= <think> .*`:             "tokens cannot be named",
 		`root ::= root "a"`:               "no text matches",
-		`root ::= ("a"? root?){0,999999}`: "what may be empty is repeated",
-		"root ::= \"\xff\"":               "not valid UTF-8",
+		`root ::= ("a"? root?){0,999999}`: "column 22: what may be empty is repeated",
+		"root ::=\n\"é\xff\"":             "line 2, column 3: it is not valid UTF-8",
 	} {
 		_, err := grammar.GBNF(source)
 		assert.ErrorContains(t, err, want, source)
@@ -120,20 +121,4 @@ func TestWhatDoesNotCompileSaysWhereAndWhy(t *testing.T) {
 		_, err := grammar.Regex(pattern)
 		assert.ErrorContains(t, err, want, pattern)
 	}
-}
-
-// Whatever the source, compiling gives a grammar or an error, and a grammar has a first mask.
-func FuzzCompile(f *testing.F) {
-	f.Add(jsonGrammar)
-	f.Add(`^(?!a)[^\d-x]{1,3}(\u00e9|\p{L})*$`)
-	f.Add(`{"$id": "a", "oneOf": [{"items": [{"$ref": "#"}], "minimum": 1e2}, {"required": ["a"], "pattern": "a"}]}`)
-	f.Fuzz(func(t *testing.T, source string) {
-		schema := func(source string) (*grammar.Grammar, error) { return grammar.JSONSchema([]byte(source)) }
-		for _, compile := range []func(string) (*grammar.Grammar, error){grammar.GBNF, grammar.Regex, schema} {
-			if g, err := compile(source); err == nil {
-				_, err = g.NewMatcher(awkward.Vocabulary).Mask()
-				require.NoError(t, err)
-			}
-		}
-	})
 }

@@ -66,6 +66,8 @@ var awkward = func() vocabulary {
 
 func allows(mask []uint32, id int32) bool { return mask[id/32]>>(id%32)&1 != 0 }
 
+func tooMuchWork(err error) bool { return err != nil && strings.Contains(err.Error(), "too much work") }
+
 // A walker takes random paths through a grammar's masks.
 type walker struct {
 	t       testing.TB
@@ -73,6 +75,7 @@ type walker struct {
 	random  *rand.Rand
 	compare bool // check each mask against trying every token
 	wander  int  // steps before it makes for the end
+	hasty   bool // it soon gives up on finding the end
 }
 
 // walk returns a whole match, unless the way to one is too hard to find by chance.
@@ -80,9 +83,15 @@ func (w walker) walk(g *grammar.Grammar) (text string, finished bool) {
 	m := g.NewMatcher(awkward.Vocabulary)
 	visits := map[any]int{}
 	var written []byte
-	for step := range w.wander + 3000 {
+	patience := 3000
+	if w.hasty {
+		patience = 40
+	}
+	for step := range w.wander + patience {
 		mask, err := m.Mask()
-		if err != nil { // every byte is a token, so this is a dead end
+		if tooMuchWork(err) {
+			panic(err) // as Peek does
+		} else if err != nil { // every byte is a token, so this is a dead end
 			w.t.Fatalf("%s: after %q: %v", w.name, written, err)
 		}
 		if w.compare && step < 2*w.wander {
@@ -104,7 +113,9 @@ func (w walker) walk(g *grammar.Grammar) (text string, finished bool) {
 		if step >= w.wander || w.random.IntN(2) == 0 {
 			id = w.towardsEnd(m, allowed, visits, step >= w.wander)
 		}
-		require.NoError(w.t, m.Accept(id))
+		if err := m.Accept(id); err != nil {
+			panic(err)
+		}
 		written = append(written, awkward.pieces[id]...)
 	}
 	return string(written), false

@@ -65,13 +65,14 @@ func (d *DFA) stretch(q int32, c rune) (to int32, hi rune) {
 }
 
 // Words matches exactly the given texts, which are valid UTF-8. Each edge has one character.
-func Words(words ...string) *DFA {
+func Words(budget *refusal.Budget, words ...string) *DFA {
 	type node struct{ from, to, depth int } // words[from:to] share their first depth bytes
-	words = slices.Compact(slices.Sorted(slices.Values(words)))
 	size := 1
 	for _, word := range words {
 		size += len(word)
 	}
+	budget.Spend(stateCost + 2*size + len(words))
+	words = slices.Compact(slices.Sorted(slices.Values(words)))
 	d := &DFA{first: make([]int32, 1, size+1), edges: make([]Edge, 0, size), distance: make([]int32, 0, size)}
 	nodes := append(make([]node, 0, size), node{0, len(words), 0})
 	for q := 0; q < len(nodes); q++ {

@@ -20,6 +20,16 @@ type nfaState struct {
 	op   Op
 	set  Set
 	next []int32
+	in   *copies // the innermost that hold it
+}
+
+// A copies is the states of a counted repetition, from the last time that it must match to the last that it may.
+// Of two states at the same place in their copies, the later one has more copies to come, and so allows all that the
+// other does. Subsets keep only that one, or else those of (\w+ ?){1,500} would hold every way to count the words.
+type copies struct {
+	first int32   // state
+	seen  []int32 // [states in a copy] the last closure to have a member at each place
+	outer *copies
 }
 
 // finish is the accepting state of every nfa.
@@ -30,10 +40,11 @@ type nfa struct {
 	states []nfaState
 	seen   [][2]int32 // the last closure to reach each state, before and after an OpEnd
 	round  int32
+	in     *copies // where build is
 }
 
 func (n *nfa) add(op Op, set Set, next ...int32) int32 {
-	n.states = append(n.states, nfaState{op, set, next})
+	n.states = append(n.states, nfaState{op, set, next, n.in})
 	return int32(len(n.states) - 1)
 }
 
@@ -60,19 +71,37 @@ func (n *nfa) build(e *Expr, next int32) int32 {
 }
 
 func (n *nfa) repeat(e *Expr, next int32) int32 {
-	start := next
+	start, needed := next, e.Min
 	if e.Max == Unbounded {
 		start = n.add(OpChoice, nil)
 		body := n.build(e.Parts[0], start)
 		n.states[start].next = []int32{body, next}
-	} else {
-		for range e.Max - e.Min { // nested, as in (x(x)?)?, so that subsets stay small
-			start = n.add(OpChoice, nil, n.build(e.Parts[0], start), next)
-		}
+	} else if e.Max > e.Min {
+		start, needed = n.optional(e, next), max(e.Min-1, 0)
 	}
-	for range e.Min {
+	for range needed {
 		start = n.build(e.Parts[0], start)
 	}
+	return start
+}
+
+// optional builds the copies of a repetition. They nest, as in x(x(x)?)?, so that subsets stay small.
+func (n *nfa) optional(e *Expr, next int32) int32 {
+	group := &copies{first: int32(len(n.states)), outer: n.in}
+	if e.Max > 1 {
+		n.in = group
+	}
+	start := next
+	for range e.Max - e.Min {
+		start = n.add(OpChoice, nil, n.build(e.Parts[0], start), next)
+		if group.seen == nil && e.Max > 1 {
+			group.seen = make([]int32, len(n.states)-int(group.first))
+		}
+	}
+	if e.Min > 0 {
+		start = n.build(e.Parts[0], start)
+	}
+	n.in = group.outer
 	return start
 }
 
@@ -116,10 +145,25 @@ func (n *nfa) closure(from []int32, atStart bool) subset {
 		reach(q, 0)
 	}
 	if !s.always {
-		slices.Sort(members)
-		s.members = pack(members)
+		slices.SortFunc(members, func(a, b int32) int { return int(b - a) })
+		kept := members[:0]
+		for _, q := range members {
+			if !n.needless(q) {
+				kept = append(kept, q)
+			}
+		}
+		s.members = pack(kept)
 	}
 	return s
+}
+
+// needless reports whether an earlier member of this closure allows all that q does. They come in falling order.
+func (n *nfa) needless(q int32) (covered bool) {
+	for group := n.states[q].in; group != nil; group = group.outer {
+		seen := &group.seen[int(q-group.first)%len(group.seen)]
+		covered, *seen = covered || *seen == n.round, n.round
+	}
+	return covered
 }
 
 func pack(states []int32) string {

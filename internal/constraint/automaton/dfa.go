@@ -32,6 +32,9 @@ var Anything = &DFA{first: []int32{0, 2}, edges: []Edge{{AnyChar[0], 0}, {AnyCha
 // States returns the number of states.
 func (d *DFA) States() int { return len(d.distance) }
 
+// Size returns the number of states and edges.
+func (d *DFA) Size() int { return d.States() + len(d.edges) }
+
 // Empty reports whether d matches nothing.
 func (d *DFA) Empty() bool { return d.States() == 0 }
 

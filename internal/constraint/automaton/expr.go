@@ -28,6 +28,7 @@ type Expr struct {
 	Parts    []*Expr
 	Min, Max int
 	Schema   string
+	Offset   int // of an OpRepeat or OpSchema in its source, for errors
 }
 
 // Chars matches one character of a set.

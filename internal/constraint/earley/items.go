@@ -84,7 +84,7 @@ func (p *Parser) reach(node, rule *Node, origin *itemSet) {
 
 func (p *Parser) predict(it item) {
 	w := &p.work
-	edges := it.node.out()
+	edges := p.out(it.node)
 	for i, e := range edges {
 		next := item{node: e.To, rule: it.rule, origin: it.origin}
 		switch {
@@ -164,13 +164,15 @@ func (p *Parser) set(items []item) *itemSet {
 	p.Budget.Spend(objectCost + itemCost*len(items))
 	slices.SortFunc(items, func(a, b item) int {
 		keyA, keyB := a.key(), b.key()
-		return slices.Compare(keyA[:], keyB[:])
+		return cmp.Or(slices.Compare(keyA[:], keyB[:]), a.node.rank-b.node.rank)
 	})
-	items = slices.Compact(items)
+	items = slices.CompactFunc(items, func(a, b item) bool {
+		return a.node.id == b.node.id && a.rule == b.rule && a.origin == b.origin && a.calls == b.calls && a.via == b.via
+	})
 	var hash uint64
 	for _, it := range items {
 		key := it.key()
-		hash = mix(hash, key[:]...)
+		hash = mix(hash+uint64(it.node.rank), key[:]...)
 	}
 	return p.sets.share(hash, func(s *itemSet) bool { return slices.Equal(s.items, items) }, func() *itemSet {
 		p.lastID++

@@ -27,7 +27,8 @@ type Edge struct {
 
 // A Node is a position in a rule.
 type Node struct {
-	id     uint64
+	id     uint64 // unique, but for the nodes that Narrower makes
+	rank   int    // among those: a lower one allows all that a higher one does
 	edges  []Edge
 	expand func() []Edge
 }
@@ -40,13 +41,23 @@ var lastNode atomic.Uint64
 // NewNode returns a node with the given edges.
 func NewNode(edges ...Edge) *Node { return &Node{id: lastNode.Add(1), edges: edges} }
 
-// Lazy returns a node whose edges are made when a parser first needs them. Expand may raise a refusal.
+// Lazy returns a node whose edges are made when a parser first needs them, and again after it has forgotten them.
+// Expand may spend the parser's budget, and so raise a refusal.
 func Lazy(expand func() []Edge) *Node { return &Node{id: lastNode.Add(1), expand: expand} }
 
-func (n *Node) out() []Edge {
-	if n.expand != nil {
+// Narrower is Lazy for a node that allows nothing that n does not, as when one more of a bounded count is used up.
+// Where a text leads to both, the parser follows only n. All nodes made from one n must allow the same.
+func (n *Node) Narrower(expand func() []Edge) *Node {
+	return &Node{id: n.id, rank: n.rank + 1, expand: expand}
+}
+
+// out returns a node's edges.
+func (p *Parser) out(n *Node) []Edge {
+	if n.expand != nil && n.edges == nil {
+		before := p.Budget.Left
 		n.edges = n.expand()
-		n.expand = nil
+		p.expanded = append(p.expanded, n)
+		p.size += 192*(1+len(n.edges)) + before - p.Budget.Left // each step makes about a byte of a lexeme
 	}
 	return n.edges
 }

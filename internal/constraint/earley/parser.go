@@ -31,6 +31,9 @@ type Thread struct {
 // Recalls reports whether what follows the thread depends on its text.
 func (t Thread) Recalls() bool { return t.then.recalls }
 
+// Text returns the lexeme's bytes so far, if the thread recalls them.
+func (t Thread) Text() string { return t.text }
+
 // Last reports that the text must end with the thread's lexeme. It may miss cases.
 func (t Thread) Last() bool {
 	return len(t.then.items) == 1 && t.then.items[0].node == End && t.then.items[0].origin == outside
@@ -39,20 +42,21 @@ func (t Thread) Last() bool {
 // A Parser holds the states of one network. It is not safe for concurrent use.
 type Parser struct {
 	// Budget is what the methods spend. They raise a refusal if it runs out, which leaves the parser usable.
-	Budget refusal.Budget
+	Budget *refusal.Budget
 
-	root   *Node
-	start  *State
-	states table[*State]
-	sets   table[*itemSet]
-	size   int // roughly the bytes that the tables hold
-	lastID uint64
-	work   workspace
+	root     *Node
+	start    *State
+	states   table[*State]
+	sets     table[*itemSet]
+	expanded []*Node // the lazy nodes that have their edges
+	size     int     // roughly the bytes that those three hold
+	lastID   uint64
+	work     workspace
 }
 
 // NewParser returns a parser for the rule that starts at root.
-func NewParser(root *Node) *Parser {
-	return &Parser{root: root, states: table[*State]{}, sets: table[*itemSet]{}}
+func NewParser(budget *refusal.Budget, root *Node) *Parser {
+	return &Parser{Budget: budget, root: root, states: table[*State]{}, sets: table[*itemSet]{}}
 }
 
 // Size returns roughly how many bytes Forget would free.
@@ -66,7 +70,10 @@ func (p *Parser) Forget() {
 	for _, set := range p.sets {
 		set.after = nil
 	}
-	p.start, p.states, p.sets, p.size = nil, table[*State]{}, table[*itemSet]{}, 0
+	for _, n := range p.expanded {
+		n.edges = nil
+	}
+	p.start, p.states, p.sets, p.expanded, p.size = nil, table[*State]{}, table[*itemSet]{}, nil, 0
 }
 
 // Start returns the state before the first byte.

@@ -20,7 +20,7 @@ func analyze(budget *refusal.Budget, root *automaton.Expr) map[*automaton.Expr]*
 	users := map[*automaton.Expr][]*automaton.Expr{}
 	all := []*automaton.Expr{root}
 	for i := 0; i < len(all); i++ {
-		budget.Spend(32 * len(all[i].Parts))
+		budget.Spend(16 * len(all[i].Parts))
 		for _, part := range all[i].Parts {
 			if users[part] = append(users[part], all[i]); known[part] == nil {
 				known[part], all = &facts{size: tooLarge}, append(all, part)

@@ -1,11 +1,13 @@
 package gbnf
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/constraint/automaton"
 	"github.com/lockstep/lockstep/internal/constraint/earley"
 	"github.com/lockstep/lockstep/internal/constraint/lexeme"
+	"github.com/lockstep/lockstep/internal/constraint/notation"
 	"github.com/lockstep/lockstep/internal/constraint/refusal"
 	"github.com/lockstep/lockstep/internal/constraint/regex"
 	"github.com/lockstep/lockstep/internal/constraint/schema"
@@ -18,11 +20,16 @@ const (
 	maxEmptyCount  = 1000      // repetitions of what may be empty, as the parser passes through them all at once
 )
 
+// Grammar returns the network of a grammar in GBNF.
+func Grammar(budget *refusal.Budget, source string) *earley.Node {
+	return network(budget, source, parse(budget, source))
+}
+
 // Regex returns the network of a pattern's whole matches.
 func Regex(budget *refusal.Budget, source string) *earley.Node {
 	pattern := regex.Parse(budget, source)
 	if body := unanchored(pattern.Body); !pattern.LooksAhead() && !anchored(body) {
-		return Network(budget, body)
+		return network(budget, source, body)
 	}
 	whole := lexeme.Text(pattern.Whole(budget))
 	if whole == nil {
@@ -52,10 +59,10 @@ func anchored(e *automaton.Expr) bool {
 
 const nothingMatches = "no text matches it"
 
-// Network returns the network of an expression without anchors. Each part that is regular, and not too large, becomes
+// network returns the network of an expression without anchors. Each part that is regular, and not too large, becomes
 // one lexeme, whose masks can be cached wherever it appears. The parser gets the rest.
-func Network(budget *refusal.Budget, root *automaton.Expr) *earley.Node {
-	b := &builder{budget: budget, spare: budget.Left / 2, edges: map[*automaton.Expr]earley.Edge{}}
+func network(budget *refusal.Budget, source string, root *automaton.Expr) *earley.Node {
+	b := &builder{budget: budget, source: source, spare: budget.Left / 2, edges: map[*automaton.Expr]earley.Edge{}}
 	b.facts = analyze(budget, root)
 	if !b.facts[root].productive {
 		refusal.Raise(nothingMatches)
@@ -71,6 +78,7 @@ func Network(budget *refusal.Budget, root *automaton.Expr) *earley.Node {
 
 type builder struct {
 	budget  *refusal.Budget
+	source  string
 	spare   int // steps that are left for lexemes of more than one character
 	facts   map[*automaton.Expr]*facts
 	edges   map[*automaton.Expr]earley.Edge
@@ -99,9 +107,10 @@ func (b *builder) lexeme(e *automaton.Expr, size int) (l *lexeme.Lexeme) {
 	} else if size > maxLexemeSize || b.spare <= 0 {
 		return nil
 	}
-	trial := &refusal.Budget{Left: maxLexemeSteps}
+	steps := min(maxLexemeSteps, b.spare)
+	trial := &refusal.Budget{Left: steps}
 	_ = refusal.Catch(func() { l = lexeme.Text(automaton.Compile(trial, e)) }) // the parser can do without
-	b.spare -= maxLexemeSteps - trial.Left
+	b.spare -= steps - trial.Left
 	return l
 }
 
@@ -112,7 +121,7 @@ func (b *builder) body(e *automaton.Expr) (edges []earley.Edge) {
 	case automaton.OpSequence:
 		return b.sequence(e.Parts)
 	case automaton.OpSchema:
-		return []earley.Edge{{Call: schema.Network(b.budget, []byte(e.Schema)), To: earley.End}}
+		return []earley.Edge{{Call: b.schema(e), To: earley.End}}
 	}
 	parts := slices.DeleteFunc(slices.Clone(e.Parts), func(part *automaton.Expr) bool { return !b.facts[part].productive })
 	for _, edge := range b.joined(automaton.Choice, parts) {
@@ -120,6 +129,16 @@ func (b *builder) body(e *automaton.Expr) (edges []earley.Edge) {
 		edges = append(edges, edge)
 	}
 	return edges
+}
+
+func (b *builder) schema(e *automaton.Expr) (start *earley.Node) {
+	if err := refusal.Catch(func() { start = schema.Network(b.budget, e.Schema) }); err != nil {
+		if inner, ok := errors.AsType[*notation.Error](err); ok { // its place would count from the schema's start
+			err = inner.Problem
+		}
+		notation.RaiseAt(b.source, e.Offset, "%w", err)
+	}
+	return start
 }
 
 func (b *builder) sequence(parts []*automaton.Expr) []earley.Edge {
@@ -163,28 +182,32 @@ func (b *builder) repeat(e *automaton.Expr) []earley.Edge {
 	}
 	if b.facts[part].nullable {
 		if least = 0; most > maxEmptyCount && most != automaton.Unbounded {
-			refusal.Raise("what may be empty is repeated up to %d times; the limit is %d, or use *", most, maxEmptyCount)
+			notation.RaiseAt(b.source, e.Offset,
+				"what may be empty is repeated up to %d times; the limit is %d, or use *", most, maxEmptyCount)
 		}
 	}
 	once := b.edge(part)
-	var after func(count int) *earley.Node
-	after = func(count int) (node *earley.Node) {
-		if count == most {
-			return earley.End
-		}
-		node = earley.Lazy(func() []earley.Edge {
+	var after func(count int, previous *earley.Node) *earley.Node
+	after = func(count int, previous *earley.Node) (node *earley.Node) {
+		expand := func() []earley.Edge {
 			again := once
+			if again.To = node; count < least || most != automaton.Unbounded {
+				again.To = after(count+1, node)
+			}
 			if count < least {
-				again.To = after(count + 1)
 				return []earley.Edge{again}
-			} else if most != automaton.Unbounded {
-				again.To = after(count + 1)
-			} else {
-				again.To = node
 			}
 			return []earley.Edge{again, {To: earley.End}}
-		})
+		}
+		switch {
+		case count == most:
+			node = earley.End
+		case count > least:
+			node = previous.Narrower(expand)
+		default:
+			node = earley.Lazy(expand)
+		}
 		return node
 	}
-	return []earley.Edge{{To: after(0)}}
+	return []earley.Edge{{To: after(0, nil)}}
 }

@@ -4,28 +4,26 @@ package gbnf
 
 import (
 	"encoding/json"
-	"fmt"
+	"errors"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/constraint/automaton"
+	"github.com/lockstep/lockstep/internal/constraint/notation"
 	"github.com/lockstep/lockstep/internal/constraint/refusal"
-	"github.com/lockstep/lockstep/internal/constraint/regex"
 )
 
-// Parse returns the rule named root.
-func Parse(source string) *automaton.Expr {
-	if !utf8.ValidString(source) {
-		refusal.Raise("the grammar is not valid UTF-8")
-	}
-	p := &parser{source: source, rest: source, rules: map[string]*automaton.Expr{}}
-	for p.skip(); p.rest != ""; {
+// parse returns the rule named root.
+func parse(budget *refusal.Budget, source string) *automaton.Expr {
+	notation.RequireUTF8(source)
+	p := &parser{Reader: notation.Reader{Budget: budget, Source: source, Rest: source}, rules: map[string]*automaton.Expr{}}
+	for p.skip(); p.Rest != ""; {
 		p.definition()
 	}
 	for _, use := range p.uses {
-		if p.rest = use; p.rules[name(use)].Parts == nil {
-			p.fail("rule %s is not defined", name(use))
+		if p.Rest = use; p.rules[name(use)].Parts == nil {
+			p.fail("rule %.100s is not defined", name(use))
 		}
 	}
 	if p.rules["root"] == nil {
@@ -35,24 +33,22 @@ func Parse(source string) *automaton.Expr {
 }
 
 type parser struct {
-	source, rest string
-	rules        map[string]*automaton.Expr
-	uses         []string // the source from the first mention of each rule on
-	depth        int
+	notation.Reader
+	rules map[string]*automaton.Expr
+	uses  []string // the source from the first mention of each rule on
+	depth int
 }
 
 func (p *parser) fail(format string, args ...any) {
-	before := p.source[:len(p.source)-len(p.rest)]
-	column := utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:]) + 1
-	refusal.Raise("line %d, column %d: %s", strings.Count(before, "\n")+1, column, fmt.Sprintf(format, args...))
+	notation.RaiseAt(p.Source, p.Offset(), format, args...)
 }
 
-func (p *parser) take(prefix string) (found bool) {
-	p.rest, found = strings.CutPrefix(p.rest, prefix)
-	return found
+// unclosed fails at the quote or bracket that lacks its closer, since the end of the source would tell little.
+func (p *parser) unclosed(opener int, closer string) {
+	notation.RaiseAt(p.Source, opener, "a %s is missing after this %c", closer, p.Source[opener])
 }
 
-func (p *parser) skip() { p.rest = skipBlanks(p.rest) }
+func (p *parser) skip() { p.Rest = skipBlanks(p.Rest) }
 
 // skipBlanks drops white space and comments. Line ends mean nothing: a rule ends where the next one starts.
 func skipBlanks(text string) string {
@@ -71,17 +67,17 @@ func name(text string) string {
 }
 
 func (p *parser) atDefinition() bool {
-	n := name(p.rest)
-	return n != "" && strings.HasPrefix(skipBlanks(p.rest[len(n):]), "::=")
+	n := name(p.Rest)
+	return n != "" && strings.HasPrefix(skipBlanks(p.Rest[len(n):]), "::=")
 }
 
 // rule reads a rule's name.
 func (p *parser) rule() *automaton.Expr {
-	n := name(p.rest)
+	n := name(p.Rest)
 	if p.rules[n] == nil {
-		p.rules[n], p.uses = &automaton.Expr{Op: automaton.OpRule}, append(p.uses, p.rest)
+		p.rules[n], p.uses = &automaton.Expr{Op: automaton.OpRule}, append(p.uses, p.Rest)
 	}
-	p.take(n)
+	p.Take(n)
 	return p.rules[n]
 }
 
@@ -89,29 +85,22 @@ func (p *parser) definition() {
 	if !p.atDefinition() {
 		p.fail("expected a rule, as in: name ::= \"text\"")
 	}
-	if earlier := p.rules[name(p.rest)]; earlier != nil && earlier.Parts != nil {
-		p.fail("rule %s is defined twice; join the two with |", name(p.rest))
+	if earlier := p.rules[name(p.Rest)]; earlier != nil && earlier.Parts != nil {
+		p.fail("rule %.100s is defined twice; join the two with |", name(p.Rest))
 	}
+	p.Budget.Spend(notation.ExprCost)
 	rule := p.rule()
 	p.skip()
-	p.take("::=")
-	rule.Parts = []*automaton.Expr{p.choice()}
-}
-
-func (p *parser) choice() *automaton.Expr {
-	parts := []*automaton.Expr{p.sequence()}
-	for p.take("|") {
-		parts = append(parts, p.sequence())
-	}
-	return automaton.Choice(parts...)
+	p.Take("::=")
+	rule.Parts = []*automaton.Expr{p.Choice(p.sequence)}
 }
 
 func (p *parser) sequence() *automaton.Expr {
 	var parts []*automaton.Expr
-	for p.skip(); p.rest != "" && p.rest[0] != '|' && p.rest[0] != ')' && !p.atDefinition(); {
+	for p.skip(); p.InSequence() && !p.atDefinition(); {
 		outer := p.depth
 		e := p.atom()
-		for p.skip(); p.rest != "" && strings.IndexByte("*+?{", p.rest[0]) >= 0; p.skip() {
+		for p.skip(); p.Rest != "" && strings.IndexByte("*+?{", p.Rest[0]) >= 0; p.skip() {
 			e = p.repeat(e)
 		}
 		parts, p.depth = append(parts, e), outer
@@ -120,75 +109,84 @@ func (p *parser) sequence() *automaton.Expr {
 }
 
 func (p *parser) nest() {
-	if p.depth++; p.depth > regex.MaxDepth {
-		p.fail("groups and repetitions nest more than %d deep", regex.MaxDepth)
+	if p.depth++; p.depth > notation.MaxDepth {
+		p.fail("groups and repetitions nest more than %d deep", notation.MaxDepth)
 	}
 }
 
 func (p *parser) repeat(e *automaton.Expr) *automaton.Expr {
 	p.nest()
-	written := p.rest[:1]
+	p.Budget.Spend(notation.ExprCost)
+	written := p.Rest[:1]
 	if written == "{" {
-		written = p.rest[:strings.IndexByte(p.rest, '}')+1]
+		written = p.Rest[:strings.IndexByte(p.Rest, '}')+1]
 	}
-	least, most, width, problem := regex.Quantifier(strings.Replace(strings.Join(strings.Fields(written), ""), "{,", "{0,", 1))
+	least, most, width, problem := notation.Quantifier(strings.Replace(strings.Join(strings.Fields(written), ""), "{,", "{0,", 1))
 	if width == 0 {
 		p.fail("expected a count, as in {2}, {2,} or {2,5}")
 	} else if problem != "" {
 		p.fail("%s", problem)
 	}
-	p.take(written)
-	return automaton.Repeat(e, least, most)
+	repeat := automaton.Repeat(e, least, most)
+	repeat.Offset = p.Offset()
+	p.Take(written)
+	return repeat
 }
 
 func (p *parser) atom() *automaton.Expr {
+	p.Budget.Spend(notation.ExprCost)
+	start := p.Offset()
 	switch {
-	case p.take(`"`):
+	case p.Take(`"`):
 		var chars []*automaton.Expr
-		for !p.take(`"`) {
-			chars = append(chars, automaton.Char(p.char(`"`)))
+		for !p.Take(`"`) {
+			p.Budget.Spend(notation.ExprCost)
+			chars = append(chars, automaton.Char(p.char(start, `"`)))
 		}
 		return automaton.Sequence(chars...)
-	case p.take("["):
-		return automaton.Chars(p.class())
-	case p.take("."):
+	case p.Take("["):
+		return automaton.Chars(p.class(start))
+	case p.Take("."):
 		return automaton.Chars(automaton.AnyChar)
-	case p.take("("):
+	case p.Take("("):
 		p.nest()
-		e := p.choice()
-		if !p.take(")") {
-			p.fail("a ) is missing")
+		e := p.Choice(p.sequence)
+		if !p.Take(")") {
+			p.unclosed(start, ")")
 		}
 		return e
-	case p.take("%json"):
-		return p.schema()
-	case strings.HasPrefix(p.rest, "<") || strings.HasPrefix(p.rest, "!<"):
+	case p.Take("%json"):
+		return p.schema(start)
+	case strings.HasPrefix(p.Rest, "<") || strings.HasPrefix(p.Rest, "!<"):
 		p.fail("tokens cannot be named, since a grammar matches text; put the text in quotes")
-	case name(p.rest) == "":
-		p.fail("unexpected %.1q", p.rest)
+	case name(p.Rest) == "":
+		p.fail("unexpected %.1q", p.Rest)
 	}
 	return p.rule()
 }
 
 // schema reads the JSON Schema after %json.
-func (p *parser) schema() *automaton.Expr {
+func (p *parser) schema(start int) *automaton.Expr {
 	var source json.RawMessage
-	decoder := json.NewDecoder(strings.NewReader(p.rest))
+	decoder := json.NewDecoder(strings.NewReader(p.Rest))
 	if err := decoder.Decode(&source); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			p.Rest = p.Rest[syntax.Offset-1:]
+		}
 		p.fail("%%json needs a JSON Schema after it: %v", err)
 	}
-	p.rest = p.rest[decoder.InputOffset():]
-	return &automaton.Expr{Op: automaton.OpSchema, Schema: string(source)}
+	p.Rest = p.Rest[decoder.InputOffset():]
+	return &automaton.Expr{Op: automaton.OpSchema, Schema: string(source), Offset: start}
 }
 
-func (p *parser) class() automaton.Set {
-	negated := p.take("^")
+func (p *parser) class(start int) automaton.Set {
+	negated := p.Take("^")
 	var ranges []automaton.Range
-	for !p.take("]") {
-		lo := p.char("]")
+	for !p.Take("]") {
+		lo := p.char(start, "]")
 		hi := lo
-		if !strings.HasPrefix(p.rest, "-]") && p.take("-") {
-			if hi = p.char("]"); hi < lo {
+		if !strings.HasPrefix(p.Rest, "-]") && p.Take("-") {
+			if hi = p.char(start, "]"); hi < lo {
 				p.fail("the range is out of order")
 			}
 		}
@@ -202,24 +200,24 @@ func (p *parser) class() automaton.Set {
 
 var hexDigits = map[byte]int{'x': 2, 'u': 4, 'U': 8}
 
-// char reads one character, which may be escaped, inside a text or class that closer ends.
-func (p *parser) char(closer string) rune {
-	if p.rest == "" || p.rest == `\` {
-		p.fail("a %s is missing", closer)
+// char reads one character, which may be escaped, inside the text or class that opens at start.
+func (p *parser) char(start int, closer string) rune {
+	if p.Rest == "" || p.Rest == `\` {
+		p.unclosed(start, closer)
 	}
-	c, width := utf8.DecodeRuneInString(p.rest)
+	c, width := utf8.DecodeRuneInString(p.Rest)
 	if c == '\\' {
-		if i := strings.IndexByte(`tnr\"[]-^/'`, p.rest[1]); i >= 0 {
+		if i := strings.IndexByte(`tnr\"[]-^/'`, p.Rest[1]); i >= 0 {
 			c, width = rune("\t\n\r\\\"[]-^/'"[i]), 2
 		} else {
-			width = 2 + hexDigits[p.rest[1]]
-			code, err := strconv.ParseUint(p.rest[2:min(width, len(p.rest))], 16, 32)
-			if err != nil || width > len(p.rest) || code > utf8.MaxRune {
+			width = 2 + hexDigits[p.Rest[1]]
+			code, err := strconv.ParseUint(p.Rest[2:min(width, len(p.Rest))], 16, 32)
+			if err != nil || width > len(p.Rest) || code > utf8.MaxRune {
 				p.fail(`unknown escape; there are \t \n \r \\ \" \[ \] \xHH \uHHHH and \UHHHHHHHH`)
 			}
 			c = rune(code)
 		}
 	}
-	p.rest = p.rest[width:]
+	p.Rest = p.Rest[width:]
 	return c
 }

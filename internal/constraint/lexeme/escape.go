@@ -114,3 +114,13 @@ func Reopens(piece []byte) bool {
 	}
 	return len(piece) > 0
 }
+
+// MayRepeat reports whether a string that opens in a piece could start with the same character as the one under way,
+// whose bytes before the piece, from its quote on, are begun.
+func MayRepeat(piece []byte, begun string) bool {
+	start := begun[:min(len(begun), 2)] + string(piece[:2]) // Reopens holds for the piece, so it has these
+	if start[1] == '\\' {
+		return true
+	}
+	return bytes.Contains(piece, []byte(start[:2])) || bytes.Contains(piece, []byte(`"\u`)) || bytes.Contains(piece, []byte(`"\/`))
+}

@@ -37,8 +37,8 @@ func Text(d *automaton.DFA) *Lexeme {
 }
 
 // Strings returns the lexeme of the JSON strings with one of the given values, or nil if there are none.
-func Strings(values ...string) *Lexeme {
-	l := Text(automaton.Words(values...))
+func Strings(budget *refusal.Budget, values ...string) *Lexeme {
+	l := Text(automaton.Words(budget, values...))
 	if l != nil {
 		l.quoted, l.terse = true, true
 	}
@@ -52,6 +52,7 @@ func String(budget *refusal.Budget, d *automaton.DFA, least, most int) *Lexeme {
 	if l == nil {
 		return nil
 	}
+	budget.Spend(d.Size() / 4)
 	l.quoted, l.least, l.most, l.endless = true, least, most, true
 	if least > 0 {
 		l.lengths = automaton.NewLengths(budget, d, least)

@@ -50,12 +50,10 @@ func (m *Masker) Fill(s *earley.State, out Bits) {
 	}
 	clear(out)
 	m.out, m.visited = out, 0
-	recalls := false
 	for _, t := range s.Threads {
 		m.addThread(t)
-		recalls = recalls || t.Recalls()
 	}
-	if recalls {
+	if slices.ContainsFunc(s.Threads, earley.Thread.Recalls) {
 		m.recheck(s)
 	}
 	for _, t := range m.twins {
@@ -145,10 +143,12 @@ func (m *Masker) allowMany(many Bits) {
 	}
 }
 
-// recheck tries, byte by byte, the few tokens that may end a recalled string and reach into another.
+// recheck tries, byte by byte, the few tokens that may end a recalled string and reach into another like it.
 func (m *Masker) recheck(s *earley.State) {
+	m.parser.Budget.Spend(len(m.reopeners) * len(s.Threads) / 4)
 	for _, id := range m.reopeners {
-		if m.out.has(id) && m.parser.Steps(s, m.pieces[id]) == nil {
+		mayRepeat := func(t earley.Thread) bool { return t.Recalls() && lexeme.MayRepeat(m.pieces[id], t.Text()) }
+		if m.out.has(id) && slices.ContainsFunc(s.Threads, mayRepeat) && m.parser.Steps(s, m.pieces[id]) == nil {
 			m.out.unset(id)
 		}
 	}

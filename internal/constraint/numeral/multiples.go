@@ -54,6 +54,7 @@ func multiples(budget *refusal.Budget, step *big.Rat) *automaton.DFA {
 		}
 		return shift(d, int(b-'0')), true
 	}, func(d division) bool {
+		budget.Spend(len(fraction) / 4)
 		for range len(fraction) - max(d.places, 0) {
 			d = shift(d, 0)
 		}

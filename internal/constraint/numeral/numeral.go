@@ -75,6 +75,9 @@ func (s Set) Automaton(budget *refusal.Budget) *automaton.DFA {
 
 // Decimal returns the shortest way to write a number without an exponent.
 func Decimal(n *big.Rat) string {
+	if n.IsInt() {
+		return n.Num().String()
+	}
 	places, _ := n.FloatPrec()
 	return n.FloatString(places)
 }

@@ -2,6 +2,7 @@ package regex
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,10 +34,10 @@ var (
 
 // class reads what follows a [.
 func (p *parser) class() automaton.Set {
-	negated := p.take("^")
+	negated := p.Take("^")
 	var ranges []automaton.Range
-	for !p.take("]") {
-		if strings.HasPrefix(p.rest, "[:") && strings.HasPrefix(strings.TrimLeftFunc(p.rest[2:], unicode.IsLower), ":]") {
+	for !p.Take("]") {
+		if strings.HasPrefix(p.Rest, "[:") && strings.HasPrefix(strings.TrimLeftFunc(p.Rest[2:], unicode.IsLower), ":]") {
 			p.fail("POSIX classes are not supported; list the characters, as in [a-z]")
 		}
 		if set, found := p.namedClass(); found {
@@ -45,7 +46,7 @@ func (p *parser) class() automaton.Set {
 		}
 		lo := p.classChar()
 		hi := lo
-		if !strings.HasPrefix(p.rest, "-]") && p.take("-") {
+		if !strings.HasPrefix(p.Rest, "-]") && p.Take("-") {
 			if set, found := p.namedClass(); found { // as in [a-\d], where the hyphen is itself
 				ranges = append(append(ranges, set...), automaton.Range{Lo: '-', Hi: '-'})
 			} else if hi = p.classChar(); hi < lo {
@@ -62,7 +63,7 @@ func (p *parser) class() automaton.Set {
 }
 
 func (p *parser) classChar() rune {
-	if p.take(`\b`) {
+	if p.Take(`\b`) {
 		return '\b'
 	}
 	return p.char()
@@ -70,23 +71,23 @@ func (p *parser) classChar() rune {
 
 // namedClass reads an escape that stands for many characters, such as \d or \p{Lu}, if one comes next.
 func (p *parser) namedClass() (set automaton.Set, found bool) {
-	if len(p.rest) < 2 || p.rest[0] != '\\' || !strings.ContainsRune("dDwWsSpP", rune(p.rest[1])) {
+	if len(p.Rest) < 2 || p.Rest[0] != '\\' || !strings.ContainsRune("dDwWsSpP", rune(p.Rest[1])) {
 		return nil, false
 	}
-	letter := rune(p.rest[1])
-	p.rest = p.rest[2:]
+	letter := rune(p.Rest[1])
+	p.Rest = p.Rest[2:]
 	if set, found = classes[unicode.ToLower(letter)]; !found {
 		set = p.fold(p.property())
 	}
 	if unicode.IsUpper(letter) {
 		set = set.Not()
 	}
-	p.budget.Spend(len(set))
+	p.Budget.Spend(4 * len(set))
 	return set, true
 }
 
 func (p *parser) property() automaton.Set {
-	name, after, closed := strings.Cut(p.rest, "}")
+	name, after, closed := strings.Cut(p.Rest, "}")
 	if !closed || !strings.HasPrefix(name, "{") {
 		p.fail(`\p needs a name in braces, as in \p{Lu}`)
 	}
@@ -96,9 +97,9 @@ func (p *parser) property() automaton.Set {
 	}
 	table := cmp.Or(unicode.Categories[name], unicode.Categories[unicode.CategoryAliases[name]], unicode.Scripts[name])
 	if table == nil {
-		p.fail(strconv.Quote(name) + " is no Unicode category or script")
+		p.fail(fmt.Sprintf("%.100q is no Unicode category or script", name))
 	}
-	p.rest = after
+	p.Rest = after
 	var ends []rune
 	add := func(lo, hi, stride rune) {
 		if stride == 1 {
@@ -115,25 +116,25 @@ func (p *parser) property() automaton.Set {
 	for _, r := range table.R32 {
 		add(rune(r.Lo), rune(r.Hi), rune(r.Stride))
 	}
-	p.budget.Spend(4 * len(ends))
+	p.Budget.Spend(4 * len(ends))
 	return spans(ends...)
 }
 
 // char reads one character, which may be escaped.
 func (p *parser) char() rune {
-	if !p.take(`\`) {
+	if !p.Take(`\`) {
 		return p.next()
 	}
 	switch c := p.next(); {
 	case controls[c] != 0:
 		return controls[c]
-	case c == '0' && (p.rest == "" || !classes['d'].Has(rune(p.rest[0]))):
+	case c == '0' && (p.Rest == "" || !classes['d'].Has(rune(p.Rest[0]))):
 		return 0
-	case c == 'c' && p.rest != "" && p.rest[0]|0x20 >= 'a' && p.rest[0]|0x20 <= 'z':
+	case c == 'c' && p.Rest != "" && p.Rest[0]|0x20 >= 'a' && p.Rest[0]|0x20 <= 'z':
 		return p.next() % 32
-	case (c == 'x' || c == 'u') && p.take("{"):
-		c = p.hex(strings.IndexByte(p.rest, '}'))
-		p.take("}")
+	case (c == 'x' || c == 'u') && p.Take("{"):
+		c = p.hex(strings.IndexByte(p.Rest, '}'))
+		p.Take("}")
 		return c
 	case c == 'x':
 		return p.hex(2)
@@ -149,23 +150,23 @@ func (p *parser) char() rune {
 
 // codeUnits reads the digits of a \u escape, and the next escape too if they make a surrogate pair.
 func (p *parser) codeUnits() rune {
-	c, before := p.hex(4), p.rest
-	if utf16.IsSurrogate(c) && p.take(`\u`) {
+	c, before := p.hex(4), p.Rest
+	if utf16.IsSurrogate(c) && p.Take(`\u`) {
 		if pair := utf16.DecodeRune(c, p.hex(4)); pair != unicode.ReplacementChar {
 			return pair
 		}
-		p.rest = before
+		p.Rest = before
 	}
 	return c
 }
 
 func (p *parser) hex(digits int) rune {
 	digits = max(digits, 0)
-	c, err := strconv.ParseUint(p.rest[:min(digits, len(p.rest))], 16, 32)
-	if err != nil || digits > len(p.rest) || c > unicode.MaxRune {
+	c, err := strconv.ParseUint(p.Rest[:min(digits, len(p.Rest))], 16, 32)
+	if err != nil || digits > len(p.Rest) || c > unicode.MaxRune {
 		p.fail("the escape is not a code point in hexadecimal")
 	}
-	p.rest = p.rest[digits:]
+	p.Rest = p.Rest[digits:]
 	return rune(c)
 }
 
@@ -178,7 +179,7 @@ func (p *parser) fold(set automaton.Set) automaton.Set {
 	ranges := slices.Clone(set)
 	for _, r := range set {
 		for c := r.Lo; c <= min(r.Hi, lastCased); c++ {
-			p.budget.Spend(1)
+			p.Budget.Spend(1)
 			for other := unicode.SimpleFold(c); other != c; other = unicode.SimpleFold(other) {
 				ranges = append(ranges, automaton.Range{Lo: other, Hi: other})
 			}

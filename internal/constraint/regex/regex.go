@@ -8,11 +8,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/constraint/automaton"
+	"github.com/lockstep/lockstep/internal/constraint/notation"
 	"github.com/lockstep/lockstep/internal/constraint/refusal"
 )
-
-// MaxDepth is how deep groups may nest.
-const MaxDepth = 200
 
 // A Pattern is a parsed regular expression.
 type Pattern struct {
@@ -27,26 +25,25 @@ type lookahead struct {
 
 // Parse reads a pattern.
 func Parse(budget *refusal.Budget, source string) *Pattern {
-	if !utf8.ValidString(source) {
-		refusal.Raise("the pattern is not valid UTF-8")
-	}
-	p := &parser{budget: budget, source: source, rest: source}
+	notation.RequireUTF8(source)
+	p := &parser{Reader: notation.Reader{Budget: budget, Source: source, Rest: source}}
 	pattern := &Pattern{}
 	p.leadingFlags()
-	if strings.HasPrefix(p.rest, "^(?=") || strings.HasPrefix(p.rest, "^(?!") {
-		for p.take("^"); strings.HasPrefix(p.rest, "(?=") || strings.HasPrefix(p.rest, "(?!"); {
-			negated := p.rest[2] == '!'
-			p.rest = p.rest[3:]
+	if strings.HasPrefix(p.Rest, "^(?=") || strings.HasPrefix(p.Rest, "^(?!") {
+		for p.Take("^"); strings.HasPrefix(p.Rest, "(?=") || strings.HasPrefix(p.Rest, "(?!"); {
+			p.Budget.Spend(notation.ExprCost)
+			negated := p.Rest[2] == '!'
+			p.Rest = p.Rest[3:]
 			pattern.ahead = append(pattern.ahead, lookahead{p.groupBody(), negated})
 		}
 		pattern.Body = automaton.Sequence(&automaton.Expr{Op: automaton.OpBegin}, p.sequence())
-		if strings.HasPrefix(p.rest, "|") {
+		if strings.HasPrefix(p.Rest, "|") {
 			p.fail("a pattern with a lookahead must keep its alternatives in a group")
 		}
 	} else {
-		pattern.Body = p.choice()
+		pattern.Body = p.Choice(p.sequence)
 	}
-	if p.rest != "" {
+	if p.Rest != "" {
 		p.fail("this ) closes nothing")
 	}
 	return pattern
@@ -70,7 +67,8 @@ var rest = &automaton.Expr{Op: automaton.OpRest}
 const maxSteps = 5_000_000
 
 func (p *Pattern) compile(whole *refusal.Budget, e *automaton.Expr) *automaton.DFA {
-	budget := &refusal.Budget{Left: maxSteps, Message: "it takes too much work to build the pattern's automaton; simplify it"}
+	steps := min(maxSteps, whole.Left)
+	budget := &refusal.Budget{Left: steps, Message: "it takes too much work to build the pattern's automaton; simplify it"}
 	d := automaton.Compile(budget, e)
 	for _, ahead := range p.ahead {
 		combine := automaton.And
@@ -79,7 +77,7 @@ func (p *Pattern) compile(whole *refusal.Budget, e *automaton.Expr) *automaton.D
 		}
 		d = combine(budget, d, automaton.Compile(budget, automaton.Sequence(ahead.body, rest)))
 	}
-	whole.Spend(maxSteps - budget.Left)
+	whole.Spend(steps - budget.Left)
 	return d
 }
 
@@ -92,65 +90,53 @@ func Must(source string) *automaton.DFA {
 type flags struct{ foldCase, dotAll bool }
 
 type parser struct {
+	notation.Reader
 	flags
-	budget       *refusal.Budget
-	source, rest string
-	depth        int
+	depth int
 }
 
 func (p *parser) fail(problem string) {
-	refusal.Raise("at character %d: %s", utf8.RuneCountInString(p.source[:len(p.source)-len(p.rest)])+1, problem)
-}
-
-func (p *parser) take(prefix string) (found bool) {
-	p.rest, found = strings.CutPrefix(p.rest, prefix)
-	return found
+	refusal.Raise("at character %d: %s", utf8.RuneCountInString(p.Source[:p.Offset()])+1, problem)
 }
 
 func (p *parser) next() rune {
-	if p.rest == "" {
+	if p.Rest == "" {
 		p.fail("the pattern ends too soon")
 	}
-	c, width := utf8.DecodeRuneInString(p.rest)
-	p.rest = p.rest[width:]
+	c, width := utf8.DecodeRuneInString(p.Rest)
+	p.Rest = p.Rest[width:]
 	return c
 }
 
 func (p *parser) leadingFlags() {
-	if before := p.rest; p.take("(?") && !p.setFlags(")") {
-		p.rest = before
+	if before := p.Rest; p.Take("(?") && !p.setFlags(")") {
+		p.Rest = before
 	}
 }
 
 // setFlags reads letters such as the i of (?i), if the given text follows them.
 func (p *parser) setFlags(end string) bool {
-	after := strings.TrimLeft(p.rest, "is")
+	after := strings.TrimLeft(p.Rest, "is")
 	if !strings.HasPrefix(after, end) {
 		return false
 	}
-	letters := p.rest[:len(p.rest)-len(after)]
+	letters := p.Rest[:len(p.Rest)-len(after)]
 	p.foldCase = p.foldCase || strings.Contains(letters, "i")
 	p.dotAll = p.dotAll || strings.Contains(letters, "s")
-	p.rest = after[len(end):]
+	p.Rest = after[len(end):]
 	return true
-}
-
-func (p *parser) choice() *automaton.Expr {
-	parts := []*automaton.Expr{p.sequence()}
-	for p.take("|") {
-		parts = append(parts, p.sequence())
-	}
-	return automaton.Choice(parts...)
 }
 
 func (p *parser) sequence() *automaton.Expr {
 	var parts []*automaton.Expr
-	for p.rest != "" && p.rest[0] != '|' && p.rest[0] != ')' {
-		p.budget.Spend(32)
+	for p.InSequence() {
+		p.Budget.Spend(notation.ExprCost)
 		e := p.atom()
+		offset := p.Offset()
 		if least, most, found := p.quantifier(); found {
 			e = automaton.Repeat(e, least, most)
-			p.take("?") // a lazy quantifier matches the same texts
+			e.Offset = offset
+			p.Take("?") // a lazy quantifier matches the same texts
 		}
 		parts = append(parts, e)
 	}
@@ -158,64 +144,31 @@ func (p *parser) sequence() *automaton.Expr {
 }
 
 func (p *parser) quantifier() (least, most int, found bool) {
-	if strings.HasPrefix(p.rest, "{,") {
+	if strings.HasPrefix(p.Rest, "{,") {
 		p.fail(`dialects disagree about {, so write {0, or \{,`)
 	}
-	least, most, width, problem := Quantifier(p.rest)
+	least, most, width, problem := notation.Quantifier(p.Rest)
 	if problem != "" {
 		p.fail(problem)
 	}
-	p.rest = p.rest[width:]
+	p.Rest = p.Rest[width:]
 	return least, most, width > 0
 }
 
-// Quantifier reads the *, +, ?, {n}, {n,} or {n,m} that text starts with. The width is 0 if there is none.
-func Quantifier(text string) (least, most, width int, problem string) {
-	switch {
-	case strings.HasPrefix(text, "*"):
-		return 0, automaton.Unbounded, 1, ""
-	case strings.HasPrefix(text, "+"):
-		return 1, automaton.Unbounded, 1, ""
-	case strings.HasPrefix(text, "?"):
-		return 0, 1, 1, ""
-	case !strings.HasPrefix(text, "{"):
-		return 0, 0, 0, ""
-	}
-	after := strings.TrimLeft(text[1:], "0123456789,")
-	low, high, comma := strings.Cut(text[1:len(text)-len(after)], ",")
-	if !strings.HasPrefix(after, "}") || low == "" || strings.Contains(high, ",") {
-		return 0, 0, 0, ""
-	}
-	if !comma {
-		high = low
-	}
-	least, _ = strconv.Atoi(low) // digits too many for an int give the largest
-	most, _ = strconv.Atoi(high)
-	switch {
-	case max(least, most) >= automaton.Unbounded:
-		problem = "the count is too large"
-	case high == "":
-		most = automaton.Unbounded
-	case least > most:
-		problem = "the counts are out of order"
-	}
-	return least, most, len(text) - len(after) + 1, problem
-}
-
 func (p *parser) atom() *automaton.Expr {
-	if _, _, width, _ := Quantifier(p.rest); width > 0 {
+	if _, _, width, _ := notation.Quantifier(p.Rest); width > 0 {
 		p.fail("there is nothing to repeat")
 	}
 	switch {
-	case p.take("("):
+	case p.Take("("):
 		return p.group()
-	case p.take("^"):
+	case p.Take("^"):
 		return &automaton.Expr{Op: automaton.OpBegin}
-	case p.take("$"):
+	case p.Take("$"):
 		return &automaton.Expr{Op: automaton.OpEnd}
-	case p.take("["):
+	case p.Take("["):
 		return automaton.Chars(p.class())
-	case p.take("."):
+	case p.Take("."):
 		if p.dotAll {
 			return automaton.Chars(automaton.AnyChar)
 		}
@@ -232,12 +185,12 @@ func (p *parser) group() *automaton.Expr {
 	outer := p.flags
 	defer func() { p.flags = outer }()
 	switch {
-	case !p.take("?") || p.setFlags(":"):
-	case p.take("<=") || p.take("<!"):
+	case !p.Take("?") || p.setFlags(":"):
+	case p.Take("<=") || p.Take("<!"):
 		p.fail("lookbehind is not supported")
-	case p.take("=") || p.take("!"):
+	case p.Take("=") || p.Take("!"):
 		p.fail("lookahead is supported only right after a ^ that starts the pattern")
-	case p.take("<") || p.take("P<"):
+	case p.Take("<") || p.Take("P<"):
 		for p.next() != '>' { // the group's name does not matter
 			continue
 		}
@@ -248,11 +201,11 @@ func (p *parser) group() *automaton.Expr {
 }
 
 func (p *parser) groupBody() *automaton.Expr {
-	if p.depth++; p.depth > MaxDepth {
-		p.fail("groups nest more than " + strconv.Itoa(MaxDepth) + " deep")
+	if p.depth++; p.depth > notation.MaxDepth {
+		p.fail("groups nest more than " + strconv.Itoa(notation.MaxDepth) + " deep")
 	}
-	e := p.choice()
-	if !p.take(")") {
+	e := p.Choice(p.sequence)
+	if !p.Take(")") {
 		p.fail("a ) is missing")
 	}
 	p.depth--

@@ -17,7 +17,8 @@ func (s *shape) item(i int) *formula {
 }
 
 // reach gives each of the first n items a formula of its own.
-func (s *shape) reach(n int) {
+func (c *compiler) reach(s *shape, n int) {
+	c.budget.Spend(max(n, len(s.prefix)))
 	for len(s.prefix) < n {
 		s.prefix = append(s.prefix, s.rest)
 	}
@@ -27,7 +28,7 @@ func (c *compiler) tuple(items []*formula) *formula { return c.itemsAt(0, items)
 
 func (c *compiler) itemsAt(from int, items []*formula) *formula {
 	return c.constraint(kindArray, func(s *shape) {
-		s.reach(from + len(items))
+		c.reach(s, from+len(items))
 		for i, item := range items {
 			s.prefix[from+i] = c.both(s.prefix[from+i], item)
 		}
@@ -48,7 +49,7 @@ func (c *compiler) everyItem(from int, f *formula) *formula {
 		return c.atMost(kindArray, from)
 	}
 	return c.constraint(kindArray, func(s *shape) {
-		s.reach(from)
+		c.reach(s, from)
 		for i := from; i < len(s.prefix); i++ {
 			s.prefix[i] = c.both(s.prefix[i], f)
 		}
@@ -58,10 +59,11 @@ func (c *compiler) everyItem(from int, f *formula) *formula {
 
 func (c *compiler) someItem(from int, f *formula) *formula {
 	some := c.constraint(kindArray, func(s *shape) {
-		s.reach(from)
+		c.reach(s, from)
 		s.least, s.contains = max(s.least, from+1), append(s.contains, wantedItem{from, f, c.at})
 	}, func() *formula { return c.everyItem(from, c.not(f)) })
 	some.implied = func(s *shape) bool {
+		c.budget.Spend(len(s.contains) / 4)
 		return slices.ContainsFunc(s.contains, func(w wantedItem) bool { return w.from >= from && w.value == f })
 	}
 	return some

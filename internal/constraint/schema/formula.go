@@ -85,13 +85,16 @@ func (c *compiler) both(a, b *formula) *formula {
 		return a
 	}
 	parts := slices.Concat(a.conjuncts(), b.conjuncts())
-	slices.SortFunc(parts, func(a, b *formula) int { return a.id - b.id })
+	byID := func(a, b *formula) int { return a.id - b.id }
+	slices.SortFunc(parts, byID)
 	parts = slices.Compact(parts)
 	c.budget.Spend(4 * len(parts))
 	var key []byte
 	for _, part := range parts {
-		if part.op == opNot && slices.Contains(parts, part.negation) {
-			return c.never
+		if part.op == opNot {
+			if _, opposed := slices.BinarySearchFunc(parts, part.negation, byID); opposed {
+				return c.never
+			}
 		}
 		key = binary.AppendUvarint(key, uint64(part.id))
 	}
@@ -134,9 +137,11 @@ func (c *compiler) flatten(f *formula) *flat {
 		switch f.op {
 		case opAll:
 			finished[f] = false
+			c.descend()
 			for _, part := range f.parts {
 				visit(part)
 			}
+			c.ascend()
 		case opKinds:
 			result.kinds &= f.kinds
 		case opEdit:
@@ -159,14 +164,15 @@ func (c *compiler) apply(f *formula, s *shape) []*shape {
 	if s.kind&parts.kinds == 0 {
 		return nil
 	}
+	c.budget.Spend((len(parts.edits) + len(parts.branches)) / 4)
 	edited := s
 	for _, e := range parts.edits {
 		if e.kinds != s.kind || e.implied != nil && e.implied(edited) {
 			continue
 		} else if edited == s {
-			edited = s.clone()
+			edited = c.clone(s)
 		}
-		c.budget.Spend(8 + len(edited.properties) + len(edited.prefix) + 4*len(edited.listed))
+		c.budget.Spend(4)
 		done := c.blame(e.at)
 		e.edit(edited)
 		done()
@@ -176,6 +182,9 @@ func (c *compiler) apply(f *formula, s *shape) []*shape {
 	}
 	shapes := []*shape{edited}
 	for _, branch := range parts.branches {
+		if len(shapes) == 0 {
+			break
+		}
 		done := c.blame(branch.at)
 		shapes = each(shapes, func(s *shape) []*shape { return c.branch(branch, s) })
 		done()
@@ -198,7 +207,9 @@ func (c *compiler) branch(f *formula, s *shape) (shapes []*shape) {
 	if f.appliedAt = 1 + c.depth; f.appliedAt == outer {
 		refusal.Raise(endless)
 	}
-	defer func() { f.appliedAt = outer }()
+	c.budget.Spend(len(f.parts) / 4)
+	c.descend()
+	defer func() { f.appliedAt = outer; c.ascend() }()
 	switch f.op {
 	case opAny:
 		whole := false
@@ -229,15 +240,41 @@ func (c *compiler) exactlyOne(parts []*formula, s *shape) []*shape {
 			fitting = append(fitting, i)
 		}
 	}
+	if c.listedApart(alone) {
+		return each(fitting, func(i int) []*shape { return alone[i] })
+	}
 	return each(fitting, func(i int) []*shape {
 		shapes := alone[i]
 		for _, j := range fitting {
-			if j != i {
+			if len(shapes) == 0 {
+				break
+			} else if j != i {
 				shapes = each(shapes, func(s *shape) []*shape { return c.exclude(parts[j], s) })
 			}
 		}
 		return shapes
 	})
+}
+
+// listedApart reports whether each alternative is some listed values that no other has. That is how an enum is written
+// whose values have titles, and it spares comparing every pair.
+func (c *compiler) listedApart(alternatives [][]*shape) bool {
+	owners := map[string]int{}
+	for i, shapes := range alternatives {
+		for _, s := range shapes {
+			if !s.finite {
+				return false
+			}
+			for _, v := range s.listed {
+				c.budget.Spend(v.cost())
+				if owner, taken := owners[v.identity()]; taken && owner != i {
+					return false
+				}
+				owners[v.identity()] = i
+			}
+		}
+	}
+	return true
 }
 
 // exclude is apply for the values that f does not hold for. Most alternatives plainly have no value in common, and so

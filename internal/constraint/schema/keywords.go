@@ -15,6 +15,8 @@ func (c *compiler) schema(v *value) *formula {
 	case c.formulas[v] != nil:
 		return c.formulas[v]
 	}
+	c.descend()
+	defer c.ascend()
 	f := c.all()
 	c.formulas[v] = f // a $ref may lead back here before the parts are known
 	for _, keyword := range v.expect(kindObject, "a schema: an object, true or false").items {
@@ -146,7 +148,7 @@ func (c *compiler) types(k *value) *formula {
 	fractions := false
 	for _, name := range names {
 		if typeNames[name.expect(kindString, "a type's name, or an array of them").text] == 0 {
-			refusal.Raise("%q is not a type", name.text)
+			refusal.Raise("%.100q is not a type", name.text)
 		}
 		kinds, fractions = kinds|typeNames[name.text], fractions || name.text == "number"
 	}
@@ -162,6 +164,7 @@ func (c *compiler) enum(values ...*value) *formula {
 	var texts, numbers []*value
 	var structures []*formula
 	for _, v := range values {
+		c.budget.Spend(1 + len(v.text)/16)
 		switch kinds |= v.kind; v.kind {
 		case kindString:
 			texts = append(texts, v)

@@ -58,6 +58,7 @@ func (c *compiler) boundKeyword(v, k *value) *formula {
 
 func (c *compiler) bound(b bound) *formula {
 	return c.constraint(kindNumber, func(s *shape) {
+		c.budget.Spend(arithmeticCost(b.limit))
 		current := &s.lower
 		if b.side < 0 {
 			current = &s.upper
@@ -77,7 +78,10 @@ func (c *compiler) multipleOf(step *big.Rat) *formula {
 	return c.either(kindNumber, func(s *shape) {
 		if s.step == nil {
 			s.step, s.last = step, c.at
-		} else if !isMultiple(s.step, step) { // the least common multiple
+			return
+		}
+		c.budget.Spend(arithmeticCost(s.step) + arithmeticCost(step))
+		if !isMultiple(s.step, step) { // the least common multiple
 			ratio := new(big.Rat).Quo(s.step, step)
 			s.step, s.last = ratio.Mul(s.step, new(big.Rat).SetInt(ratio.Denom())), c.at
 		}
@@ -97,11 +101,12 @@ func (c *compiler) integer() *formula {
 func (c *compiler) listedNumbers(values []*value) *formula {
 	listed := make(map[string]bool, len(values))
 	for _, v := range values {
-		listed[v.number().String()] = true
+		c.budget.Spend(v.cost())
+		listed[v.identity()] = true
 	}
 	return c.constraint(kindNumber, func(s *shape) {
 		if s.finite {
-			s.keep(func(v *value) bool { return listed[v.number().String()] })
+			c.keep(s, func(v *value) bool { return listed[v.identity()] })
 		} else {
 			s.finite, s.listed = true, values
 		}
@@ -114,6 +119,22 @@ func (c *compiler) listedNumbers(values []*value) *formula {
 	})
 }
 
+// numberCost returns the steps for one operation on each number that constrains a shape.
+func (s *shape) numberCost() (steps int) {
+	for _, b := range []*bound{s.lower, s.upper} {
+		if b != nil {
+			steps += arithmeticCost(b.limit)
+		}
+	}
+	if s.step != nil {
+		steps += arithmeticCost(s.step)
+	}
+	for _, step := range s.notSteps {
+		steps += arithmeticCost(step)
+	}
+	return steps
+}
+
 func (s *shape) allowsNumber(v *value) bool {
 	n := v.number()
 	return s.lower.allows(n) && s.upper.allows(n) && (s.step == nil || isMultiple(n, s.step)) &&
@@ -121,7 +142,8 @@ func (s *shape) allowsNumber(v *value) bool {
 }
 
 // spellings returns the ways to write a listed number. The first is the same for equal numbers.
-func (s *shape) spellings(v *value) []string {
+func (c *compiler) spellings(s *shape, v *value) []string {
+	c.budget.Spend(2 * v.cost())
 	switch plain := numeral.Decimal(v.number()); {
 	case s.integer:
 		return []string{plain}
@@ -136,11 +158,11 @@ func (c *compiler) numberLexeme(s *shape) *lexeme.Lexeme {
 	if s.finite {
 		var words []string
 		for _, v := range s.listed {
-			words = append(words, s.spellings(v)...)
+			words = append(words, c.spellings(s, v)...)
 		}
-		c.budget.Spend(len(strings.Join(words, " ")))
-		return lexeme.Text(automaton.Words(words...))
+		return lexeme.Text(automaton.Words(c.budget, words...))
 	}
+	c.budget.Spend(4 * s.numberCost())
 	set := numeral.Set{Integer: s.integer, Step: s.step, NotSteps: s.notSteps}
 	for _, b := range []*bound{s.lower, s.upper} {
 		if b == nil {

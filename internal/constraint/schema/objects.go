@@ -23,11 +23,13 @@ type keyRule struct {
 	at     *value
 }
 
-func (r keyRule) matches(name string) bool {
+func (c *compiler) matches(r keyRule, name string) bool {
+	c.budget.Spend(textCost(name) * (1 + len(r.except)))
 	return !slices.ContainsFunc(r.except, func(v *value) bool { return v.get(name) != nil }) && r.keys.Match(name)
 }
 
-func (s *shape) find(name string) *property {
+func (c *compiler) find(s *shape, name string) *property {
+	c.budget.Spend(1 + len(s.properties)*(1+len(name)/128)/16)
 	for i := range s.properties {
 		if s.properties[i].name == name {
 			return &s.properties[i]
@@ -38,13 +40,12 @@ func (s *shape) find(name string) *property {
 
 // property finds or adds a property. The result is valid until the next call.
 func (c *compiler) property(s *shape, name string) *property {
-	c.budget.Spend(1 + len(s.properties)/16 + len(s.rules))
-	if p := s.find(name); p != nil {
+	if p := c.find(s, name); p != nil {
 		return p
 	}
 	p := property{name: name, value: c.always}
 	for _, rule := range s.rules {
-		if rule.matches(name) {
+		if c.matches(rule, name) {
 			p.value = c.both(p.value, rule.value)
 		}
 	}
@@ -81,7 +82,7 @@ func (c *compiler) presentAs(name string, f *formula) *formula {
 		p.required, p.value = true, c.both(p.value, f)
 	}, nil)
 	present.implied = func(s *shape) bool {
-		p := s.find(name)
+		p := c.find(s, name)
 		return p != nil && p.required && c.both(p.value, f) == p.value
 	}
 	return present
@@ -97,7 +98,7 @@ func (c *compiler) present(name string, wanted bool) *formula {
 	f := c.constraint(kindObject, func(s *shape) { c.property(s, name).value = c.never },
 		func() *formula { return c.present(name, true) })
 	f.implied = func(s *shape) bool {
-		p := s.find(name)
+		p := c.find(s, name)
 		return p != nil && p.value == c.never
 	}
 	return f
@@ -146,7 +147,7 @@ func (c *compiler) every(rule keyRule, keys func() *automaton.DFA) *formula {
 	return c.either(kindObject, func(s *shape) {
 		rule := prepare(s)
 		for i, p := range s.properties {
-			if rule.matches(p.name) {
+			if c.matches(rule, p.name) {
 				s.properties[i].value = c.both(p.value, rule.value)
 			}
 		}
@@ -154,8 +155,9 @@ func (c *compiler) every(rule keyRule, keys func() *automaton.DFA) *formula {
 	}, func(s *shape) {
 		want := prepare(s)
 		want.value = c.not(want.value)
+		c.budget.Spend(len(s.properties) / 4)
 		if !slices.ContainsFunc(s.properties, func(p property) bool {
-			return p.required && want.value == c.always && want.matches(p.name)
+			return p.required && want.value == c.always && c.matches(want, p.name)
 		}) {
 			s.wants = append(s.wants, want)
 		}

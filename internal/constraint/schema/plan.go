@@ -14,7 +14,8 @@ import (
 type plan interface {
 	// possible reports whether it can write a value from the formulas that are known to be possible.
 	possible() bool
-	// start returns its first edge. It is called only on a possible plan, once all the possible formulas are known.
+	// start returns its first edge. It is called only on a possible plan, once all the possible formulas are known, and
+	// again whenever the parser has forgotten its nodes, so that the plan can forget them too.
 	start() earley.Edge
 }
 
@@ -80,7 +81,7 @@ func (c *compiler) planAll(root *formula) {
 	for changed := true; changed; {
 		changed = false
 		for _, f := range slices.Backward(c.planned) {
-			if c.budget.Spend(1); !f.possible && slices.ContainsFunc(f.plans, plan.possible) {
+			if c.budget.Spend(1 + len(f.plans)/4); !f.possible && slices.ContainsFunc(f.plans, plan.possible) {
 				f.possible, changed = true, true
 			}
 		}
@@ -105,20 +106,10 @@ func (c *compiler) plan(s *shape) (p plan) {
 	return p
 }
 
-// nodeSteps is the budget for making one node's edges.
-const nodeSteps = 20_000_000
-
-func (c *compiler) lazy(expand func() []earley.Edge) *earley.Node {
-	return earley.Lazy(func() []earley.Edge {
-		c.budget.Left = nodeSteps
-		return expand()
-	})
-}
-
 // rule returns the node at which the values of a possible formula start.
 func (c *compiler) rule(f *formula) *earley.Node {
 	if f.rule == nil {
-		f.rule = c.lazy(func() (edges []earley.Edge) {
+		f.rule = earley.Lazy(func() (edges []earley.Edge) {
 			for _, p := range f.plans {
 				if p.possible() {
 					edges = append(edges, p.start())
@@ -135,7 +126,7 @@ const manyStrings = 1 << 16
 
 // unseen returns an edge that reads one of the strings, but none in seen, and goes to next with it added.
 func (c *compiler) unseen(key stringKey, seen []string, next func(seen []string) *earley.Node) earley.Edge {
-	language := automaton.Minus(c.budget, key.language, automaton.Words(seen...))
+	language := automaton.Minus(c.budget, key.language, automaton.Words(c.budget, seen...))
 	return earley.Edge{
 		Read: lexeme.String(c.budget, language, key.least, key.most),
 		To:   next(seen),
@@ -151,6 +142,14 @@ func (c *compiler) unseen(key stringKey, seen []string, next func(seen []string)
 type bitset string
 
 func (b bitset) has(i int) bool { return i/8 < len(b) && b[i/8]>>(i%8)&1 != 0 }
+
+// with returns a copy that has i too.
+func (b bitset) with(i int) bitset {
+	bits := make([]byte, max(len(b), i/8+1))
+	copy(bits, b)
+	bits[i/8] |= 1 << (i % 8)
+	return bitset(bits)
+}
 
 // newBitset returns the numbers below n that pass a test.
 func newBitset(n int, test func(int) bool) bitset {

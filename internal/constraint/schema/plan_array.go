@@ -29,7 +29,8 @@ func (c *compiler) planArray(s *shape) plan {
 		c.blame(s.contains[maxWantedItems].at)
 		refusal.Raise("one array would have to contain more than %d kinds of item", maxWantedItems)
 	}
-	p := &arrayPlan{shape: s, c: c, nodes: map[arrayState]*earley.Node{}}
+	p := &arrayPlan{shape: s, c: c}
+	c.budget.Spend(4 * (len(s.prefix) + 1) << len(s.contains))
 	for i := range len(s.prefix) + 1 {
 		serving := []*formula{c.want(s.item(i))}
 		for _, wanted := range s.contains {
@@ -47,11 +48,16 @@ func (c *compiler) planArray(s *shape) plan {
 }
 
 func (p *arrayPlan) possible() bool {
-	p.c.budget.Spend(len(p.items) * len(p.items[0]))
+	p.c.budget.Spend(4 * len(p.items) * len(p.items[0]))
 	p.capacity, p.shortest = p.most, map[arrayState]int{}
 	for i, serving := range p.items {
 		if !serving[0].possible {
 			p.capacity = min(p.capacity, i)
+		}
+	}
+	for count := len(p.prefix); count > 0; count-- { // from the end, so that missing needs no deep stack
+		for served := range len(p.items[0]) - 1 {
+			p.missing(arrayState{count, served})
 		}
 	}
 	return p.least <= p.capacity && p.live(arrayState{})
@@ -89,12 +95,13 @@ func (p *arrayPlan) missing(s arrayState) int {
 }
 
 func (p *arrayPlan) start() earley.Edge {
+	p.nodes = map[arrayState]*earley.Node{}
 	return earley.Edge{Read: brackets.open, To: p.node(arrayState{})}
 }
 
 func (p *arrayPlan) node(s arrayState) *earley.Node {
 	if p.nodes[s] == nil {
-		p.nodes[s] = p.c.lazy(func() []earley.Edge {
+		p.nodes[s] = earley.Lazy(func() []earley.Edge {
 			var entries []earley.Edge
 			p.moves(s, func(item *formula, next arrayState) {
 				if p.live(next) {

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/constraint/automaton"
@@ -40,7 +41,8 @@ type objectState struct {
 }
 
 func (c *compiler) planObject(s *shape) plan {
-	p := &objectPlan{shape: s, c: c, nodes: map[objectState]*earley.Node{}}
+	p := &objectPlan{shape: s, c: c}
+	c.budget.Spend(4 * len(s.properties))
 	var pickyWant keyRule
 	for i, want := range s.wants {
 		if i == maxWants || s.most != automaton.Unbounded || want.value != c.always && p.picky != 0 {
@@ -54,7 +56,7 @@ func (c *compiler) planObject(s *shape) plan {
 	for _, known := range s.properties {
 		m := member{value: known.value}
 		for i, want := range s.wants {
-			if want.matches(known.name) {
+			if c.matches(want, known.name) {
 				m.serves |= 1 << i
 			}
 		}
@@ -113,7 +115,7 @@ func (p *objectPlan) unknown(class member) *automaton.DFA {
 	for i, known := range p.properties {
 		names[i] = known.name
 	}
-	return automaton.Minus(p.c.budget, class.keys, automaton.Words(names...))
+	return automaton.Minus(p.c.budget, class.keys, automaton.Words(p.c.budget, names...))
 }
 
 func (p *objectPlan) requireDistinct(keyword *value) {
@@ -167,11 +169,13 @@ func (p *objectPlan) precedes(i, j int) bool {
 
 // after returns the state that follows a member, with a value that serves the given wants.
 func (p *objectPlan) after(s objectState, member int, serves uint64) objectState {
+	p.c.budget.Spend(len(p.properties) / 4)
 	done := newBitset(len(p.properties), func(i int) bool { return s.done.has(i) || i == member || p.precedes(i, member) })
 	return objectState{done, p.counted(s.count), s.served | serves}
 }
 
 func (p *objectPlan) start() earley.Edge {
+	p.nodes = map[objectState]*earley.Node{}
 	return earley.Edge{Read: braces.open, To: p.node(objectState{}, nil)}
 }
 
@@ -180,13 +184,9 @@ func (p *objectPlan) node(s objectState, seen []string) *earley.Node {
 	if node := p.nodes[s]; node != nil && seen == nil {
 		return node
 	}
-	node := p.c.lazy(func() []earley.Edge {
-		var due []int // the required properties that have not come
-		for i := range p.properties {
-			if p.isRequired(i) && !s.done.has(i) {
-				due = append(due, i)
-			}
-		}
+	node := earley.Lazy(func() []earley.Edge {
+		due := p.due(s)
+		p.c.budget.Spend(len(p.members) * (1 + len(due)) / 4)
 		var entries []earley.Edge
 		for i, m := range p.members {
 			if s.done.has(i) || slices.ContainsFunc(due, func(first int) bool { return p.precedes(first, i) }) {
@@ -205,6 +205,19 @@ func (p *objectPlan) node(s objectState, seen []string) *earley.Node {
 	return node
 }
 
+// due returns the first required property that has not come of each list, and of those in none.
+func (p *objectPlan) due(s objectState) []int {
+	first := map[*value]int{}
+	for i, known := range p.properties {
+		if known.required && !s.done.has(i) {
+			if j, seen := first[known.list]; !seen || known.rank < p.properties[j].rank {
+				first[known.list] = i
+			}
+		}
+	}
+	return slices.Collect(maps.Values(first))
+}
+
 // addEntry adds the edge for member i with a value, if the object can be finished afterwards.
 func (p *objectPlan) addEntry(
 	edges []earley.Edge, s objectState, seen []string, i int, value *formula, serves uint64,
@@ -214,7 +227,7 @@ func (p *objectPlan) addEntry(
 		return edges
 	}
 	rest := func(seen []string) *earley.Node {
-		return p.c.lazy(func() []earley.Edge {
+		return earley.Lazy(func() []earley.Edge {
 			call := earley.Edge{Call: p.c.rule(value), To: p.node(p.after(s, i, serves), seen)}
 			return []earley.Edge{{Read: colon, To: earley.NewNode(call)}}
 		})
@@ -235,7 +248,7 @@ func (p *objectPlan) addEntry(
 // key returns one lexeme for each name, so that the alternatives that expect it share a thread.
 func (c *compiler) key(name string) *lexeme.Lexeme {
 	if c.keys[name] == nil {
-		c.keys[name] = lexeme.Strings(name)
+		c.keys[name] = lexeme.Strings(c.budget, name)
 	}
 	return c.keys[name]
 }

@@ -18,7 +18,6 @@ type uniquePlan struct {
 	choices []*lexeme.Lexeme
 	open    []stringKey
 	words   []string // the choices that are strings, which count as seen from the start
-	nodes   map[bitset]*earley.Node
 }
 
 func (c *compiler) planUnique(s *shape) plan {
@@ -27,15 +26,16 @@ func (c *compiler) planUnique(s *shape) plan {
 	if len(s.contains) > 0 || slices.ContainsFunc(s.prefix, func(f *formula) bool { return f != s.rest }) {
 		refusal.Raise(unsupported)
 	}
-	p := &uniquePlan{shape: s, c: c, nodes: map[bitset]*earley.Node{}}
+	p := &uniquePlan{shape: s, c: c}
 	spellings := map[string][]string{} // of the choices that are not strings
 	for _, item := range c.shapesOf(s.rest) {
+		c.budget.Spend(1 + len(item.listed))
 		switch {
 		case item.kind == kindString:
 			p.addStrings(item)
 		case item.kind == kindNumber && item.finite:
 			for _, v := range item.listed {
-				ways := item.spellings(v)
+				ways := c.spellings(item, v)
 				spellings[ways[0]] = append(spellings[ways[0]], ways...)
 			}
 		case constants[item.kind] == nil:
@@ -45,12 +45,12 @@ func (c *compiler) planUnique(s *shape) plan {
 		}
 	}
 	for _, number := range slices.Sorted(maps.Keys(spellings)) {
-		p.choices = append(p.choices, lexeme.Text(automaton.Words(spellings[number]...)))
+		p.choices = append(p.choices, lexeme.Text(automaton.Words(c.budget, spellings[number]...)))
 	}
 	slices.Sort(p.words)
 	p.words = slices.Compact(p.words)
 	for _, word := range p.words {
-		p.choices = append(p.choices, lexeme.Strings(word))
+		p.choices = append(p.choices, lexeme.Strings(c.budget, word))
 	}
 	return p
 }
@@ -75,28 +75,22 @@ func (p *uniquePlan) start() earley.Edge {
 
 // node follows count items, which used some choices and made some strings seen.
 func (p *uniquePlan) node(count int, used bitset, seen []string) *earley.Node {
-	if node := p.nodes[used]; node != nil {
-		return node
-	}
-	node := p.c.lazy(func() []earley.Edge {
+	return earley.Lazy(func() []earley.Edge {
 		var entries []earley.Edge
-		if count < p.most {
-			entries = p.entries(count, used, seen)
+		if count < p.most && (count < len(p.choices) || len(p.open) > 0) {
+			// A mask looks past the end of every choice, but past the comma of few.
+			entries = []earley.Edge{{To: earley.Lazy(func() []earley.Edge { return p.entries(count, used, seen) })}}
 		}
 		return brackets.next(count == 0, count >= p.least, entries)
 	})
-	if len(p.open) == 0 { // else the node is for one text alone
-		p.nodes[used] = node
-	}
-	return node
 }
 
 func (p *uniquePlan) entries(count int, used bitset, seen []string) (edges []earley.Edge) {
 	for i, choice := range p.choices {
 		if !used.has(i) {
-			edges = append(edges, earley.Edge{Read: choice, To: p.c.lazy(func() []earley.Edge {
-				more := newBitset(len(p.choices), func(j int) bool { return j == i || used.has(j) })
-				return []earley.Edge{{To: p.node(count+1, more, seen)}}
+			edges = append(edges, earley.Edge{Read: choice, To: earley.Lazy(func() []earley.Edge {
+				p.c.budget.Spend(len(p.choices) / 128)
+				return []earley.Edge{{To: p.node(count+1, used.with(i), seen)}}
 			})})
 		}
 	}

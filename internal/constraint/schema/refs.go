@@ -83,6 +83,7 @@ func (c *compiler) identify(v *value) {
 }
 
 func (c *compiler) register(address string, v *value) {
+	c.budget.Spend(len(address))
 	if c.addresses[address] == nil {
 		c.addresses[address] = v
 	}
@@ -99,21 +100,23 @@ func document(address *url.URL) *url.URL {
 func (c *compiler) resolve(ref *value) *value {
 	address, err := ref.where().base.Parse(ref.expect(kindString, "a string").text)
 	if err != nil {
-		refusal.Raise("%q is not a URI reference", ref.text)
+		refusal.Raise("%.1000q is not a URI reference", ref.text)
 	}
-	target := c.addresses[document(address).String()]
+	whole := document(address).String()
+	c.budget.Spend(len(whole) + len(ref.text))
+	target := c.addresses[whole]
 	if target == nil {
-		refusal.Raise("%q is in another document, and none is fetched; copy it into $defs", ref.text)
+		refusal.Raise("%.1000q is in another document, and none is fetched; copy it into $defs", ref.text)
 	}
 	if path, isPointer := strings.CutPrefix(address.Fragment, "/"); isPointer {
 		for name := range strings.SplitSeq(path, "/") {
 			target = target.child(strings.ReplaceAll(strings.ReplaceAll(name, "~1", "/"), "~0", "~"))
 		}
 	} else if address.Fragment != "" {
-		target = c.addresses[document(address).String()+"#"+address.Fragment]
+		target = c.addresses[whole+"#"+address.Fragment]
 	}
 	if target == nil {
-		refusal.Raise("there is nothing at %q", ref.text)
+		refusal.Raise("there is nothing at %.1000q", ref.text)
 	}
 	return target
 }

@@ -33,6 +33,7 @@ type compiler struct {
 	always, never *formula
 	lastID        int
 	depth         int // of calls to empty
+	nesting       int // see descend
 
 	patterns      map[string]*automaton.DFA
 	intersections map[[2]*automaton.DFA]*automaton.DFA
@@ -43,9 +44,16 @@ type compiler struct {
 	planned []*formula
 }
 
-// Network returns the network of the JSON texts that a schema allows, or raises a refusal.
-func Network(budget *refusal.Budget, source []byte) *earley.Node {
-	root := parseJSON(source).expect(kindObject|kindBoolean, "an object, true or false")
+const (
+	compilerCost = 512    // steps for the tables of a compiler, of which a GBNF grammar may need many
+	maxDescent   = 10_000 // schemas that lead to one another
+)
+
+// Network returns the network of the JSON texts that a schema allows, or raises a refusal. The network spends the
+// budget too, as it makes its nodes.
+func Network(budget *refusal.Budget, source string) *earley.Node {
+	budget.Spend(compilerCost)
+	root := parseJSON(budget, source).expect(kindObject|kindBoolean, "an object, true or false")
 	root.scope = &scope{base: &url.URL{Scheme: "schema", Host: "root", Path: "/"}, draft: undeclared}
 	c := &compiler{
 		budget:        budget,
@@ -70,17 +78,26 @@ func Network(budget *refusal.Budget, source []byte) *earley.Node {
 	})
 	switch {
 	case err != nil && c.at != nil:
-		refusal.Raise("%q at %q: %w", c.at.name, c.at.pointer(), err)
+		refusal.Raise("%.100q at %.1000q: %w", c.at.name, c.at.pointer(), err)
 	case err != nil:
 		refusal.Raise("%w", err)
 	case !f.possible && c.foreign != nil:
-		refusal.Raise("no JSON value satisfies it, given that its draft has no %q (at %q); check $schema",
+		refusal.Raise("no JSON value satisfies it, given that its draft has no %q (at %.1000q); check $schema",
 			c.foreign.name, c.foreign.pointer())
 	case !f.possible:
 		refusal.Raise("no JSON value satisfies it")
 	}
 	return c.rule(f)
 }
+
+// descend bounds the stack, which references could make far deeper than the document. Its caller calls ascend last.
+func (c *compiler) descend() {
+	if c.nesting++; c.nesting > maxDescent {
+		refusal.Raise("schemas and their references lead more than %d deep", maxDescent)
+	}
+}
+
+func (c *compiler) ascend() { c.nesting-- }
 
 // blame makes refusals name a keyword, until the function that it returns is called.
 func (c *compiler) blame(keyword *value) (done func()) {

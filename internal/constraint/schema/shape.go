@@ -47,7 +47,8 @@ func (c *compiler) newShape(k kind) *shape {
 }
 
 // clone returns a shape in which properties and prefix may be changed, and other lists extended.
-func (s *shape) clone() *shape {
+func (c *compiler) clone(s *shape) *shape {
+	c.budget.Spend(16 + 2*len(s.properties) + len(s.prefix) + len(s.rules) + len(s.wants) + len(s.contains) + len(s.narrower) + len(s.notSteps))
 	t := *s
 	t.properties, t.prefix = slices.Clone(s.properties), slices.Clone(s.prefix)
 	t.narrower, t.notSteps, t.contains = slices.Clip(s.narrower), slices.Clip(s.notSteps), slices.Clip(s.contains)
@@ -56,12 +57,15 @@ func (s *shape) clone() *shape {
 }
 
 // keep drops the listed values that fail a test.
-func (s *shape) keep(test func(*value) bool) {
-	fails := func(v *value) bool { return !test(v) }
+func (c *compiler) keep(s *shape, test func(*value) bool) {
+	fails := func(v *value) bool {
+		c.budget.Spend(v.cost())
+		return !test(v)
+	}
 	if first := slices.IndexFunc(s.listed, fails); first >= 0 {
 		kept := s.listed[:first:first]
 		for _, v := range s.listed[first+1:] {
-			if test(v) {
+			if !fails(v) {
 				kept = append(kept, v)
 			}
 		}
@@ -96,9 +100,10 @@ func (c *compiler) contradictory(s *shape) bool {
 	var needed []*formula
 	switch s.kind {
 	case kindString:
-		s.keep(s.allowsString)
+		c.keep(s, s.allowsString)
 	case kindNumber:
-		s.keep(s.allowsNumber)
+		c.budget.Spend(s.numberCost() * (1 + len(s.listed)))
+		c.keep(s, s.allowsNumber)
 	case kindArray:
 		for i := range min(s.least, len(s.prefix)+1) {
 			needed = append(needed, s.item(i))

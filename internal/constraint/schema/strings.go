@@ -2,11 +2,11 @@ package schema
 
 import (
 	"regexp"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/constraint/automaton"
 	"github.com/lockstep/lockstep/internal/constraint/lexeme"
+	"github.com/lockstep/lockstep/internal/constraint/notation"
 	"github.com/lockstep/lockstep/internal/constraint/refusal"
 	"github.com/lockstep/lockstep/internal/constraint/regex"
 )
@@ -40,11 +40,11 @@ func (c *compiler) listedStrings(values []*value) *formula {
 	}
 	return c.constraint(kindString, func(s *shape) {
 		if s.finite {
-			s.keep(func(v *value) bool { return listed[v.text] })
+			c.keep(s, func(v *value) bool { return listed[v.text] })
 		} else {
 			s.finite, s.listed = true, values
 		}
-	}, func() *formula { return c.language(c.complement(automaton.Words(texts(values)...))) })
+	}, func() *formula { return c.language(c.complement(automaton.Words(c.budget, texts(values)...))) })
 }
 
 func (c *compiler) complement(d *automaton.DFA) *automaton.DFA {
@@ -52,6 +52,7 @@ func (c *compiler) complement(d *automaton.DFA) *automaton.DFA {
 }
 
 func (c *compiler) intersect(a, b *automaton.DFA) *automaton.DFA {
+	c.budget.Spend(1)
 	key := [2]*automaton.DFA{a, b}
 	if c.intersections[key] == nil {
 		c.intersections[key] = automaton.And(c.budget, a, b)
@@ -61,7 +62,7 @@ func (c *compiler) intersect(a, b *automaton.DFA) *automaton.DFA {
 
 func (c *compiler) restrict(s *shape, d *automaton.DFA) {
 	if s.last = c.at; s.finite {
-		s.keep(func(v *value) bool { return d.Match(v.text) })
+		c.keep(s, func(v *value) bool { return d.Match(v.text) })
 	} else {
 		s.language = c.intersect(s.language, d)
 	}
@@ -78,7 +79,7 @@ var countedClass = regexp.MustCompile(`^\^(\[(?:[^\\\]]|\\.)+\]|\\[dDwWsS]|\.)(\
 func (c *compiler) pattern(source string) *formula {
 	// As a length, a count needs no states, and its masks are shared.
 	if match := countedClass.FindStringSubmatch(source); match != nil {
-		if least, most, _, problem := regex.Quantifier(match[2]); problem == "" {
+		if least, most, _, problem := notation.Quantifier(match[2]); problem == "" {
 			return c.all(c.pattern("^"+match[1]+"*$"), c.atLeast(kindString, least), c.atMost(kindString, most))
 		}
 	}
@@ -88,6 +89,7 @@ func (c *compiler) pattern(source string) *formula {
 
 // search returns the automaton of the strings that contain a match of a pattern.
 func (c *compiler) search(source string) *automaton.DFA {
+	c.budget.Spend(len(source) / 256)
 	if c.patterns[source] == nil {
 		c.patterns[source] = regex.Parse(c.budget, source).Anywhere(c.budget)
 	}
@@ -113,7 +115,7 @@ func (c *compiler) format(name string) *formula {
 func (c *compiler) stringsOf(s *shape) (listed []string, key stringKey) {
 	narrowed, key := *s, stringKey{s.language, s.least, s.most}
 	for _, n := range s.narrower {
-		if narrowed.keep(func(v *value) bool { return n.allows(v.text) }); !s.finite {
+		if c.keep(&narrowed, func(v *value) bool { return n.allows(v.text) }); !s.finite {
 			key.language, key.most = c.intersect(key.language, n.language), min(key.most, n.most)
 		}
 	}
@@ -123,8 +125,7 @@ func (c *compiler) stringsOf(s *shape) (listed []string, key stringKey) {
 func (c *compiler) stringLexeme(s *shape) *lexeme.Lexeme {
 	listed, key := c.stringsOf(s)
 	if s.finite {
-		c.budget.Spend(len(strings.Join(listed, " ")))
-		return lexeme.Strings(listed...)
+		return lexeme.Strings(c.budget, listed...)
 	}
 	if _, known := c.strings[key]; !known {
 		c.strings[key] = lexeme.String(c.budget, key.language, key.least, key.most)
@@ -134,12 +135,12 @@ func (c *compiler) stringLexeme(s *shape) *lexeme.Lexeme {
 
 // languageOf returns the automaton of the strings that f holds for.
 func (c *compiler) languageOf(f *formula) *automaton.DFA {
-	union := automaton.Words()
+	union := automaton.Words(c.budget)
 	for _, s := range c.apply(f, c.newShape(kindString)) {
 		if len(s.narrower) > 0 {
 			refusal.Raise("a format is not supported here; use a pattern")
 		}
-		d := automaton.Words(texts(s.listed)...)
+		d := automaton.Words(c.budget, texts(s.listed)...)
 		if !s.finite {
 			chars := automaton.Repeat(automaton.Chars(automaton.AnyChar), s.least, s.most)
 			d = automaton.And(c.budget, s.language, automaton.Compile(c.budget, chars))

@@ -19,6 +19,7 @@ func (c *compiler) inPlace(v *value) (schemas []*value, conditional bool) {
 			continue
 		}
 		visible = append(visible, schemas[i])
+		c.budget.Spend(len(schemas[i].items))
 		for _, k := range schemas[i].items {
 			switch k.name {
 			case "$ref":

@@ -1,13 +1,10 @@
 package schema
 
 import (
-	"bytes"
-	"encoding/json"
 	"math/big"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/constraint/automaton"
 	"github.com/lockstep/lockstep/internal/constraint/refusal"
@@ -29,10 +26,8 @@ const (
 	anyKind     = kindObject<<1 - 1
 )
 
-const (
-	maxNesting = 500 // of the document's arrays and objects
-	maxDigits  = 400 // of a number, and the size of its exponent
-)
+// maxDigits bounds the digits of a number, and the size of its exponent.
+const maxDigits = 400
 
 // A value is a part of the schema's document. Unlike those of encoding/json, it keeps its order, digits and place.
 type value struct {
@@ -46,71 +41,6 @@ type value struct {
 	scope  *scope // if it is not the parent's
 }
 
-// escapes finds each escape of a JSON text, taking a surrogate pair as one. The group is a surrogate on its own.
-var escapes = regexp.MustCompile(`(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)`)
-
-func parseJSON(source []byte) *value {
-	if err := json.Unmarshal(source, new(json.RawMessage)); err != nil {
-		refusal.Raise("it is not JSON: %w", err)
-	} else if !utf8.Valid(source) {
-		refusal.Raise("it is not valid UTF-8")
-	}
-	for _, match := range escapes.FindAllSubmatch(source, -1) {
-		if match[1] != nil {
-			refusal.Raise("%s is half of a surrogate pair", match[0])
-		}
-	}
-	decoder := json.NewDecoder(bytes.NewReader(source))
-	decoder.UseNumber()
-	return decode(decoder, &value{}, 0)
-}
-
-// decode fills v from a text that is known to be JSON.
-func decode(decoder *json.Decoder, v *value, depth int) *value {
-	if depth > maxNesting {
-		refusal.Raise("it nests more than %d deep", maxNesting)
-	}
-	token, _ := decoder.Token()
-	switch token := token.(type) {
-	case nil:
-		v.kind = kindNull
-	case bool:
-		if v.kind = kindFalse; token {
-			v.kind = kindTrue
-		}
-	case json.Number:
-		v.kind, v.text = kindNumber, string(token)
-	case string:
-		v.kind, v.text = kindString, token
-	case json.Delim:
-		if v.kind = kindArray; token == '{' {
-			v.kind, v.byName = kindObject, map[string]*value{}
-		}
-		for decoder.More() {
-			v.decodeItem(decoder, depth)
-		}
-		_, _ = decoder.Token()
-	}
-	return v
-}
-
-func (v *value) decodeItem(decoder *json.Decoder, depth int) {
-	item := &value{parent: v}
-	if v.kind == kindArray {
-		item.name = strconv.Itoa(len(v.items))
-	} else {
-		key, _ := decoder.Token()
-		item.name = key.(string)
-		if earlier := v.byName[item.name]; earlier != nil { // the last wins, as in most readers
-			*earlier = *item
-			decode(decoder, earlier, depth+1)
-			return
-		}
-		v.byName[item.name] = item
-	}
-	v.items = append(v.items, decode(decoder, item, depth+1))
-}
-
 // get returns an object's member, or nil.
 func (v *value) get(name string) *value {
 	if v == nil {
@@ -121,12 +51,16 @@ func (v *value) get(name string) *value {
 
 func (v *value) is(kinds kind) bool { return v != nil && v.kind&kinds != 0 }
 
+var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
+
 // pointer returns the value's JSON pointer.
 func (v *value) pointer() string {
-	if v.parent == nil {
-		return ""
+	var names []string
+	for ; v != nil; v = v.parent { // the root's name is empty
+		names = append(names, pointerEscapes.Replace(v.name))
 	}
-	return v.parent.pointer() + "/" + strings.NewReplacer("~", "~0", "/", "~1").Replace(v.name)
+	slices.Reverse(names)
+	return strings.Join(names, "/")
 }
 
 // expect refuses a value of another kind.
@@ -148,6 +82,30 @@ func (v *value) number() *big.Rat {
 	}
 	v.parsed, _ = new(big.Rat).SetString(v.text)
 	return v.parsed
+}
+
+// identity returns the same text for equal strings, or for equal numbers.
+func (v *value) identity() string {
+	if v.kind == kindNumber {
+		return v.number().String()
+	}
+	return v.text
+}
+
+// cost returns the steps for one look at a string or number.
+func (v *value) cost() int {
+	if v.kind == kindNumber {
+		return arithmeticCost(v.number())
+	}
+	return textCost(v.text)
+}
+
+func textCost(text string) int { return 1 + len(text)/4 }
+
+// arithmeticCost returns the steps for one operation on a number. It grows as a product does.
+func arithmeticCost(n *big.Rat) int {
+	words := (n.Num().BitLen() + n.Denom().BitLen()) / 64
+	return 8 + 8*words + words*words/8
 }
 
 // count reads a length or a number of items. One that no text could reach counts as unbounded.
