@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/constraint/notation"
 	"github.com/lockstep/lockstep/internal/tokenizer/chat"
 )
 
@@ -36,7 +37,7 @@ func (f Format) Grammar(c Choice) (string, error) {
 	case c.Answer != nil && (f.Lead != nil || !strings.HasPrefix(opener, "<")):
 		return "", errors.New("this model's calls cannot be told from JSON, so give it either tools or a response format")
 	case c.Answer != nil:
-		root = `[ \n]{0,2} (calls | %json ` + string(c.Answer) + ")"
+		root = `[ \n]{0,2} (calls | %json ` + oneLine(c.Answer) + ")"
 	case anywhere:
 		root = without(opener) + " calls?"
 	default:
@@ -53,6 +54,19 @@ func (f Format) Grammar(c Choice) (string, error) {
 	}
 	return fmt.Sprintf("root ::= %s\ncalls ::= %s call %s %s\ncall ::= %s\n",
 		root, literal(f.Before), more, literal(f.After), strings.Join(calls, "\n  | ")), nil
+}
+
+// Explain rewrites an error from compiling [Format.Grammar], whose lines the client never saw, to name the schema.
+func (c Choice) Explain(err error) error {
+	const answerLine, firstToolLine = 1, 3
+	switch at, ok := errors.AsType[*notation.Error](err); {
+	case !ok:
+	case at.Line == answerLine:
+		return fmt.Errorf("the response format: %w", at.Problem)
+	case at.Line >= firstToolLine:
+		return fmt.Errorf("the parameters of %s: %w", c.Tools[at.Line-firstToolLine].Name, at.Problem)
+	}
+	return err
 }
 
 // literal matches a text, with any id in place of chat.CallID.

@@ -16,6 +16,7 @@ type Reader struct {
 	anywhere bool
 	emit     func(Piece)
 
+	blanks  []byte // come before pending, and are dropped if a call follows
 	pending string
 	step    func() (more bool) // takes what it can from pending
 
@@ -46,27 +47,30 @@ func (r *Reader) Close() {
 	}
 }
 
-// pass gives out the first n pending bytes as text.
+// pass gives out the blanks and the first n pending bytes as text.
 func (r *Reader) pass(n int) {
-	if n > 0 {
-		r.emit(Piece{Text: r.pending[:n]})
-		r.pending = r.pending[n:]
+	if n > 0 || len(r.blanks) > 0 {
+		r.emit(Piece{Text: string(r.blanks) + r.pending[:n]})
+		r.blanks, r.pending = r.blanks[:0], r.pending[n:]
 	}
 }
 
 func (r *Reader) text() bool {
-	for at := 0; at <= len(r.pending); at++ {
-		rest := r.pending[at:]
-		if call := strings.TrimLeft(rest, " \n"); call != "" && strings.HasPrefix(call, r.opener) {
-			r.pass(at)
-			r.pending, r.opener, r.step = call, "", r.skip(r.format.Before, r.name)
-			return true
-		} else if strings.HasPrefix(r.opener, call) {
-			r.pass(at)
-			return false
-		} else if !r.anywhere {
-			break
+	for at := 0; at == 0 || r.anywhere; {
+		call := strings.TrimLeft(r.pending[at:], " \n")
+		opens := call != "" && strings.HasPrefix(call, r.opener)
+		if !opens && !strings.HasPrefix(r.opener, call) {
+			at = len(r.pending) - len(call) + 1
+			continue
 		}
+		if at > 0 {
+			r.pass(at)
+		}
+		r.blanks, r.pending = append(r.blanks, r.pending[:len(r.pending)-len(call)]...), call
+		if opens {
+			r.opener, r.step = "", r.skip(r.format.Before, r.name)
+		}
+		return opens
 	}
 	r.step = func() bool { r.pass(len(r.pending)); return false }
 	return true

@@ -52,17 +52,24 @@ func parse(source json.RawMessage) (Tool, error) {
 	} else if !validName.MatchString(tool.Function.Name) {
 		return Tool{}, errors.New("its name must be 1 to 128 letters, digits, underscores, dots and dashes")
 	}
-	var keywords map[string]any
-	schema := tool.Function.Parameters
+	var keywords map[string]json.RawMessage
+	schema, kind := tool.Function.Parameters, ""
 	switch err := json.Unmarshal(schema, &keywords); {
 	case schema == nil || err == nil && len(keywords) == 0:
 		schema = []byte(`{"type": "object", "additionalProperties": false}`)
 	case err == nil && keywords["type"] == nil:
 		schema = bytes.Replace(schema, []byte("{"), []byte(`{"type": "object", `), 1)
-	case keywords["type"] != "object":
+	case json.Unmarshal(keywords["type"], &kind) != nil || kind != "object":
 		return Tool{}, errors.New(`its parameters must be a JSON Schema of type "object"`)
 	}
-	return Tool{tool.Function.Name, string(schema), source}, nil
+	return Tool{tool.Function.Name, oneLine(schema), source}, nil
+}
+
+// oneLine compacts a text that has been parsed as JSON.
+func oneLine(source []byte) string {
+	var line bytes.Buffer
+	_ = json.Compact(&line, source)
+	return line.String()
 }
 
 // A Format is how one model is shown tools and writes calls.
@@ -79,11 +86,15 @@ var taught = chat.CallFormat{
 
 var opening = regexp.MustCompile(`^[!-~].{2}`)
 
+// maxBefore bounds the bytes before a call's name. The grammar of a text that lacks them grows as their square.
+const maxBefore = 256
+
 // FormatOf returns the template's own format if it has one.
 func FormatOf(t *chat.Template) Format {
 	// Calls must start in a way that text does not, and a name must end where the text after it starts.
 	own, ok := t.CallFormat()
-	if ok && (own.Lead != nil || opening.MatchString(own.Before)) && !validName.MatchString(own.Between[:1]) {
+	own.Before = strings.TrimLeft(own.Before, " \n") // the grammar allows blanks before any call, and the reader skips them
+	if ok && len(own.Before) <= maxBefore && (own.Lead != nil || opening.MatchString(own.Before)) && !validName.MatchString(own.Between[:1]) {
 		return Format{own, true}
 	}
 	return Format{CallFormat: taught}
@@ -98,20 +109,7 @@ func (f Format) Show(messages []chat.Message, tools []Tool) ([]chat.Message, []j
 	if f.native {
 		return messages, sources
 	}
-	var plain []chat.Message
-	for i, m := range messages {
-		for _, c := range m.Calls {
-			m.Content = strings.TrimSpace(m.Content + "\n" + taught.Before + c.Name + taught.Between + string(c.Arguments) + taught.After)
-		}
-		if m.Calls = nil; m.Role == "tool" {
-			m = chat.Message{Role: "user", Content: "<tool_response>\n" + m.Content + "\n</tool_response>"}
-		}
-		if i > 0 && messages[i].Role == "tool" && messages[i-1].Role == "tool" { // many templates want roles to take turns
-			plain[len(plain)-1].Content += "\n" + m.Content
-		} else {
-			plain = append(plain, m)
-		}
-	}
+	plain := asText(messages)
 	if len(tools) == 0 {
 		return plain, nil
 	}
@@ -122,11 +120,35 @@ func (f Format) Show(messages []chat.Message, tools []Tool) ([]chat.Message, []j
 	return plain, nil
 }
 
+// asText writes calls and their results into the messages' contents.
+func asText(messages []chat.Message) (plain []chat.Message) {
+	for len(messages) > 0 {
+		var responses []string
+		for ; len(messages) > 0 && messages[0].Role == "tool"; messages = messages[1:] {
+			responses = append(responses, "<tool_response>\n"+messages[0].Content+"\n</tool_response>")
+		}
+		if responses != nil { // in one message, since many templates want roles to take turns
+			plain = append(plain, chat.Message{Role: "user", Content: strings.Join(responses, "\n")})
+			continue
+		}
+		m := messages[0]
+		if len(m.Calls) > 0 {
+			parts := []string{m.Content}
+			for _, c := range m.Calls {
+				parts = append(parts, taught.Before+c.Name+taught.Between+string(c.Arguments)+taught.After)
+			}
+			m.Content = strings.TrimSpace(strings.Join(parts, "\n"))
+		}
+		m.Calls = nil
+		plain, messages = append(plain, m), messages[1:]
+	}
+	return plain
+}
+
 func instructions(tools []json.RawMessage) string {
 	text := bytes.NewBufferString("You can call these functions:\n<tools>\n")
 	for _, tool := range tools {
-		_ = json.Compact(text, tool) // it has been parsed
-		text.WriteByte('\n')
+		text.WriteString(oneLine(tool) + "\n")
 	}
 	return text.String() + "</tools>\nTo call one, write:\n" + taught.Before + "NAME" + taught.Between + "{...}" + taught.After
 }

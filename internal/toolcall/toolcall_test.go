@@ -85,6 +85,9 @@ func TestEachKindOfFormatIsLearntEnforcedAndRead(t *testing.T) {
 				`[{"name": "add", "arguments": {"n": 2}, "id": "abcde1234"}, {"name": "add_none", "arguments": {}, "id": "123456789"}]`: `«add {"n": 2}«add_none {}`,
 				"text": "",
 			}},
+		"a space after a control token": {template(t, "<s> [", jsonCall+"}", "]"), []int32{testmodel.BOS}, map[string]string{
+			` [{"name": "add", "arguments": {"n": 2}}]`: `«add {"n": 2}`,
+		}},
 		"XML, which is taught another": {template(t, "", "<f={{ c.function.name }}></f>", ""), nil, map[string]string{
 			"<tool_call>\n{\"name\": \"add_none\", \"arguments\": {}}\n</tool_call>": "«add_none {}",
 		}},
@@ -125,6 +128,26 @@ func TestChoicesNarrowTheGrammar(t *testing.T) {
 		matches := compile(t, format, c)
 		assert.Equal(t, want, [4]bool{matches("hi"), matches("[1]"), matches(call), matches(call + "\n" + call)})
 	}
+}
+
+func TestARefusalNamesTheSchemaThatItIsAbout(t *testing.T) {
+	bad, err := Parse([]json.RawMessage{[]byte(`{"type": "function", "function": {"name": "find", "parameters": {"default": 1e999,
+		"properties": {"q": {"pattern": "(a"}}}}}`)})
+	require.NoError(t, err)
+	for want, c := range map[string]Choice{
+		`^the parameters of find: "pattern" at "/properties/q/pattern"`: {Tools: append(tools(t), bad...), Answer: []byte("{\n}")},
+		`^the response format: no JSON value`:                           {Tools: tools(t), Answer: []byte("false")},
+	} {
+		source, err := Format{CallFormat: taught}.Grammar(c)
+		require.NoError(t, err)
+		_, err = grammar.GBNF(source)
+		assert.Regexp(t, want, c.Explain(err))
+	}
+}
+
+func TestATemplateWithALongOpeningIsTaughtAnother(t *testing.T) {
+	assert.True(t, FormatOf(template(t, strings.Repeat("=", 200), jsonCall+"}", "")).native)
+	assert.False(t, FormatOf(template(t, strings.Repeat("=", 300), jsonCall+"}", "")).native)
 }
 
 func TestATemplateWithoutToolsIsShownThemAsText(t *testing.T) {

@@ -1,0 +1,80 @@
+package toolcall
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/grammar"
+	"github.com/lockstep/lockstep/internal/tokenizer/chat"
+)
+
+// jobs take a scale, of which 1 is a usual size.
+var jobs = map[string]func(t testing.TB, scale int){
+	"compile-tools": func(t testing.TB, scale int) {
+		var sources []json.RawMessage
+		for i := range 10 * scale {
+			sources = append(sources, fmt.Appendf(nil, `{"type": "function", "function": {"name": "f%d", "parameters":
+				{"properties": {"city": {"type": "string"}, "unit": {"enum": ["C", "F"]}}, "required": ["city"]}}}`, i))
+		}
+		tools, err := Parse(sources)
+		require.NoError(t, err)
+		source, err := Format{CallFormat: taught}.Grammar(Choice{Tools: tools})
+		require.NoError(t, err)
+		_, err = grammar.GBNF(source)
+		require.NoError(t, err)
+	},
+	"read-calls": func(t testing.TB, scale int) {
+		stream(t, strings.Repeat("Some text. ", 100*scale)+
+			strings.Repeat(taught.Before+"f"+taught.Between+`{"city": "Paris"}`+taught.After+"\n", 10*scale))
+	},
+	"read-blanks": func(t testing.TB, scale int) { stream(t, strings.Repeat(" \n", 1000*scale)+".") },
+	"show-history": func(t testing.TB, scale int) {
+		calls := slices.Repeat([]chat.Call{{Name: "f", Arguments: []byte(`{"city": "Paris"}`)}}, 20*scale)
+		results := slices.Repeat([]chat.Message{{Role: "tool", Content: "Sunny"}}, 20*scale)
+		shown, _ := Format{CallFormat: taught}.Show(slices.Insert(results, 0, chat.Message{Role: "assistant", Calls: calls}), nil)
+		require.Len(t, shown, 2)
+	},
+}
+
+// stream reads a reply in parts of about a token.
+func stream(t testing.TB, reply string) {
+	pieces := 0
+	r := Format{CallFormat: taught}.NewReader(Choice{}, func(Piece) { pieces++ })
+	for at := 0; at < len(reply); at += 4 {
+		r.Add(reply[at:min(at+4, len(reply))])
+	}
+	require.NotZero(t, pieces)
+}
+
+func TestMemoryGrowsInProportion(t *testing.T) {
+	for name, job := range jobs {
+		var total [3]runtime.MemStats
+		runtime.ReadMemStats(&total[0])
+		for i, scale := range []int{1, 10} {
+			job(t, scale)
+			runtime.ReadMemStats(&total[i+1])
+		}
+		assert.Less(t, total[2].TotalAlloc-total[1].TotalAlloc, 20*(total[1].TotalAlloc-total[0].TotalAlloc), name)
+	}
+}
+
+func BenchmarkTenfold(b *testing.B) {
+	for _, name := range slices.Sorted(maps.Keys(jobs)) {
+		for _, scale := range []int{1, 10} {
+			b.Run(fmt.Sprintf("%s/%dx", name, scale), func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					jobs[name](b, scale)
+				}
+			})
+		}
+	}
+}
