@@ -54,7 +54,7 @@ func findPreTokenizer(name string) (preTokenizer, error) {
 			return group.preTokenizer, nil
 		}
 	}
-	return preTokenizer{}, fmt.Errorf("pre-tokenizer %q is not supported; "+
+	return preTokenizer{}, fmt.Errorf("pre-tokenizer %.40q is not supported; "+
 		"use a model with gpt-2, smollm, starcoder, llama-bpe, qwen2, qwen35, tekken or gpt-4o", name)
 }
 

@@ -2,6 +2,7 @@ package tokenizer
 
 import (
 	"iter"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -23,6 +24,7 @@ type pair struct {
 func (e *encoder) merge() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		e.symbols = append(e.symbols[:0], make([]symbol, len(e.word))...)
+		e.queue = slices.Grow(e.queue, len(e.word))
 		for previous, start := -1, 0; start < len(e.word); {
 			_, size := utf8.DecodeRune(e.word[start:])
 			e.symbols[start] = symbol{previous, start + size}

@@ -129,19 +129,13 @@ func BenchmarkNew(b *testing.B) {
 	}
 }
 
-// BenchmarkEncode shows near-linear time as a rate that holds up when the blank lines grow tenfold.
 func BenchmarkEncode(b *testing.B) {
-	tok := tt.New(b, published(b, "llama-bpe"))
-	for _, input := range []struct{ name, text string }{
-		{"prose", strings.Repeat("The river runs past the mill, and the miller's daughter counts 12 sacks.\n", 1000)},
-		{"5000_blank_lines", strings.Repeat("\n", 5_000)},
-		{"50000_blank_lines", strings.Repeat("\n", 50_000)},
-		{"500000_blank_lines", strings.Repeat("\n", 500_000)},
-	} {
-		b.Run(input.name, func(b *testing.B) {
-			b.SetBytes(int64(len(input.text)))
+	for _, name := range []string{"llama-spm", "llama-bpe"} {
+		b.Run(name, func(b *testing.B) {
+			tok, text := tt.New(b, published(b, name)), strings.Repeat(prose, 1000)
+			b.SetBytes(int64(len(text)))
 			for b.Loop() {
-				tok.Encode(input.text, plain)
+				tok.Encode(text, plain)
 			}
 		})
 	}

@@ -69,7 +69,9 @@ func (t *Tokenizer) readRoles(f *gguf.Fields) (err error) {
 	}
 	t.ends = slices.DeleteFunc(t.ends, func(id int32) bool { return id == none })
 	slices.Sort(t.ends)
-	t.ends = slices.Compact(t.ends)
+	if t.ends = slices.Compact(t.ends); len(t.ends) > maxEnds {
+		return damaged("%d tokens end a text, over the limit of %d", len(t.ends), maxEnds)
+	}
 
 	t.addBOS = f.Bool("tokenizer.ggml.add_bos_token", t.addBOS && t.bos != none) || t.needsBOS
 	t.addEOS = f.Bool("tokenizer.ggml.add_eos_token", false)

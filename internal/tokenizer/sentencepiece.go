@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/gguf"
 )
@@ -21,6 +22,7 @@ type sentencePiece struct {
 	scores  []float32  // [id]
 	bytes   [256]int32 // the token of each byte, or none
 	unknown int32
+	joined  [256][256]bool // [a][b] whether some name has byte b right after byte a
 
 	// scheme is empty for SentencePiece's own rule: a space goes before every stretch of text. Hugging Face's "always"
 	// skips a stretch that has one already, and its "first" also skips those that follow a special token.
@@ -42,7 +44,7 @@ func newSentencePiece(t *Tokenizer, f *gguf.Fields) (*sentencePiece, error) {
 	case squeeze:
 		return nil, errors.New("tokenizer.ggml.remove_extra_whitespaces is not supported; use another model")
 	case s.scheme != "" && s.scheme != "always" && s.scheme != "first" && s.scheme != "never":
-		return nil, fmt.Errorf("the prepend scheme %q is not supported; only always, first and never are", s.scheme)
+		return nil, fmt.Errorf("the prepend scheme %.40q is not supported; only always, first and never are", s.scheme)
 	case len(s.scores) != t.Size():
 		return nil, damaged("there are %d scores for %d tokens", len(s.scores), t.Size())
 	}
@@ -53,6 +55,7 @@ func newSentencePiece(t *Tokenizer, f *gguf.Fields) (*sentencePiece, error) {
 	if f.String("general.architecture", "") == "phi3" { // its file does not say so
 		t.swallowsSpace = func(id int32) bool { return !slices.Contains([]string{"<unk>", "<s>", "<|endoftext|>"}, t.names[id]) }
 	}
+	s.findJoins()
 	return s, s.findFallbacks(f)
 }
 
@@ -68,6 +71,7 @@ func newListedPieces(t *Tokenizer, f *gguf.Fields) (*listedPieces, error) {
 	if err := l.merges.read(t, f); err != nil {
 		return nil, err
 	}
+	l.findJoins()
 	return l, l.findFallbacks(f)
 }
 
@@ -109,18 +113,36 @@ func (s *sentencePiece) rank(id int32, _ int) (float64, bool) { return -float64(
 
 func (s *sentencePiece) encode(e *encoder, text string) {
 	text = strings.ReplaceAll(text, " ", spaceMark)
-	e.word = e.word[:0]
 	skipPrefix := s.scheme != "" && strings.HasPrefix(text, spaceMark) || s.scheme == "first" && len(e.out) > 0
 	if s.spacePrefix && !skipPrefix {
-		e.word = append(e.word, spaceMark...)
+		text = spaceMark + text
 	}
-	e.word = append(e.word, text...)
+	for text != "" {
+		n := s.nextWord(text)
+		e.word, text = append(e.word[:0], text[:n]...), text[n:]
+		for name := range e.merge() {
+			if id := s.ids.find(name); id != none {
+				e.out = append(e.out, id)
+			} else {
+				s.fallBack(e, name)
+			}
+		}
+	}
+}
 
-	for name := range e.merge() {
-		if id := s.ids.find(name); id != none {
-			e.out = append(e.out, id)
-		} else {
-			s.fallBack(e, name)
+// nextWord ends where no token could span two characters. That changes no result, and keeps the queue of merges small.
+func (s *sentencePiece) nextWord(text string) int {
+	n := 1
+	for n < len(text) && (s.joined[text[n-1]][text[n]] || !utf8.RuneStart(text[n])) {
+		n++
+	}
+	return n
+}
+
+func (s *sentencePiece) findJoins() {
+	for _, name := range s.names {
+		for i := 1; i < len(name); i++ {
+			s.joined[name[i-1]][name[i]] = true
 		}
 	}
 }

@@ -2,7 +2,7 @@ package tokenizer
 
 import (
 	"slices"
-	"strings"
+	"unicode/utf8"
 )
 
 // specials finds the tokens that are matched in text as they stand: control and user-defined ones.
@@ -53,17 +53,14 @@ func (t *Tokenizer) StartsWithControl(text string) bool {
 }
 
 // ControlInitials returns each character with which the name of some control token starts.
-func (t *Tokenizer) ControlInitials() (initials string) {
-	for id, name := range t.names {
-		if kind := t.kinds[id]; kind != Control && kind != Unknown {
-			continue
-		}
-		for _, r := range name {
-			if !strings.ContainsRune(initials, r) {
-				initials += string(r)
-			}
-			break
+func (t *Tokenizer) ControlInitials() []rune {
+	var initials []rune
+	for name, token := range t.specials.byName {
+		if token.control {
+			r, _ := utf8.DecodeRuneInString(name)
+			initials = append(initials, r)
 		}
 	}
-	return initials
+	slices.Sort(initials)
+	return slices.Compact(initials)
 }

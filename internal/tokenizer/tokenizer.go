@@ -23,6 +23,14 @@ const (
 	Byte              // one of SentencePiece's <0x00> to <0xFF>
 )
 
+// Limits on a vocabulary. The work for each byte of text grows with the length of a name, or for a special token with
+// its square.
+const (
+	maxName        = 16 << 10 // bytes
+	maxSpecialName = 256      // bytes
+	maxEnds        = 256      // tokens
+)
+
 // none is the id of a token that the vocabulary lacks.
 const none = -1
 
@@ -90,7 +98,7 @@ func (t *Tokenizer) load(metadata gguf.Metadata) (err error) {
 	case "gemma4":
 		t.algorithm, err = newListedPieces(t, f)
 	default:
-		err = fmt.Errorf(`model %q is not supported; only "gpt2" (byte-level BPE), "llama" (SentencePiece) and "gemma4" are`, model)
+		err = fmt.Errorf(`model %.40q is not supported; only "gpt2" (byte-level BPE), "llama" (SentencePiece) and "gemma4" are`, model)
 	}
 	if err != nil {
 		return err
@@ -118,6 +126,13 @@ func (t *Tokenizer) checkTokens() error {
 	for id, kind := range t.kinds {
 		if kind < Normal || kind > Byte {
 			return damaged("token %d has the unknown type %d", id, kind)
+		}
+		limit := maxName
+		if kind == Unknown || kind == Control || kind == UserDefined {
+			limit = maxSpecialName
+		}
+		if n := len(t.names[id]); n > limit {
+			return damaged("token %d has %d bytes, over the limit of %d for its type", id, n, limit)
 		}
 	}
 	return nil

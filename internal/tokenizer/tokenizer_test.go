@@ -143,6 +143,10 @@ func TestEnds(t *testing.T) {
 
 func TestBadMetadataIsRefused(t *testing.T) {
 	scores, nan := make([]float32, 5), float32(math.NaN())
+	ends := make([]int32, 257)
+	for i := range ends {
+		ends[i] = int32(i)
+	}
 	for want, changes := range map[string]keys{
 		"lacks tokenizer.ggml.model":      {"model": nil},
 		`"bert" is not supported`:         {"model": "bert"},
@@ -153,6 +157,9 @@ func TestBadMetadataIsRefused(t *testing.T) {
 		"should be an array of strings":   {"tokens": 7},
 		"1 token types for 5 tokens":      {"token_type": []int32{1}},
 		"unknown type 9":                  {"token_type": []int32{1, 1, 9, 1, 1}},
+		"16385 bytes, over the limit":     {"tokens": []string{strings.Repeat("a", 16385)}},
+		"257 bytes, over the limit":       {"tokens": []string{strings.Repeat("a", 257)}, "token_type": []int32{4}},
+		"257 tokens end a text":           {"tokens": make([]string, 257), "eos_token_ids": ends},
 		"lacks tokenizer.ggml.merges":     {"merges": nil},
 		"merge 1":                         {"merges": []string{"a b", "ab "}},
 		"bos_token_id is 5":               {"bos_token_id": 5},

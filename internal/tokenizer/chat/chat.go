@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -54,7 +55,7 @@ type Template struct {
 	source    string
 	compiled  *jinja.Template
 	tokenizer *tokenizer.Tokenizer
-	initials  string            // the characters that start control tokens
+	initials  []rune            // the characters that start control tokens
 	names     map[string]string // bos_token and the like
 	now       func() time.Time
 }
@@ -84,6 +85,9 @@ func New(metadata gguf.Metadata, tok *tokenizer.Tokenizer) (*Template, error) {
 	}
 	if t.source == "" {
 		return nil, ErrNoTemplate
+	}
+	if len(t.initials) > maxInitials {
+		return nil, failed(fmt.Errorf("its control tokens start with over %d different characters", maxInitials))
 	}
 	var err error
 	if t.compiled, err = jinja.Compile(t.source); err != nil {
@@ -124,12 +128,13 @@ func (t *Template) Encode(messages []Message, options Options) ([]int32, error) 
 // checkHonoured catches a template that ignores a system message, the last message or the thinking switch. It renders
 // the conversation with a tag in place of each of those messages, and looks for the tags.
 func (t *Template) checkHonoured(messages []Message, options Options) error {
+	const tagMark = "\uE000"
 	tagged, last := slices.Clone(messages), len(messages)-1
-	var wanted []Message
+	var wanted []int
 	for i, m := range messages {
 		if m.Content != "" && (m.Role == "system" || m.Role == "developer" || i == last) {
-			tagged[i].Content = fmt.Sprintf("\uE000%d\uE000", i)
-			wanted = append(wanted, tagged[i])
+			tagged[i].Content = tagMark + strconv.Itoa(i) + tagMark
+			wanted = append(wanted, i)
 		}
 	}
 	now := t.now()
@@ -137,10 +142,14 @@ func (t *Template) checkHonoured(messages []Message, options Options) error {
 	if err != nil {
 		return err
 	}
-	for _, m := range wanted {
-		if !strings.Contains(text, m.Content) {
+	found := map[string]bool{}
+	for tag := range strings.SplitSeq(text, tagMark) {
+		found[tag] = true
+	}
+	for _, i := range wanted {
+		if !found[strconv.Itoa(i)] {
 			return fmt.Errorf("the model's chat template drops the %s message; "+
-				"put its text in another message, or use --raw", m.Role)
+				"put its text in another message, or use --raw", messages[i].Role)
 		}
 	}
 	if options.Think != nil {

@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -17,7 +18,7 @@ const echo = "{% for m in messages %}{{ m.content }}{% endfor %}"
 
 func user(content string) Message { return Message{Role: "user", Content: content} }
 
-func newTemplate(t *testing.T, metadata gguf.Metadata, source string) (*Template, error) {
+func newTemplate(t testing.TB, metadata gguf.Metadata, source string) (*Template, error) {
 	t.Helper()
 	if source != "" {
 		metadata["tokenizer.chat_template"] = source
@@ -102,6 +103,8 @@ func TestRendering(t *testing.T) {
 		{"{{ messages[0].content | tojson }}", "<|im_end|>", `"<|im_end|>"`},
 		{"{{ messages[0].content.replace('/x', '') }}</s>", "</x|im_end|>", "<|im_end|>«</s>»"},
 		{echo + ">", "</s", "</s>"},
+		{"{{ messages[0].content | tojson(ensure_ascii=true) }}" + echo, "é</s>", `"\u00e9</s>"é</s>`},
+		{"{{ [messages[0].content] }}" + echo, "</s>", "['</s>']</s>"},
 		{echo + `{{ {"z":"a<b","a":1} | tojson }}`, "", `{"z": "a<b", "a": 1}`},
 		{echo + "{{ strftime_now('%d %b %Y, 1 Jan %-d %B %H:%M:%S%%') }}", "", "06 Jul 2024, 1 Jan 6 July 15:04:09%"},
 		{echo + "{% macro f(n) %}{{ n }}{% if n %}{{ f(n - 1) }}{% endif %}{% endmacro %}{{ f(3) }}", "", "3210"},
@@ -132,6 +135,7 @@ func TestFailingTemplatesSuggestRaw(t *testing.T) {
 		"undefined value":          "{{ nonesuch | tojson }}",
 		"values nest too deeply":   "{% set l = [] %}{% set _ = l.append(l) %}{{ l | tojson }}",
 		"macros or values nest":    "{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}",
+		"steps, the limit":         "{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}",
 		"over 100000 items":        "{{ range(10000000000) }}",
 		"does not know %Q":         "{{ strftime_now('%Q') }}",
 		"over the limit":           strings.Repeat("x", 1<<20+1),
@@ -146,6 +150,18 @@ func TestFailingTemplatesSuggestRaw(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		assert.Regexp(t, `^[^\n]* --raw[^\n]*$`, err.Error())
 	}
+}
+
+func TestTooManyKindsOfControlTokenAreRefused(t *testing.T) {
+	names := make([]string, maxInitials+1)
+	for i := range names {
+		names[i] = string(rune(0x10000 + i))
+	}
+	_, err := newTemplate(t, gguf.Metadata{
+		"tokenizer.ggml.model": "gpt2", "tokenizer.ggml.pre": "gpt-2", "tokenizer.ggml.merges": []string{},
+		"tokenizer.ggml.tokens": names, "tokenizer.ggml.token_type": slices.Repeat([]int32{3}, len(names)),
+	}, echo)
+	assert.ErrorContains(t, err, "over 65536 different characters")
 }
 
 func TestBadCalls(t *testing.T) {

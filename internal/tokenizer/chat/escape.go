@@ -14,28 +14,33 @@ import (
 // tokenizer has cut out the real control tokens. The template sees the rest of the message as it is, and the text is
 // tokenized together with its surroundings, so an ordinary message gets the ids that it would have got anyway.
 
+const maxInitials = 1 << 16 // half of the stand-ins, which leaves the rest to the messages
+
 func (t *Template) encodeEscaped(messages []Message, options Options) ([]int32, error) {
 	standIns, unescape, err := t.chooseStandIns(messages, options)
 	if err != nil {
 		return nil, err
 	}
 	now := t.now()
-	encode := func(thorough bool) ([]int32, error) {
-		text, err := t.render(messages, options, now, func(role, text string) string {
+	render := func(thorough bool) (string, error) {
+		return t.render(messages, options, now, func(role, text string) string {
 			return t.escape(text, standIns, thorough && role != "assistant")
 		})
-		return t.tokenizer.Encode(text, tokenizer.Options{ParseControl: true, Unescape: unescape}), err
 	}
-	ids, err := encode(false)
+	text, err := render(false)
 	if err != nil {
 		return nil, err
 	}
+	parsing := tokenizer.Options{ParseControl: true, Unescape: unescape}
+	ids := t.tokenizer.Encode(text, parsing)
 
 	// A template may still assemble a control token from a message, by joining it to another or deleting a word from
 	// it. Escaping every character that could start one prevents that. It also hides tags such as </think> that
 	// templates look for, so it is used only when it makes a difference, and never on the model's own words.
-	if safe, err := encode(true); err == nil && t.countControl(safe) < t.countControl(ids) {
-		return safe, nil
+	if safeText, err := render(true); err == nil && safeText != text {
+		if safe := t.tokenizer.Encode(safeText, parsing); t.countControl(safe) < t.countControl(ids) {
+			return safe, nil
+		}
 	}
 	return ids, nil
 }

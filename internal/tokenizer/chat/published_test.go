@@ -2,8 +2,10 @@ package chat
 
 import (
 	"encoding/json"
+	"fmt"
 	"html"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -49,6 +51,12 @@ func TestPublishedTemplatesRenderAsInTransformers(t *testing.T) {
 				}
 				require.NoError(t, err)
 				require.Equal(t, c.Text, text)
+			}
+			// A long conversation with many tools may be refused by the template, but not by a limit.
+			last := published.Cases[max(len(published.Cases)-1, 0):]
+			for _, c := range last {
+				_, err := template.render(slices.Repeat(c.Messages, 40), Options{Tools: slices.Repeat(c.Tools, 40)}, now, unchanged)
+				require.NotContains(t, fmt.Sprint(err), "the limit")
 			}
 		})
 	}

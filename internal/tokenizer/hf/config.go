@@ -35,7 +35,7 @@ type tokenIDs struct {
 
 func readConfig(dir folder) (*config, error) {
 	c := new(config)
-	source, err := dir.read("chat_template.jinja")
+	source, _, err := dir.text("chat_template.jinja")
 	err = cmp.Or(err,
 		dir.decode("special_tokens_map.json", c),
 		dir.decode("tokenizer_config.json", c),

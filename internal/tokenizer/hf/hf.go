@@ -3,14 +3,9 @@
 package hf
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -24,8 +19,10 @@ var Files = []string{
 	"chat_template.jinja", "config.json", "generation_config.json",
 }
 
-// maxTokens bounds the ids that a file may name. The largest vocabularies in use have a sixteenth as many.
-const maxTokens = 1 << 22
+const (
+	maxTokens = 1 << 22
+	maxUnused = 1 << 16 // ids that the files skip, beyond the model's embedding. Each takes memory.
+)
 
 // Metadata returns the tokenizer.* keys for the model in dir. vocabSize is the number of rows in its embedding: the
 // vocabulary is padded to that, and added tokens beyond it, which the model cannot read, are left out. Zero means as
@@ -46,14 +43,16 @@ func convert(dir folder, vocabSize int) (gguf.Metadata, error) {
 	if err != nil {
 		return nil, err
 	}
-	v, err := readVocabulary(dir)
+	v, err := readVocabulary(dir, vocabSize)
 	if err != nil {
 		return nil, err
 	}
 	if vocabSize > 0 && len(v.names) > vocabSize {
 		return nil, fmt.Errorf("it has %d tokens, but the model only %d; do they belong together?", len(v.names), vocabSize)
 	}
-	for _, token := range slices.Concat(c.addedTokens(), v.added) { // tokenizer.json has the last word
+	added := slices.Concat(c.addedTokens(), v.added) // tokenizer.json has the last word
+	v.room += len(added)
+	for _, token := range added {
 		if vocabSize > 0 && token.ID >= vocabSize {
 			continue
 		}
@@ -75,18 +74,18 @@ func convert(dir folder, vocabSize int) (gguf.Metadata, error) {
 
 // readVocabulary takes the rules from tokenizer.json if there is one, as transformers does. SentencePiece's tokens come
 // from tokenizer.model if there is one, because only that has their true scores.
-func readVocabulary(dir folder) (*vocabulary, error) {
+func readVocabulary(dir folder, vocabSize int) (*vocabulary, error) {
 	var spec *tokenizerJSON
 	if err := dir.decode("tokenizer.json", &spec); err != nil {
 		return nil, err
 	}
-	v := &vocabulary{metadata: gguf.Metadata{}}
+	v := &vocabulary{metadata: gguf.Metadata{}, room: vocabSize + maxUnused}
 	if spec != nil {
 		if err := spec.convert(v); err != nil || !v.isSentencePiece() {
 			return v, err
 		}
 	}
-	model, err := dir.read("tokenizer.model")
+	model, err := dir.bytes("tokenizer.model")
 	switch {
 	case err != nil:
 		return nil, err
@@ -104,6 +103,7 @@ type vocabulary struct {
 	kinds    []int32
 	scores   []float32
 	added    []addedToken
+	room     int           // for so many ids, which grows with each token that a file holds
 	metadata gguf.Metadata // every key but the three arrays
 }
 
@@ -128,8 +128,8 @@ func (v *vocabulary) grow(n int) {
 }
 
 func (v *vocabulary) set(id int, name string, kind int32) error {
-	if id < 0 || id >= maxTokens {
-		return fmt.Errorf("token %.40q has the id %d, outside 0 to %d; download the files again", name, id, maxTokens-1)
+	if limit := min(v.room, maxTokens); id < 0 || id >= limit {
+		return fmt.Errorf("token %.40q has the id %d, outside 0 to %d; download the files again", name, id, limit-1)
 	}
 	v.grow(id + 1)
 	// Files list the unknown token, and sometimes the bytes, among the added tokens too. Those keep their kind.
@@ -160,26 +160,3 @@ func unsupported(format string, args ...any) error {
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
-
-type folder string
-
-// read returns nil for a file that does not exist.
-func (dir folder) read(name string) ([]byte, error) {
-	data, err := os.ReadFile(filepath.Join(string(dir), name))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	return bytes.TrimPrefix(data, []byte("\uFEFF")), err
-}
-
-// decode reads a JSON file, if it exists, over what is already in v.
-func (dir folder) decode(name string, v any) error {
-	data, err := dir.read(name)
-	if err != nil || data == nil {
-		return err
-	}
-	if err := json.Unmarshal(data, v); err != nil {
-		return fmt.Errorf("%s is damaged (%w); download it again", name, err)
-	}
-	return nil
-}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/lockstep/lockstep/internal/gguf"
 	"github.com/lockstep/lockstep/internal/tokenizer"
@@ -30,7 +32,7 @@ func convert(t *testing.T, vocabSize int, contents files) (gguf.Metadata, error)
 	return hf.Metadata(dir, vocabSize)
 }
 
-func recorded(t *testing.T, vocabulary, name string) string {
+func recorded(t testing.TB, vocabulary, name string) string {
 	t.Helper()
 	data, err := os.ReadFile(tt.Path(vocabulary, name))
 	require.NoError(t, err)
@@ -72,6 +74,34 @@ func TestEveryFileIsRead(t *testing.T) {
 	}, metadata)
 	assert.Equal(t, []int32{3, 4, 6, 7}, tt.New(t, metadata).Ends())
 	assert.NoError(t, gguf.Write(io.Discard, metadata, nil))
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	clean := files{"tokenizer.json": tiny, "chat_template.jinja": "é\nb\n", "config.json": "{\n\"eos_token_id\": 3}\n"}
+	want, err := convert(t, 0, clean)
+	require.NoError(t, err)
+	for _, e := range []encoding.Encoding{
+		unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+	} {
+		saved := files{}
+		for name, text := range clean {
+			saved[name], err = e.NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
+			require.NoError(t, err)
+		}
+		got, err := convert(t, 0, saved)
+		require.NoError(t, err, e)
+		assert.Equal(t, want, got, e)
+	}
+}
+
+func TestAHugeFileIsRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "tokenizer.model")
+	require.NoError(t, os.WriteFile(path, nil, 0o600))
+	require.NoError(t, os.Truncate(path, 256<<20+1))
+	_, err := hf.Metadata(filepath.Dir(path), 0)
+	assert.ErrorContains(t, err, "over the limit of 256 MiB")
+	_, err = convert(t, 1<<22+1, files{"tokenizer.json": tiny})
+	assert.ErrorContains(t, err, "outside 0 to 4194304")
 }
 
 func TestNamedTemplates(t *testing.T) {
@@ -131,6 +161,10 @@ func TestRefusals(t *testing.T) {
 		`post-processor "Bert"`:       edit(tiny, `"post_processor": null`, `"post_processor": {"type": "Bert"}`),
 		"lstrip":                      edit(tiny, `"<b>"`, `"<b>", "lstrip": true`),
 		"the id 4000000000":           edit(tiny, `"ab": 2`, `"ab": 4000000000`),
+		"the id 4000000,":             edit(tiny, `"ab": 2`, `"ab": 4000000`),
+		"has over 1048576 bytes":      edit(tiny, `"ByteLevel"`, `"ByteLevel"`+strings.Repeat(" ", 1<<20)),
+		"damaged at line 3":           edit(tiny, `"special": true`, `"special": True`),
+		"line 2 is not UTF-8":         with("chat_template.jinja", "a\n\xe9"),
 		"the id -1":                   edit(tiny, `"id": 4`, `"id": -1`),
 		"two tokens":                  edit(tiny, `"ab": 2`, `"ab": 1`),
 		"but the model only 1000":     edit(tiny, `"ab": 2`, `"ab": 1000`),

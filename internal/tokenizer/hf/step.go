@@ -2,6 +2,7 @@ package hf
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,24 +33,38 @@ type step struct {
 
 func orTrue(b *bool) bool { return b == nil || *b }
 
-// flatten returns the steps in order, with sequences opened.
-func (s *step) flatten() (steps []*step) {
+// A pipeline is the steps in order, with sequences opened.
+type pipeline []*step
+
+const maxPipeline = 1 << 20 // bytes
+
+func (p *pipeline) UnmarshalJSON(data []byte) error {
+	if len(data) > maxPipeline {
+		return fmt.Errorf("a normalizer, pre-tokenizer or post-processor has over %d bytes", maxPipeline)
+	}
+	var root *step
+	err := json.Unmarshal(data, &root)
+	*p = root.appendTo(nil)
+	return err
+}
+
+func (s *step) appendTo(p pipeline) pipeline {
 	if s == nil {
-		return nil
+		return p
 	}
 	if s.Type != "Sequence" {
-		return []*step{s}
+		return append(p, s)
 	}
 	for _, child := range slices.Concat(s.Normalizers, s.Pretokenizers, s.Processors) {
-		steps = append(steps, child.flatten()...)
+		p = child.appendTo(p)
 	}
-	return steps
+	return p
 }
 
 // describe writes the steps on one line with the settings that change their result, to be recognised or reported.
-func (s *step) describe() string {
+func (p pipeline) describe() string {
 	var parts []string
-	for _, s := range s.flatten() {
+	for _, s := range p {
 		var settings []string
 		note := func(applies bool, setting string) {
 			if applies {

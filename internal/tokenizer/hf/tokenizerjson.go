@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/textfile"
 	"github.com/lockstep/lockstep/internal/tokenizer"
 )
 
@@ -16,9 +17,9 @@ const spaceMark = "▁"
 // tokenizerJSON is the file that Hugging Face's tokenizers library writes.
 type tokenizerJSON struct {
 	Added         []addedToken `json:"added_tokens"`
-	Normalizer    *step
-	PreTokenizer  *step `json:"pre_tokenizer"`
-	PostProcessor *step `json:"post_processor"`
+	Normalizer    pipeline
+	PreTokenizer  pipeline `json:"pre_tokenizer"`
+	PostProcessor pipeline `json:"post_processor"`
 	Model         struct {
 		Type         string
 		Vocab        json.RawMessage // its shape depends on Type
@@ -48,15 +49,16 @@ func (m *merge) UnmarshalJSON(data []byte) error {
 func (j *tokenizerJSON) convert(v *vocabulary) error {
 	m := &j.Model
 	if m.Type != "BPE" && (m.Type != "" || m.Merges == nil) { // the oldest files name no type
-		return unsupported("the %s model in tokenizer.json", cmp.Or(m.Type, "unnamed"))
+		return unsupported("the %.40s model in tokenizer.json", cmp.Or(m.Type, "unnamed"))
 	}
 	if m.Dropout != 0 || m.Prefix != "" || m.Suffix != "" {
 		return unsupported("BPE with dropout, a subword prefix or a word suffix")
 	}
 	var ids map[string]int
 	if err := json.Unmarshal(m.Vocab, &ids); err != nil {
-		return fmt.Errorf("the vocabulary in tokenizer.json is damaged (%w); download it again", err)
+		return fmt.Errorf("the vocabulary in tokenizer.json is damaged (%w); download it again", textfile.Reword(err))
 	}
+	v.room += len(ids)
 	for name, id := range ids {
 		if id >= 0 && id < len(v.kinds) && v.kinds[id] != tokenizer.Unused {
 			return fmt.Errorf("two tokens in tokenizer.json have the id %d; download it again", id)
@@ -69,8 +71,7 @@ func (j *tokenizerJSON) convert(v *vocabulary) error {
 	if err := j.convertPostProcessor(v); err != nil {
 		return err
 	}
-	pre := j.PreTokenizer.flatten()
-	if m.ByteFallback && !slices.ContainsFunc(pre, func(s *step) bool { return s.Type == "ByteLevel" }) {
+	if m.ByteFallback && !slices.ContainsFunc(j.PreTokenizer, func(s *step) bool { return s.Type == "ByteLevel" }) {
 		return j.convertSentencePiece(v, ids)
 	}
 	return j.convertByteLevel(v)
@@ -94,7 +95,7 @@ func (j *tokenizerJSON) convertByteLevel(v *vocabulary) error {
 	pre, ok := preTokenizers[description]
 	switch {
 	case !ok:
-		return unsupported("the pre-tokenizer %q", description)
+		return unsupported("the pre-tokenizer %.1000q", description)
 	case j.Model.IgnoreMerges && pre != "smaug-bpe":
 		return unsupported("ignore_merges with the %s pre-tokenizer", pre)
 	case j.Model.IgnoreMerges:
@@ -105,7 +106,7 @@ func (j *tokenizerJSON) convertByteLevel(v *vocabulary) error {
 	case "NFC":
 		v.metadata["tokenizer.ggml.normalizer.nfc"] = true
 	default:
-		return unsupported("the normalizer %q", normalizer)
+		return unsupported("the normalizer %.1000q", normalizer)
 	}
 	merges := make([]string, len(j.Model.Merges))
 	for i, m := range j.Model.Merges {
@@ -128,7 +129,7 @@ func (j *tokenizerJSON) convertSentencePiece(v *vocabulary, ids map[string]int) 
 	case normalizer == replace && (pre == "none" || pre == "Split(MergedWithPrevious,  )"): // no space is left to split at
 		v.setPrefix("never")
 	case normalizer == "none" && pre == "Metaspace("+spaceMark+")":
-		metaspace := j.PreTokenizer.flatten()[0]
+		metaspace := j.PreTokenizer[0]
 		spansWords := func(name string) bool { return strings.LastIndex(name, spaceMark) > 0 }
 		if orTrue(metaspace.Split) && slices.ContainsFunc(v.names, spansWords) {
 			return unsupported("Metaspace that splits words, with tokens that span words,")
@@ -138,7 +139,7 @@ func (j *tokenizerJSON) convertSentencePiece(v *vocabulary, ids map[string]int) 
 			v.setPrefix("never")
 		}
 	default:
-		return unsupported("the normalizer %q with the pre-tokenizer %q", normalizer, pre)
+		return unsupported("the normalizer %.1000q with the pre-tokenizer %.1000q", normalizer, pre)
 	}
 	v.metadata["tokenizer.ggml.model"] = "llama"
 	v.metadata["tokenizer.ggml.pre"] = "default"
@@ -174,9 +175,9 @@ func (v *vocabulary) setPrefix(scheme string) {
 // convertPostProcessor finds whether a token goes before the text and whether one goes after it.
 func (j *tokenizerJSON) convertPostProcessor(v *vocabulary) error {
 	v.metadata["tokenizer.ggml.add_bos_token"], v.metadata["tokenizer.ggml.add_eos_token"] = false, false
-	for _, s := range j.PostProcessor.flatten() {
+	for _, s := range j.PostProcessor {
 		if s.Type != "ByteLevel" && s.Type != "TemplateProcessing" { // ByteLevel only adjusts offsets
-			return unsupported("the post-processor %q", s.Type)
+			return unsupported("the post-processor %.40q", s.Type)
 		}
 		for i, item := range s.Single {
 			if item.SpecialToken == nil {
