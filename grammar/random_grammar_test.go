@@ -68,6 +68,33 @@ func TestRandomPatternsAgreeWithGo(t *testing.T) {
 	require.LessOrEqual(t, refused, *effort)
 }
 
+func (r inventor) counted(depth int) string {
+	return strings.Join(r.some(1, 2, func(int) string {
+		atom := r.pick("a", "b", "[ab]")
+		if depth > 0 && r.IntN(3) > 0 {
+			atom = "(" + r.counted(depth-1) + r.pick("", "", "|b") + ")"
+		}
+		return atom + r.pick("", "?", "+", "{2}", "{0,2}", "{1,2}", "{1,3}", "{2,4}")
+	}), "")
+}
+
+// Both automata and the parser drop the higher of two counts that a text may have reached.
+func TestNestedCountsAgreeWithGo(t *testing.T) {
+	texts := textsUpTo(8, "a", "b")
+	for seed := range 40 * *effort {
+		pattern := inventor{rand.New(rand.NewPCG(uint64(seed), 11))}.counted(2)
+		want := regexp.MustCompile("^" + pattern + "$")
+		tooLargeForALexeme := strings.ReplaceAll(strings.ReplaceAll(pattern, "[ab]", "(a|b)"), "a", "(a|c{20000})")
+		for _, source := range []string{pattern, tooLargeForALexeme} {
+			g, err := grammar.Regex(source)
+			require.NoError(t, err)
+			for _, text := range texts {
+				require.Equal(t, want.MatchString(text), matches(t, g, text), "%s on %q", source, text)
+			}
+		}
+	}
+}
+
 const longestText = 5
 
 // A language is the texts, up to longestText, that part of a grammar matches.

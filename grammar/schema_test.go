@@ -207,6 +207,19 @@ func TestCountsOfAnySizeAreNotUnrolled(t *testing.T) {
 	mustSchema(t, `{"type": "string", "pattern": "^(ab)*$", "minLength": 1000000001, "maxLength": 1000000002}`)
 }
 
+func TestLengthsOfAPeriodicPattern(t *testing.T) {
+	for least := range 40 {
+		for most := least; most < least+5; most++ {
+			want := false
+			for n := least; n <= most; n++ {
+				want = want || n == 3 || n >= 6 && n%7 == 6
+			}
+			_, err := schema(fmt.Sprintf(`{"type": "string", "pattern": "^(aaa|b{6}(b{7})*)$", "minLength": %d, "maxLength": %d}`, least, most))
+			require.Equal(t, want, err == nil, "from %d to %d: %v", least, most, err)
+		}
+	}
+}
+
 func TestRefusalsNameTheKeywordAndItsPointer(t *testing.T) {
 	for schema, want := range map[string]string{
 		`{"properties": {"a/b": {"items": {"type": "object"}, "uniqueItems": true}}}`: `"uniqueItems" at "/properties/a~1b/uniqueItems"`,

@@ -1,6 +1,6 @@
 """Time Lockstep's token masks beside llguidance's, on the same schemas, tokens and machine.
 
-    pip install llguidance==1.7.0 gguf tokenizers zstandard numpy
+    pip install llguidance==1.7.0 gguf tokenizers==0.23.3 zstandard numpy
     python scripts/bench_masks.py maskbench-sample.jsonl.zst ggml-vocab-llama-bpe.gguf
 
 The engines take turns on each schema. Each compiles it afresh, then goes through its instances with what it has
