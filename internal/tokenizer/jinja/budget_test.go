@@ -93,7 +93,7 @@ var unbounded = map[string][]string{
 func TestUnboundedTemplatesAreStopped(t *testing.T) {
 	for want, sources := range unbounded {
 		for _, source := range sources {
-			_, err := render(source, nil)
+			_, err := render(source)
 			assert.ErrorContains(t, err, want, "%.200s", source)
 		}
 	}
@@ -101,7 +101,7 @@ func TestUnboundedTemplatesAreStopped(t *testing.T) {
 
 func TestGatheringThePromptTakesMemoryInProportion(t *testing.T) {
 	text, err := render(`{% set ns = namespace(text='', list=[]) %}{% for i in range(10000) %}`+
-		`{% set ns.text = ns.text ~ 'word ' %}{% set ns.list = ns.list + [i] %}{% endfor %}{{ ns.text }}{{ ns.list | sum }}`, nil)
+		`{% set ns.text = ns.text ~ 'word ' %}{% set ns.list = ns.list + [i] %}{% endfor %}{{ ns.text }}{{ ns.list | sum }}`)
 	require.NoError(t, err)
 	assert.Equal(t, strings.Repeat("word ", 10000)+"49995000", text)
 }

@@ -269,6 +269,7 @@ func (p *parser) primary() expression {
 		if v, ok := keywordValues[name]; ok {
 			return constant(v)
 		}
+		p.reads[name] = len(p.tokens)
 		return func(r *run) any { return r.lookUp(name) }
 	case t.kind == literalToken:
 		return constant(p.literal())

@@ -21,7 +21,7 @@ func Compile(source string) (t *Template, err error) {
 	if len(source) > maxSource {
 		return nil, fmt.Errorf("it has %d bytes, over the limit of %d", len(source), maxSource)
 	}
-	p := new(parser)
+	p := &parser{reads: map[string]int{}}
 	defer catch(&err, &p.line)
 	p.tokens = lex(source, &p.line)
 	body, _ := p.block()

@@ -29,17 +29,17 @@ func snippets(tb testing.TB) (all []snippet) {
 	return all
 }
 
-func render(source string, variables map[string]any) (string, error) {
+func render(source string) (string, error) {
 	t, err := Compile(source)
 	if err != nil {
 		return "", err
 	}
-	return t.Render(variables)
+	return t.Render(nil)
 }
 
 func TestSnippetsRenderAsInTransformers(t *testing.T) {
 	for _, s := range snippets(t) {
-		if text, err := render(s.Source, nil); s.Text == nil {
+		if text, err := render(s.Source); s.Text == nil {
 			assert.Error(t, err, s.Source)
 		} else if assert.NoError(t, err, s.Source) {
 			assert.Equal(t, *s.Text, text, s.Source)
@@ -55,7 +55,7 @@ func TestWhatOnlyTransformersRefuses(t *testing.T) {
 		"{% set d = {'a': 1, 'b': 2} %}{{ d.pop('b') }}{{ d.pop('b', 0) }}{% set _ = d.update({'c': 3}) %}{{ d }}": "20{'a': 1, 'c': 3}",
 		`{{ '{"b": [1, 2.0], "a": null}' | from_json }}`:                                                           "{'b': [1, 2.0], 'a': None}",
 	} {
-		text, err := render(source, nil)
+		text, err := render(source)
 		require.NoError(t, err, source)
 		assert.Equal(t, want, text, source)
 	}
@@ -69,7 +69,7 @@ func TestErrorsNameTheLine(t *testing.T) {
 		"\n{{ raise_exception('No') }}":        "line 2: No",
 		"{{ 2 ** 64 }}":                        "line 1: an integer is out of range",
 	} {
-		_, err := render(source, nil)
+		_, err := render(source)
 		assert.EqualError(t, err, want)
 	}
 }

@@ -2,7 +2,6 @@ package jinja
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"strings"
 )
@@ -59,86 +58,6 @@ func (r *run) concatenate(a, b string) string {
 func (r *run) repeat(s string, n int) string {
 	r.allocate(max(n, 0), len(s))
 	return strings.Repeat(s, max(n, 0))
-}
-
-func number(v any) (float64, bool) {
-	switch v := v.(type) {
-	case float64:
-		return v, true
-	case int, bool:
-		return float64(integer(v)), true
-	}
-	return 0, false
-}
-
-func integer(v any) int {
-	switch v := v.(type) {
-	case int:
-		return v
-	case bool:
-		if v {
-			return 1
-		}
-		return 0
-	}
-	panic(mismatch("an integer", v))
-}
-
-// truncate refuses what Python would hold in a big integer.
-func truncate(f float64) int {
-	if !(math.Abs(f) < 1<<62) {
-		panic(fail("an integer is out of range"))
-	}
-	return int(f)
-}
-
-func arithmetic(a any, operator string, b any) any {
-	x, okA := number(a)
-	y, okB := number(b)
-	switch {
-	case !okA || !okB:
-		panic(fail("%s cannot take %s and %s", operator, describe(a), describe(b)))
-	case y == 0 && (operator == "/" || operator == "//" || operator == "%") || operator == "**" && x == 0 && y < 0:
-		panic(fail("division by zero"))
-	case operator == "/":
-		return x / y
-	case operator == "**" && (y < 0 || is[float64](a) || is[float64](b)):
-		return math.Pow(x, y)
-	case is[float64](a) || is[float64](b):
-		return calculate(x, operator, y, math.Mod)
-	case operator == "**":
-		truncate(math.Pow(x, y))
-		power := 1
-		for base, n := integer(a), integer(b); n > 0; base, n = base*base, n/2 {
-			if n%2 == 1 {
-				power *= base
-			}
-		}
-		return power
-	}
-	truncate(calculate(x, operator, y, math.Mod))
-	return calculate(integer(a), operator, integer(b), func(x, y int) int { return x % y })
-}
-
-// calculate rounds a quotient down, so a remainder has the divisor's sign.
-func calculate[T int | float64](x T, operator string, y T, mod func(x, y T) T) T {
-	switch operator {
-	case "+":
-		return x + y
-	case "-":
-		return x - y
-	case "*":
-		return x * y
-	}
-	remainder := mod(x, y)
-	quotient := (x - remainder) / y
-	if remainder != 0 && (remainder < 0) != (y < 0) {
-		quotient, remainder = quotient-1, remainder+y
-	}
-	if operator == "%" {
-		return remainder
-	}
-	return quotient
 }
 
 func (r *run) holds(a any, operator string, b any) bool {

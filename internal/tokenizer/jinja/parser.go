@@ -8,6 +8,7 @@ type parser struct {
 	line    int
 	nesting int
 	inLoop  bool
+	reads   map[string]int // [variable] the number of tokens that were left when it was last read
 }
 
 func (p *parser) next() token {

@@ -1,9 +1,6 @@
 package jinja
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 // block parses up to a tag that starts with one of the given words, or to the end if there are none.
 func (p *parser) block(ends ...string) (b block, end string) {
@@ -158,75 +155,5 @@ func (p *parser) filteredBlock(filters []suffix, end string, assign target) stat
 			assign(r, r.apply(text, filters))
 		}
 		return f
-	}
-}
-
-func (p *parser) callStatement() statement {
-	var parameters []parameter
-	if p.accept("(") {
-		parameters = p.parameters()
-	}
-	name := p.name()
-	p.expect("(")
-	c := p.arguments()
-	c.names, c.values = append(c.names, "caller"), append(c.values, p.macro("caller", parameters, "endcall"))
-	return output(func(r *run) any { return r.call(r.lookUp(name), c.eval(r), c.names) })
-}
-
-type parameter struct {
-	name     string
-	fallback expression
-}
-
-func (p *parser) parameters() (list []parameter) {
-	p.commas(")", func() {
-		name := p.name()
-		fallback := constant(undefined(name))
-		if p.accept("=") {
-			fallback = p.expression()
-		}
-		list = append(list, parameter{name, fallback})
-	})
-	return list
-}
-
-// macro parses a body, and returns an expression that makes a function of it.
-func (p *parser) macro(name string, parameters []parameter, end string) expression {
-	inLoop, tokens := p.inLoop, p.tokens
-	p.inLoop = false
-	b, _ := p.body(end)
-	p.inLoop, tokens = inLoop, tokens[:len(tokens)-len(p.tokens)]
-
-	s := &signature{name: name}
-	for _, parameter := range parameters {
-		s.parameters = append(s.parameters, parameter.name)
-	}
-	// A macro takes these three only if it names them.
-	takes := func(name string) bool {
-		if slices.Contains(s.parameters, name) || !slices.ContainsFunc(tokens, func(t token) bool { return t.is(name) }) {
-			return false
-		}
-		parameters = append(parameters, parameter{name, constant(undefined(name))})
-		return true
-	}
-	s.caller, s.rest, s.keywords = takes("caller"), takes("varargs"), takes("kwargs")
-
-	return func(r *run) any {
-		home := r.scope
-		r.closures++
-		return &function{s, func(r *run, arguments []any) any {
-			line := r.line
-			text := r.scoped(home, func() {
-				for i, v := range arguments {
-					if v == missing {
-						v = r.eval(parameters[i].fallback)
-					}
-					r.define(parameters[i].name, v)
-				}
-				r.exec(b)
-			})
-			r.line = line
-			return text
-		}}
 	}
 }
