@@ -14,7 +14,7 @@ const module = "github.com/lockstep/lockstep/"
 
 // layers lists the packages from the bottom up. A package's subfolders are part of its layer.
 var layers = []string{
-	"internal/version", "internal/mmap", "internal/atomicfile", "internal/textfile",
+	"internal/version", "internal/damage", "internal/mmap", "internal/atomicfile", "internal/textfile",
 	"internal/tensor", "internal/gguf", "internal/safetensors", "internal/demo",
 	"internal/kvcache",
 	"internal/constraint", "grammar", "internal/masktimes",

@@ -14,14 +14,23 @@ import (
 // Write has fill write a temporary file beside path, and then renames that to path. After any error, path is as it was
 // and the temporary file is gone. If path is a symbolic link, the link is replaced, not its target.
 func Write(path string, fill func(io.Writer) error) error {
+	mode := fs.FileMode(0o666) // less the umask
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("cannot write %s: it is a folder or a device; name a file", path)
+	} else if err == nil {
+		mode = info.Mode().Perm() // a private file stays private
 	}
-	// Unlike os.CreateTemp, this leaves the permissions to the umask.
-	f, err := os.OpenFile(path+"."+rand.Text()[:8]+".tmp", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return fmt.Errorf("cannot write %s: %w", path, pathErr.Err)
-	} else if err != nil {
+	temporary := path + "." + rand.Text()[:8] + ".tmp"
+	err := write(temporary, path, mode, fill)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == temporary { // a name that the user never saw
+		return fmt.Errorf("cannot write %s: %w", path, failed.Err)
+	}
+	return err
+}
+
+func write(temporary, path string, mode fs.FileMode, fill func(io.Writer) error) error {
+	f, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
 		return err
 	}
 	w := bufio.NewWriter(f)

@@ -1,18 +1,17 @@
 package convert
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/gguf"
+	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/safetensors"
 )
 
 // ConfigFile describes a Hugging Face model.
@@ -22,6 +21,8 @@ const ConfigFile = "config.json"
 const (
 	maxSize  = 1 << 24
 	maxCount = 1 << 12 // of layers, of heads, and of the elements in a head
+
+	maxJSONBytes = 16 << 20
 )
 
 // config is the part of config.json that changes what a model computes.
@@ -101,17 +102,17 @@ func (c config) unsupported(rope ropeConfig) (names []string) {
 	architecture := strings.Join(c.Architectures, "+")
 	mistral := architecture == "MistralForCausalLM"
 	if !mistral && architecture != "LlamaForCausalLM" {
-		return []string{fmt.Sprintf("the architecture %q (only LlamaForCausalLM and MistralForCausalLM)", architecture)}
+		return []string{fmt.Sprintf("the architecture %.100q (only LlamaForCausalLM and MistralForCausalLM)", architecture)}
 	}
 	refuse := func(present bool, format string, args ...any) {
 		if present {
 			names = append(names, fmt.Sprintf(format, args...))
 		}
 	}
-	refuse(c.Activation != "silu" && c.Activation != "swish", "hidden_act %q", c.Activation)
+	refuse(c.Activation != "silu" && c.Activation != "swish", "hidden_act %.40q", c.Activation)
 	refuse(c.AttentionBias, "attention_bias")
 	refuse(c.MLPBias, "mlp_bias")
-	refuse(rope.Type != "default" && rope.Type != "llama3", "RoPE scaling of type %q", rope.Type)
+	refuse(rope.Type != "default" && rope.Type != "llama3", "RoPE scaling of type %.40q", rope.Type)
 	refuse(cmp.Or(rope.Share, c.RopeShare) != 1, "partial_rotary_factor")
 	refuse(c.RopeInterleaved, "rope_interleaved")
 	refuse(c.Quantization != nil, "quantization_config")
@@ -126,14 +127,14 @@ func (m model) check() error {
 		key         string
 		value, most int
 	}{
-		{"vocab_size", m.vocab, maxSize},
+		{"vocab_size", m.vocab, kernels.MaxVocab},
 		{"hidden_size", m.width, maxSize},
 		{"intermediate_size", m.ffn, maxSize},
 		{"num_hidden_layers", m.layers, maxCount},
 		{"num_attention_heads", m.heads, maxCount},
 		{"num_key_value_heads", m.kvHeads, maxCount},
 		{"head_dim", m.headDim, maxCount},
-		{"max_position_embeddings", m.context, math.MaxInt32},
+		{"max_position_embeddings", m.context, maxSize},
 	} {
 		if size.value < 1 || size.value > size.most {
 			return fmt.Errorf("%s is %d, but must be from 1 to %d", size.key, size.value, size.most)
@@ -144,8 +145,8 @@ func (m model) check() error {
 		return fmt.Errorf("num_key_value_heads (%d) must divide num_attention_heads (%d)", m.kvHeads, m.heads)
 	case m.headDim%2 != 0:
 		return fmt.Errorf("head_dim is %d, but RoPE needs an even number", m.headDim)
-	case m.epsilon <= 0 || m.epsilon > 1:
-		return fmt.Errorf("rms_norm_eps is %g, but must be above 0 and at most 1", m.epsilon)
+	case float32(m.epsilon) <= 0 || float32(m.epsilon) >= 1:
+		return fmt.Errorf("rms_norm_eps is %g, but must lie between 0 and 1", m.epsilon)
 	case m.ropeBase < 1 || m.ropeBase > math.MaxFloat32:
 		return fmt.Errorf("rope_theta is %g, but must be at least 1 and fit in a float32", m.ropeBase)
 	case s != nil && (s.Factor < 1 || s.Factor > maxSize || s.Context < 1 || s.Low <= 0 || s.High <= s.Low):
@@ -180,13 +181,4 @@ func readSampling(dir string) (gguf.Metadata, error) {
 	return metadata, nil
 }
 
-func readJSON(path string, v any) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), v); err != nil {
-		return fmt.Errorf("%s is damaged (%w); download it again", path, err)
-	}
-	return nil
-}
+func readJSON(path string, v any) error { return safetensors.ReadJSON(path, maxJSONBytes, v) }

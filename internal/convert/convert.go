@@ -4,7 +4,9 @@ package convert
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"math"
 	"os"
@@ -42,11 +44,11 @@ func Folder(ctx context.Context, dir, path string, opts Options) error {
 		return fmt.Errorf("%s: %w", dir, err)
 	}
 
-	vocabulary, err := hf.Metadata(dir, m.vocab)
+	sampling, err := readSampling(dir)
 	if err != nil {
 		return err
 	}
-	sampling, err := readSampling(dir)
+	vocabulary, err := hf.Metadata(dir, m.vocab)
 	if err != nil {
 		return err
 	}
@@ -62,6 +64,9 @@ func Folder(ctx context.Context, dir, path string, opts Options) error {
 // Check says why the model in dir cannot be converted, as far as that shows without its weights.
 func Check(dir string) error {
 	m, err := readModel(dir)
+	if err == nil {
+		_, err = readSampling(dir)
+	}
 	if err == nil {
 		_, err = hf.Metadata(dir, m.vocab)
 	}
@@ -99,7 +104,7 @@ func (s *source) check(weights []weight) error {
 			return fmt.Errorf("tensor %s is missing; do %s and the weights belong together?", w.source, ConfigFile)
 		}
 		if _, ok := t.Type(); !ok {
-			return fmt.Errorf("tensor %s is of type %q; use a copy of the model in F32, F16 or BF16", w.source, t.DType)
+			return fmt.Errorf("tensor %s is of type %.40q; use a copy of the model in F32, F16 or BF16", w.source, t.DType)
 		}
 		want := slices.Clone(w.Shape)
 		if slices.Reverse(want); !slices.Equal(t.Shape, want) {
@@ -113,7 +118,7 @@ func (s *source) check(weights []weight) error {
 		return strings.HasSuffix(name, ".rotary_emb.inv_freq")
 	})
 	if len(names) > 0 {
-		return fmt.Errorf("a llama has no use for %d of the tensors, such as %q; use another model",
+		return fmt.Errorf("a llama has no use for %d of the tensors, such as %.100q; use another model",
 			len(names), names[:min(len(names), 3)])
 	}
 	return nil
@@ -126,7 +131,9 @@ func (s *source) fill(dst []byte, w weight, firstRow int) error {
 	fromBytes, toBytes := from.Bytes(w.Cols()), w.Type.Bytes(w.Cols())
 	rows := len(dst) / toBytes
 	s.raw, s.row = resize(s.raw, rows*fromBytes), resize(s.row, w.Cols())
-	if _, err := t.Data.ReadAt(s.raw, int64(firstRow*fromBytes)); err != nil {
+	if _, err := t.Data.ReadAt(s.raw, int64(firstRow*fromBytes)); errors.Is(err, io.EOF) {
+		return fmt.Errorf("the file of tensor %s shrank while it was being read; run this again once it is complete", w.source)
+	} else if err != nil {
 		return fmt.Errorf("reading tensor %s: %w", w.source, err)
 	}
 	for r := range rows {

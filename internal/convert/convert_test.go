@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -88,7 +89,10 @@ func TestWhatWouldNotBeHonouredIsRefusedByName(t *testing.T) {
 		"needs an even number":    configure(object{"head_dim": 15}),
 		"rms_norm_eps is 0":       configure(object{"rms_norm_eps": 0}),
 		"rope_theta is -1":        configure(object{"rope_parameters": nil, "rope_theta": -1}),
-		"config.json is damaged":  configure(object{"hidden_size": "32"}),
+		`"hidden_size" cannot be`: configure(object{"hidden_size": "32"}),
+		"from 1 to 1048576":       configure(object{"vocab_size": 1<<20 + 1}),
+		"from 1 to 16777216":      configure(object{"max_position_embeddings": 1<<24 + 1}),
+		"over the limit of 16":    configure(object{"notes": strings.Repeat(" ", 16<<20)}),
 		"config.json implies [32": configure(object{"head_dim": nil}), // which is then 32 / 4
 
 		"lm_head.weight is missing": func(v *variant) { delete(v.tensors, outputName) },
@@ -137,6 +141,15 @@ func TestCancellingStopsAtOnceAndLeavesNothing(t *testing.T) {
 	assert.ErrorIs(t, err, context.Canceled)
 	assert.Equal(t, 3, reports)
 	assertEmpty(t, dir)
+}
+
+func TestAShardThatShrinksMidwayLeavesNothing(t *testing.T) {
+	dir, out := changed(t, func(*variant) {}), t.TempDir()
+	err := Folder(t.Context(), dir, filepath.Join(out, "out.gguf"), Options{Quant: F16, Progress: func(_, _ int64) {
+		require.NoError(t, os.Truncate(filepath.Join(dir, "model.safetensors"), 100))
+	}})
+	assert.ErrorContains(t, err, "shrank while it was being read")
+	assertEmpty(t, out)
 }
 
 func assertEmpty(t *testing.T, dir string) {

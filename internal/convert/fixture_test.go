@@ -46,6 +46,7 @@ func converted(t *testing.T, dir string, opts Options) record {
 
 	r := record{Metadata: map[string]string{}, Tensors: map[string]string{}}
 	for key, value := range f.Metadata {
+		assert.Regexp(t, `^[a-z0-9_]+(\.[a-z0-9_]+)*$`, key, "the specification's form of a key")
 		if !strings.HasPrefix(key, "tokenizer.") && key != "general.name" {
 			r.Metadata[key] = fmt.Sprintf("%T %v", value, value)
 		}
@@ -89,7 +90,7 @@ type variant struct {
 	tensors map[string]array
 }
 
-func loadFixture(t *testing.T) *variant {
+func loadFixture(t testing.TB) *variant {
 	v := &variant{dtype: "F32", tensors: map[string]array{}}
 	require.NoError(t, readJSON(filepath.Join(fixture, ConfigFile), &v.config))
 	checkpoint, err := safetensors.Open(fixture)
@@ -109,7 +110,7 @@ func configure(settings object) func(*variant) {
 }
 
 // changed saves the fixture after a change, with its weights in a single file, and returns the folder.
-func changed(t *testing.T, change func(*variant)) string {
+func changed(t testing.TB, change func(*variant)) string {
 	v := loadFixture(t)
 	change(v)
 	typ := tensor.F32
@@ -134,7 +135,7 @@ func changed(t *testing.T, change func(*variant)) string {
 	return dir
 }
 
-func marshal(t *testing.T, v any) []byte {
+func marshal(t testing.TB, v any) []byte {
 	text, err := json.Marshal(v)
 	require.NoError(t, err)
 	return text

@@ -2,6 +2,7 @@ package convert
 
 import (
 	"math"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -61,7 +62,9 @@ func TestRandomWeightsAreSaneAndRepeatable(t *testing.T) {
 			require.NoError(t, m.writeRandom(t.Context(), path, Options{Quant: quant, Progress: func(d, n int64) { done, total = d, n }}))
 			assert.Equal(t, total, done)
 			f := openGGUF(t, path)
-			files[i] = f.Bytes()
+			var err error
+			files[i], err = os.ReadFile(path)
+			require.NoError(t, err)
 			for _, w := range f.Tensors[1:] { // after RoPE's divisors
 				want := map[int]float64{1: 1, 2: 0.02}[len(w.Shape)]
 				assert.InEpsilon(t, want, rootMeanSquare(w.Floats()), 0.25, "%s in %s", w.Name, quant)

@@ -16,6 +16,13 @@ import (
 
 const zstdMagic = "\x28\xb5\x2f\xfd"
 
+// A compressed file may unpack to so many times its size, and so many bytes besides. Weights hardly shrink, but a run of
+// zeros shrinks 30,000 times, so a small file could otherwise fill the disk.
+const (
+	maxGrowth   = 100
+	growthSlack = 16 << 20
+)
+
 // contents is the mapped bytes of one file.
 type contents struct {
 	*mmap.File
@@ -29,11 +36,18 @@ func openContents(path string) (*contents, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if !bytes.HasPrefix(mapping.Data, []byte(zstdMagic)) {
+	var packed bool
+	mmap.Guard(func() { packed = bytes.HasPrefix(mapping.Data, []byte(zstdMagic)) })
+	if !packed {
 		return &contents{File: mapping}, nil
 	}
 	defer mapping.Close()
-	c, err := unpack(mapping.Data)
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	c, err := unpack(file, maxGrowth*int64(len(mapping.Data))+growthSlack)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -41,8 +55,8 @@ func openContents(path string) (*contents, error) {
 }
 
 // unpack writes to a nameless temporary file. Unlike the heap, that gives its pages back once a device has the weights.
-func unpack(packed []byte) (*contents, error) {
-	decoder, err := zstd.NewReader(bytes.NewReader(packed))
+func unpack(packed io.Reader, limit int64) (*contents, error) {
+	decoder, err := zstd.NewReader(bufio.NewReaderSize(packed, 1<<20))
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +64,7 @@ func unpack(packed []byte) (*contents, error) {
 	unpacked := bufio.NewReader(decoder)
 	// A file that is something else is refused before it takes any room.
 	if start, err := unpacked.Peek(512); err != nil && !errors.Is(err, io.EOF) {
-		return nil, damaged("it cannot be unpacked (%v)", err)
+		return nil, notUnpacked(err)
 	} else if err := checkMagic(start); err != nil {
 		return nil, fmt.Errorf("once unpacked: %w", err)
 	}
@@ -64,11 +78,13 @@ func unpack(packed []byte) (*contents, error) {
 		c.temporary = out.Name()
 	}
 	var mapping *mmap.File
-	size, err := io.Copy(out, unpacked)
-	if _, unwritten := errors.AsType[*fs.PathError](err); unwritten {
+	size, err := io.Copy(out, io.LimitReader(unpacked, limit+1))
+	if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == out.Name() {
 		err = noRoom(err)
 	} else if err != nil {
-		err = damaged("it cannot be unpacked (%v)", err)
+		err = notUnpacked(err)
+	} else if size > limit {
+		err = fmt.Errorf("it unpacks to over %d times its size, which no model does; if you trust it, run `zstd -d` on it", maxGrowth)
 	} else if mapping, err = mmap.Map(out, int(size)); err == nil {
 		c.File = mapping
 	}
@@ -76,6 +92,13 @@ func unpack(packed []byte) (*contents, error) {
 		return nil, errors.Join(err, c.close())
 	}
 	return c, nil
+}
+
+func notUnpacked(err error) error {
+	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		return fmt.Errorf("it was packed with a window of over %d MiB; run `zstd -d --long=31` on it", zstd.MaxWindowSize>>20)
+	}
+	return damaged("it cannot be unpacked (%v)", err)
 }
 
 func noRoom(err error) error {

@@ -4,10 +4,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"reflect"
+	"slices"
 )
-
-// maxNesting bounds arrays of arrays. No known model nests at all.
-const maxNesting = 8
 
 // A cursor reads values from a file's bytes. After the first error, every read gives zero.
 type cursor struct {
@@ -22,17 +20,21 @@ func (c *cursor) fail(err error) {
 	}
 }
 
-func (c *cursor) failCutOff() {
-	c.fail(fmt.Errorf("the file is cut off or damaged: its header runs past the end, at %d bytes; download it again",
-		len(c.data)))
+// fits reports whether the file and the limit on its header both have room for n more items of that size.
+func (c *cursor) fits(n uint64, size int) bool {
+	switch {
+	case c.err != nil:
+	case n > uint64((len(c.data)-c.at)/size):
+		c.err = fmt.Errorf("the file is cut off or damaged: its header runs past the end, at %d bytes; download it again", len(c.data))
+	case n > uint64((maxHeaderBytes-c.at)/size):
+		c.err = damaged("its metadata is over the limit of %d MiB", maxHeaderBytes>>20)
+	}
+	return c.err == nil
 }
 
 // take returns the next n bytes, or zeros if there are too few. n is small, or comes from count.
 func (c *cursor) take(n int) []byte {
-	if n > len(c.data)-c.at {
-		c.failCutOff()
-	}
-	if c.err != nil {
+	if !c.fits(uint64(n), 1) {
 		return make([]byte, n)
 	}
 	c.at += n
@@ -43,11 +45,10 @@ func (c *cursor) uint32() uint32 { return binary.LittleEndian.Uint32(c.take(4)) 
 func (c *cursor) uint64() uint64 { return binary.LittleEndian.Uint64(c.take(8)) }
 func (c *cursor) string() string { return string(c.take(c.count(1))) }
 
-// count reads a number of items, each of at least minBytes, and checks that the rest of the file can hold them.
+// count reads a number of items, each of at least minBytes, and checks that they fit.
 func (c *cursor) count(minBytes int) int {
 	n := c.uint64()
-	if n > uint64((len(c.data)-c.at)/minBytes) {
-		c.failCutOff()
+	if !c.fits(n, minBytes) {
 		return 0
 	}
 	return int(n)
@@ -92,7 +93,11 @@ func (c *cursor) array(depth int) any {
 // numbers reads a slice of n fixed-size values.
 func (c *cursor) numbers(element reflect.Type, n int) any {
 	values := reflect.MakeSlice(reflect.SliceOf(element), n, n).Interface()
-	_, err := binary.Decode(c.take(n*int(element.Size())), binary.LittleEndian, values)
+	data := c.take(n * int(element.Size()))
+	if element.Kind() == reflect.Bool && n > 0 && slices.Max(data) > 1 {
+		c.fail(damaged("a boolean is neither 0 nor 1"))
+	}
+	_, err := binary.Decode(data, binary.LittleEndian, values)
 	c.fail(err)
 	return values
 }

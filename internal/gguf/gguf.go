@@ -5,9 +5,11 @@
 package gguf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
+	"github.com/lockstep/lockstep/internal/mmap"
 	"github.com/lockstep/lockstep/internal/tensor"
 )
 
@@ -15,7 +17,20 @@ const (
 	magic            = "GGUF"
 	alignmentKey     = "general.alignment"
 	defaultAlignment = 32
-	maxDimensions    = 4
+)
+
+// The format's own limits.
+const (
+	maxDimensions = 4
+	maxKeyBytes   = 1<<16 - 1
+	maxNameBytes  = 64 // of a tensor. Image models have longer names, so only the writer insists.
+)
+
+// Our limits, which docs/models.md compares with real use.
+const (
+	maxHeaderBytes = 256 << 20 // metadata and directory together
+	maxEntries     = 1 << 16   // keys, and tensors
+	maxNesting     = 8         // of arrays
 )
 
 // File is a parsed GGUF file.
@@ -24,7 +39,6 @@ type File struct {
 	Metadata Metadata
 	Tensors  []tensor.Tensor // in file order; one whose type is not [tensor.Type.Known] has no data
 
-	data     []byte         // of the first part
 	index    map[string]int // a tensor's name to its place in Tensors
 	contents []*contents    // of each part; none if the caller supplied the bytes
 }
@@ -56,9 +70,13 @@ func openPart(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f, err := Parse(c.Data)
+	var f *File
+	mmap.Guard(func() { f, err = Parse(c.Data) })
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), c.close())
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	if err = cmp.Or(c.Check(), err); err != nil {
+		return nil, errors.Join(err, c.close())
 	}
 	f.contents = []*contents{c}
 	return f, nil
@@ -73,8 +91,15 @@ func (f *File) Tensor(name string) (tensor.Tensor, bool) {
 	return f.Tensors[i], true
 }
 
-// Bytes returns the whole file, or its first part.
-func (f *File) Bytes() []byte { return f.data }
+// Guard runs read, which reads the tensors' data. If the file has changed since it was opened, the result is an error that
+// says so, in place of a crash or a mix of two files.
+func (f *File) Guard(read func() error) (err error) {
+	mmap.Guard(func() { err = read() })
+	for _, c := range f.contents {
+		err = cmp.Or(c.Check(), err)
+	}
+	return err
+}
 
 // Evict says that a tensor has been copied elsewhere, so its pages need not stay in memory. It remains readable.
 func (f *File) Evict(t tensor.Tensor) {

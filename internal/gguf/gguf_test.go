@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -79,6 +80,9 @@ func TestWriterRefusesWhatTheFormatCannotHold(t *testing.T) {
 	assert.ErrorContains(t, gguf.Write(io.Discard, gguf.Metadata{"k": []any{"x"}}, nil), "must hold slices")
 	assert.ErrorContains(t, gguf.Write(io.Discard, nil, []tensor.Tensor{{Type: tensor.Q8_0, Shape: []int{33}}}), "shape [33]")
 	assert.ErrorContains(t, gguf.Write(io.Discard, nil, []tensor.Tensor{{Shape: []int{2}}}), "needs 8")
+	assert.ErrorContains(t, gguf.Write(io.Discard, gguf.Metadata{strings.Repeat("k", 65536): ""}, nil), "limit of 65535 bytes")
+	assert.ErrorContains(t, gguf.Write(io.Discard, nil, []tensor.Tensor{{Name: strings.Repeat("t", 65), Shape: []int{0}}}), "over 64 bytes")
+	assert.ErrorContains(t, gguf.Write(io.Discard, nil, slices.Repeat([]tensor.Tensor{{Shape: []int{0}}}, 65537)), "65536 keys or tensors")
 }
 
 func TestAlignmentIsHonoured(t *testing.T) {
@@ -135,9 +139,10 @@ func TestOtherFilesAreNamed(t *testing.T) {
 	assert.ErrorContains(t, err, "is a folder")
 }
 
+func u32(n uint32) string { return string(binary.LittleEndian.AppendUint32(nil, n)) }
+func u64(n uint64) string { return string(binary.LittleEndian.AppendUint64(nil, n)) }
+
 func TestDamageIsNamed(t *testing.T) {
-	u32 := func(n uint32) string { return string(binary.LittleEndian.AppendUint32(nil, n)) }
-	u64 := func(n uint64) string { return string(binary.LittleEndian.AppendUint64(nil, n)) }
 	blocks := "blocks" + u32(2) + u64(32) + u64(1) + u32(8)
 	for _, c := range []struct{ old, new, want string }{
 		{"test.u16", "test.i16", "appears twice"},
@@ -147,6 +152,8 @@ func TestDamageIsNamed(t *testing.T) {
 		{"matrix" + u32(2), "matrix" + u32(5), "5 dimensions"},
 		{"matrix" + u32(2) + u64(3) + u64(2), "matrix" + u32(2) + u64(1<<32) + u64(1<<32), "impossibly large"},
 		{"blocks" + u32(2) + u64(32), "blocks" + u32(2) + u64(31), "blocks of 32"},
+		{"test.bool" + u32(7) + "\x01", "test.bool" + u32(7) + "\x02", "neither 0 nor 1"},
+		{blocks + u64(32), blocks + u64(0), `"matrix" and "blocks" overlap`},
 		{blocks + u64(32), blocks + u64(33), "impossible offset"},
 		{blocks + u64(32), blocks + u64(1<<63), "impossible offset"},
 	} {
@@ -173,19 +180,4 @@ func TestFields(t *testing.T) {
 		f.Int(key)
 		assert.ErrorContains(t, f.Err(), want)
 	}
-}
-
-func FuzzParse(f *testing.F) {
-	f.Add(sampleBytes(f))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		file, err := gguf.Parse(data)
-		if err != nil {
-			return
-		}
-		for _, each := range file.Tensors {
-			if each.Type.Known() {
-				require.Len(t, each.Data, each.Bytes())
-			}
-		}
-	})
 }

@@ -1,10 +1,12 @@
 package gguf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/tensor"
 )
@@ -25,8 +27,11 @@ func Parse(data []byte) (*File, error) {
 	if c.err == nil {
 		c.err = checkVersion(version)
 	}
-	f := &File{Version: int(version), Metadata: Metadata{}, data: data, index: map[string]int{}}
+	f := &File{Version: int(version), Metadata: Metadata{}, index: map[string]int{}}
 	tensors, keys := c.count(minTensorBytes), c.count(minKeyBytes)
+	if tensors > maxEntries || keys > maxEntries {
+		c.fail(damaged("it lists %d tensors and %d keys, and the limit is %d of each", tensors, keys, maxEntries))
+	}
 	f.readMetadata(c, keys)
 	offsets := f.readDirectory(c, tensors)
 	if c.err != nil {
@@ -36,7 +41,10 @@ func Parse(data []byte) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := f.locateTensors(alignUp(c.at, alignment), alignment, offsets); err != nil {
+	if err := f.locateTensors(data, alignUp(c.at, alignment), alignment, offsets); err != nil {
+		return nil, err
+	}
+	if err := f.checkOverlap(offsets); err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -66,6 +74,8 @@ func (f *File) readMetadata(c *cursor, count int) {
 		key := c.string()
 		if f.Metadata.Has(key) {
 			c.fail(damaged("key %.100q appears twice", key))
+		} else if len(key) > maxKeyBytes {
+			c.fail(damaged("key %.100q is over the limit of %d bytes", key, maxKeyBytes))
 		}
 		f.Metadata[key] = c.value(valueType(c.uint32()), 0)
 	}
@@ -110,7 +120,7 @@ func readShape(c *cursor, name string) []int {
 }
 
 // locateTensors points each tensor at its bytes, once all of them are known to lie within the file.
-func (f *File) locateTensors(start, alignment int, offsets []uint64) error {
+func (f *File) locateTensors(data []byte, start, alignment int, offsets []uint64) error {
 	end := 0
 	for i, t := range f.Tensors {
 		switch {
@@ -124,12 +134,29 @@ func (f *File) locateTensors(start, alignment int, offsets []uint64) error {
 		}
 		end = max(end, start+int(offsets[i])+t.Bytes())
 	}
-	if end > len(f.data) {
-		return fmt.Errorf("the file is cut off: it has %d of %d bytes; download it again", len(f.data), end)
+	if end > len(data) {
+		return fmt.Errorf("the file is cut off: it has %d of %d bytes; download it again", len(data), end)
 	}
 	for i, t := range f.Tensors {
 		if t.Type.Known() {
-			f.Tensors[i].Data = f.data[start+int(offsets[i]):][:t.Bytes():t.Bytes()]
+			f.Tensors[i].Data = data[start+int(offsets[i]):][:t.Bytes():t.Bytes()]
+		}
+	}
+	return nil
+}
+
+// checkOverlap refuses tensors that share bytes. Each is copied to the device, so a small file could fill any memory.
+func (f *File) checkOverlap(offsets []uint64) error {
+	var order []int
+	for i, t := range f.Tensors {
+		if len(t.Data) > 0 {
+			order = append(order, i)
+		}
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(offsets[a], offsets[b]) })
+	for k := 1; k < len(order); k++ {
+		if a, b := order[k-1], order[k]; offsets[a]+uint64(len(f.Tensors[a].Data)) > offsets[b] {
+			return damaged("tensors %.100q and %.100q overlap", f.Tensors[a].Name, f.Tensors[b].Name)
 		}
 	}
 	return nil

@@ -52,7 +52,7 @@ func (f *File) joinParts(path string, opened *File, count int) (err error) {
 
 func (f *File) addPart(path string, part *File, i, count int) error {
 	if i == 0 {
-		f.Version, f.Metadata, f.data = part.Version, part.Metadata, part.data
+		f.Version, f.Metadata = part.Version, part.Metadata
 	}
 	if fields := part.Metadata.Fields(); fields.Int("split.no", -1) != i || fields.Int("split.count", 1) != count {
 		return fmt.Errorf("%s is not part %d of %d, whatever its name says; download it again", path, i+1, count)

@@ -48,6 +48,9 @@ func NewWriter(w io.Writer, metadata Metadata, tensors []tensor.Tensor) (*Writer
 	header := le.AppendUint32([]byte(magic), 3)
 	header = le.AppendUint64(le.AppendUint64(header, uint64(len(tensors))), uint64(len(metadata)))
 	for _, key := range slices.Sorted(maps.Keys(metadata)) {
+		if len(key) > maxKeyBytes {
+			return nil, fmt.Errorf("key %.100q is over the limit of %d bytes", key, maxKeyBytes)
+		}
 		if header, err = appendTagged(appendString(header, key), metadata[key]); err != nil {
 			return nil, fmt.Errorf("metadata %s: %w", key, err)
 		}
@@ -57,12 +60,18 @@ func NewWriter(w io.Writer, metadata Metadata, tensors []tensor.Tensor) (*Writer
 		if len(t.Shape) == 0 || len(t.Shape) > maxDimensions || !t.Type.Known() || t.Cols()%t.Type.BlockLen() != 0 {
 			return nil, fmt.Errorf("tensor %s cannot be %s with the shape %v", t.Name, t.Type, t.Shape)
 		}
+		if len(t.Name) > maxNameBytes {
+			return nil, fmt.Errorf("tensor %s has a name of over %d bytes", t.Name, maxNameBytes)
+		}
 		header = le.AppendUint32(appendString(header, t.Name), uint32(len(t.Shape)))
 		for _, n := range t.Shape {
 			header = le.AppendUint64(header, uint64(n))
 		}
 		header = le.AppendUint64(le.AppendUint32(header, uint32(t.Type)), uint64(offset))
 		offset += alignUp(t.Bytes(), alignment)
+	}
+	if len(header) > maxHeaderBytes || max(len(tensors), len(metadata)) > maxEntries {
+		return nil, fmt.Errorf("the metadata is over the limit of %d MiB, or of %d keys or tensors", maxHeaderBytes>>20, maxEntries)
 	}
 	if _, err := w.Write(header); err != nil {
 		return nil, err

@@ -4,11 +4,16 @@ package mmap
 import (
 	"fmt"
 	"os"
+	"sync/atomic"
 )
 
 // File is a mapped file.
 type File struct {
 	Data []byte // valid until Close
+
+	path    string      // "" for a file that nobody else can change
+	opened  os.FileInfo // of path, at that time
+	faulted atomic.Bool // a page could not be read
 }
 
 // Open maps the whole of a regular file.
@@ -28,7 +33,14 @@ func Open(path string) (*File, error) {
 		return nil, err
 	}
 	defer f.Close()
-	return Map(f, int(info.Size()))
+	if info, err = f.Stat(); err != nil { // by now the path may be another file's
+		return nil, err
+	}
+	mapped, err := Map(f, int(info.Size()))
+	if err == nil {
+		mapped.path, mapped.opened = path, info
+	}
+	return mapped, err
 }
 
 // Map maps the start of an open file, which may then be closed.
@@ -40,7 +52,9 @@ func Map(f *os.File, size int) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mapping %s into memory: %w", f.Name(), err)
 	}
-	return &File{Data: data}, nil
+	mapped := &File{Data: data}
+	mappings.Store(mapped, data)
+	return mapped, nil
 }
 
 // Close unmaps the file. Closing twice is harmless.
@@ -50,5 +64,6 @@ func (f *File) Close() error {
 		return nil
 	}
 	f.Data = nil
+	mappings.Delete(f)
 	return unmap(data)
 }

@@ -1,15 +1,15 @@
 package safetensors
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
-	"strings"
 )
 
 // A folder holds one of these two files. If it has both, SingleFile counts, as in transformers.
@@ -17,6 +17,8 @@ const (
 	SingleFile = "model.safetensors"
 	IndexFile  = "model.safetensors.index.json" // lists the shards
 )
+
+const maxIndexBytes = 128 << 20
 
 // Checkpoint is all the weights in a folder.
 type Checkpoint struct {
@@ -49,10 +51,14 @@ func (c *Checkpoint) add(path string) error {
 		return err
 	}
 	c.files = append(c.files, f)
-	tensors, err := readDirectory(f)
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	tensors, err := readDirectory(io.NewSectionReader(f, 0, info.Size()))
 	for name, t := range tensors {
 		if _, seen := c.Tensors[name]; seen {
-			return fmt.Errorf("tensor %q is in another shard too; download the folder again", name)
+			return fmt.Errorf("tensor %.100q is in another shard too; download the folder again", name)
 		}
 		c.Tensors[name] = t
 	}
@@ -67,29 +73,31 @@ func (c *Checkpoint) Close() (err error) {
 	return err
 }
 
+// A shardName has no folder, drive or stream on any system.
+var shardName = regexp.MustCompile(`^[^/\\:\p{Cc}]{0,240}\.safetensors$`)
+
 // Files names the files that hold a folder's weights. Shards need not be there yet: only their index is read.
 func Files(dir string) ([]string, error) {
 	if _, err := os.Stat(filepath.Join(dir, SingleFile)); err == nil {
 		return []string{SingleFile}, nil
 	}
 	path := filepath.Join(dir, IndexFile)
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	var index struct {
+		Shards map[string]string `json:"weight_map"`
+	}
+	if err := ReadJSON(path, maxIndexBytes, &index); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s has neither %s nor %s; PyTorch's .bin files must be saved as safetensors first",
 			dir, SingleFile, IndexFile)
 	} else if err != nil {
 		return nil, err
 	}
-	var index struct {
-		Shards map[string]string `json:"weight_map"`
-	}
-	if json.Unmarshal(data, &index) != nil || len(index.Shards) == 0 {
+	if len(index.Shards) == 0 {
 		return nil, fmt.Errorf("%s does not list any shard; download it again", path)
 	}
 	names := slices.Compact(slices.Sorted(maps.Values(index.Shards)))
 	for _, name := range names {
-		if !filepath.IsLocal(name) || strings.ContainsAny(name, `/\`) || !strings.HasSuffix(name, ".safetensors") {
-			return nil, fmt.Errorf("%s lists %q, which is not a .safetensors file beside it", path, name)
+		if !shardName.MatchString(name) || !filepath.IsLocal(name) { // which refuses the names of Windows' devices
+			return nil, fmt.Errorf("%s lists %.200q, which is not a .safetensors file beside it", path, name)
 		}
 	}
 	return names, nil

@@ -4,19 +4,23 @@
 package safetensors
 
 import (
-	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"maps"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/tensor"
+	"github.com/lockstep/lockstep/internal/textfile"
 )
 
-// maxHeader is the format's own limit.
-const maxHeader = 100_000_000
+// Limits, in bytes.
+const (
+	maxHeader = 100_000_000 // the format's own
+	maxEntry  = 4096        // which bounds the dimensions
+)
 
 var floatTypes = map[string]tensor.Type{"F32": tensor.F32, "F16": tensor.F16, "BF16": tensor.BF16}
 
@@ -33,53 +37,82 @@ func (t Tensor) Type() (tensor.Type, bool) {
 	return typ, ok
 }
 
+// An entry describes a tensor in a header.
+type entry struct {
+	DType   string  `json:"dtype"`
+	Shape   []int   `json:"shape"`
+	Offsets []int64 `json:"data_offsets"` // its first byte and its end, counted from the header's end
+
+	name string
+}
+
 // readDirectory returns a file's tensors by name.
-func readDirectory(f *os.File) (map[string]Tensor, error) {
-	info, err := f.Stat()
+func readDirectory(f *io.SectionReader) (map[string]Tensor, error) {
+	header, err := readHeader(f)
 	if err != nil {
 		return nil, err
 	}
-	var start [8]byte
-	if _, err := io.ReadFull(f, start[:]); err != nil {
-		return nil, errors.New("the file is cut off within its first bytes; download it again")
+	entries, err := parseHeader(header)
+	if err != nil {
+		return nil, fmt.Errorf("%w; download the file again", err)
 	}
-	length := binary.LittleEndian.Uint64(start[:])
-	switch {
-	case bytes.Equal(start[:], []byte("version ")):
-		return nil, errors.New("this is a Git LFS pointer, not the weights; run `git lfs pull`")
-	case length > maxHeader:
-		return nil, errors.New("this is not a safetensors file; download it again")
-	case int64(length) > info.Size()-8:
-		return nil, errors.New("the file is cut off within its header; download it again")
-	}
-	var header map[string]json.RawMessage
-	if err := json.NewDecoder(io.LimitReader(f, int64(length))).Decode(&header); err != nil {
-		return nil, fmt.Errorf("the header is damaged (%w); download the file again", err)
-	}
-	delete(header, "__metadata__")
-
-	data := io.NewSectionReader(f, 8+int64(length), info.Size()-8-int64(length))
-	tensors := make(map[string]Tensor, len(header))
-	for name, entry := range header {
-		if tensors[name], err = locate(entry, data); err != nil {
-			return nil, fmt.Errorf("tensor %q %w; download the file again", name, err)
+	start := 8 + int64(len(header))
+	data, tensors, end := io.NewSectionReader(f, start, f.Size()-start), make(map[string]Tensor, len(entries)), int64(0)
+	for _, e := range entries {
+		if tensors[e.name], err = e.locate(data, end); err != nil {
+			return nil, fmt.Errorf("tensor %.100q %w; download the file again", e.name, err)
 		}
+		end = e.Offsets[1]
 	}
 	return tensors, nil
 }
 
-// locate finds the tensor that a header's entry describes.
-func locate(entry json.RawMessage, data *io.SectionReader) (Tensor, error) {
-	var e struct {
-		DType   string  `json:"dtype"`
-		Shape   []int   `json:"shape"`
-		Offsets []int64 `json:"data_offsets"`
+func readHeader(f *io.SectionReader) ([]byte, error) {
+	var start [8]byte
+	if f.Size() < 8 {
+		return nil, errors.New("the file is cut off within its first bytes; download it again")
+	} else if _, err := io.ReadFull(f, start[:]); err != nil {
+		return nil, err
 	}
-	if json.Unmarshal(entry, &e) != nil || len(e.Offsets) != 2 || e.Offsets[0] < 0 || e.Offsets[0] > e.Offsets[1] {
-		return Tensor{}, errors.New("has a damaged entry")
+	length := binary.LittleEndian.Uint64(start[:])
+	switch {
+	case string(start[:]) == "version ":
+		return nil, errors.New("this is a Git LFS pointer, not the weights; run `git lfs pull`")
+	case length > maxHeader:
+		return nil, errors.New("this is not a safetensors file, or its header is over the limit of 100 MB; download it again")
+	case int64(length) > f.Size()-8:
+		return nil, errors.New("the file is cut off within its header; download it again")
 	}
+	header := make([]byte, length)
+	_, err := io.ReadFull(f, header)
+	return header, err
+}
+
+// parseHeader returns the entries in the order of their bytes.
+func parseHeader(header []byte) ([]entry, error) {
+	var byName map[string]json.RawMessage
+	if err := json.Unmarshal(header, &byName); err != nil {
+		return nil, fmt.Errorf("the header is damaged (%w)", textfile.Reword(err))
+	}
+	delete(byName, "__metadata__")
+	var entries []entry
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		e, text := entry{name: name}, byName[name]
+		if len(text) > maxEntry || json.Unmarshal(text, &e) != nil || len(e.Offsets) != 2 || e.Offsets[0] < 0 || e.Offsets[0] > e.Offsets[1] {
+			return nil, fmt.Errorf("tensor %.100q has a damaged entry", name)
+		}
+		entries = append(entries, e)
+	}
+	slices.SortStableFunc(entries, func(a, b entry) int { return slices.Compare(a.Offsets, b.Offsets) })
+	return entries, nil
+}
+
+// locate finds an entry's tensor, of which no part may lie before the end of the one before.
+func (e entry) locate(data *io.SectionReader, before int64) (Tensor, error) {
 	if e.Offsets[1] > data.Size() {
 		return Tensor{}, errors.New("is cut off")
+	} else if e.Offsets[0] < before {
+		return Tensor{}, errors.New("overlaps another")
 	}
 	t := Tensor{e.DType, e.Shape, io.NewSectionReader(data, e.Offsets[0], e.Offsets[1]-e.Offsets[0])}
 	if typ, ok := t.Type(); ok && !fills(t.Shape, typ.BlockBytes(), t.Data.Size()) {

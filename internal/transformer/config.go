@@ -61,6 +61,9 @@ func readConfig(f *gguf.File, architecture string, vocab int) (*Config, error) {
 	s.refuse(c.epsilon >= 1, "its norm epsilon is %g", c.epsilon)
 	s.refuse(vocab < 1 || vocab > kernels.MaxVocab, "its vocabulary has %d tokens, and the limit is %d", vocab, kernels.MaxVocab)
 	s.refuse(!s.fields.Bool(s.key("attention.causal"), true), "it attends to later tokens, so it cannot generate")
+	s.refuse(s.fields.Bool(s.key("use_parallel_residual"), false), "%s is not supported", s.key("use_parallel_residual"))
+	layout := s.fields.String(s.key("tensor_data_layout"), "reference")
+	s.refuse(layout != "reference" && layout != "Meta AI original pth", "the tensor layout %.40q is not supported", layout)
 	for _, name := range unsupported {
 		s.refuse(s.fields.Float(s.key(name), 0) != 0, "%s is not supported", s.key(name))
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep/lockstep/internal/measure"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/tensor"
+	"github.com/lockstep/lockstep/internal/testmodel"
 )
 
 // damages returns, for a file, every change to one number, one missing key and one missing or misshapen tensor.
@@ -75,4 +76,21 @@ func TestADamagedModelIsRefusedOrRuns(t *testing.T) {
 		}
 		require.Greater(t, refused, len(all)/2)
 	})
+}
+
+// This file of 2 MB agrees with itself, and yet a context of 8,192 tokens would take 9 GB.
+func TestShapesOutOfProportionAreRefused(t *testing.T) {
+	narrow := testmodel.Spec{Types: []tensor.Type{tensor.F16}, Width: 1, Hidden: 1, Heads: 1024, KVHeads: 1024, HeadDim: 128}
+	_, err := model.Open(narrow.Build().File(t))
+	require.ErrorContains(t, err, "out of proportion")
+}
+
+func TestAFileOfUnknownTypesGetsAShortError(t *testing.T) {
+	f := &gguf.File{Metadata: gguf.Metadata{"general.architecture": "llama"}}
+	for i := range 1000 {
+		f.Tensors = append(f.Tensors, tensor.Tensor{Type: tensor.Type(100 + i)})
+	}
+	_, err := model.Check(f)
+	require.ErrorContains(t, err, "type 100, type 101")
+	require.Less(t, len(err.Error()), 500)
 }

@@ -19,9 +19,9 @@ func (w *Weights) Load(be kernels.Backend, limits kernels.Limits, pages int, pro
 	if progress != nil {
 		l.progress = progress
 	}
-	m := l.model()
-	if l.err != nil {
-		return nil, l.err
+	var m *Model
+	if err := w.file.Guard(func() error { m = l.model(); return l.err }); err != nil {
+		return nil, err
 	}
 	m.program = be.Compile(func(b *kernels.Batch) { m.forward(be, b) })
 	l.progress(l.total, l.total)
@@ -47,7 +47,7 @@ type loader struct {
 	states  []kernels.Buffer
 
 	// What became of the file's tensors.
-	used               map[string]bool
+	wanted             map[string][]int // in these shapes; nil for one that is ignored
 	missing, misshapen []string
 }
 
@@ -58,7 +58,7 @@ type scratchKey struct {
 
 func (w *Weights) newLoader(limits kernels.Limits) *loader {
 	return &loader{
-		Weights: w, limits: limits, progress: func(int64, int64) {}, used: map[string]bool{},
+		Weights: w, limits: limits, progress: func(int64, int64) {}, wanted: map[string][]int{},
 		buffers: map[scratchKey]kernels.Buffer{}, tables: map[rope]kernels.Buffer{}, caches: map[int]kernels.KV{},
 	}
 }
@@ -82,20 +82,28 @@ func (l *loader) has(name string) bool {
 // ignore says that the file may have tensors which the model does without.
 func (l *loader) ignore(names ...string) {
 	for _, name := range names {
-		l.used[name] = true
+		l.wanted[name] = nil
 	}
 }
 
 // find returns a tensor, and notes the problem if the file lacks it or has it in another shape.
 func (l *loader) find(name string, shape ...int) (tensor.Tensor, bool) {
 	t, ok := l.file.Tensor(name)
-	l.used[name] = true
+	l.wanted[name] = shape
 	if !ok {
 		l.missing = append(l.missing, name)
-	} else if ok = t.Cols() == shape[0] && t.Rows() == (tensor.Tensor{Shape: shape}).Rows(); !ok {
+	} else if ok = slices.Equal(trimOnes(t.Shape), trimOnes(shape)); !ok {
 		l.misshapen = append(l.misshapen, fmt.Sprintf("%s is %v, not %v", name, t.Shape, shape))
 	}
 	return t, ok
+}
+
+// trimOnes drops a shape's outer dimensions of size 1, which writers are free to omit.
+func trimOnes(shape []int) []int {
+	for len(shape) > 1 && shape[len(shape)-1] == 1 {
+		shape = shape[:len(shape)-1]
+	}
+	return shape
 }
 
 func (l *loader) matrix(p part) (m kernels.Matrix) {

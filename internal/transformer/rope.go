@@ -45,6 +45,7 @@ func (c *Config) readRopes(s *settings, dims [2]int) [2]rope {
 	default:
 		s.refuse(true, "RoPE scaling of type %.40q is not supported", kind)
 	}
+	s.refuse(s.float("rope.scale", 0, 1) != 1, "%s is not supported; convert the model again", s.key("rope.scale"))
 	s.refuse(r.stretch < 0.5, "its RoPE scaling factor is %g", r.stretch)
 	if c.classic {
 		r.turning = 0

@@ -119,6 +119,11 @@ func TestWhatCannotRunIsNamedBeforeLoading(t *testing.T) {
 		"it uses 9 of 8 experts":                              {set("llama.expert_count", uint32(8)), set("llama.expert_used_count", uint32(9))},
 		"head_count_kv should be 2 integers":                  {set("llama.attention.head_count_kv", []int32{2})},
 		"layer 0 has no earlier layer":                        {set("llama.attention.shared_kv_layers", uint32(2))},
+		"use_parallel_residual is not supported":              {set("llama.use_parallel_residual", true)},
+		`the tensor layout "jploski"`:                         {set("llama.tensor_data_layout", "jploski")},
+		"llama.rope.scale is not supported":                   {set("llama.rope.scale", float32(2))},
+		"quantization version 3":                              {set("general.quantization_version", uint32(3))},
+		"blk.0.ffn_up.weight is [32 32 2], not [32 64]":       {func(c *testmodel.Contents) { c.Tensor("blk.0.ffn_up.weight").Shape = []int{32, 32, 2} }},
 		"its embeddings have 10": {func(c *testmodel.Contents) {
 			embed := without(c, "output.weight").Tensor("token_embd.weight")
 			embed.Shape[1] = 10

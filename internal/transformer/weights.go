@@ -23,7 +23,14 @@ type Weights struct {
 }
 
 // Check reads a file's configuration and directory, but not its matrices. The error names all that keeps it from running.
-func Check(f *gguf.File) (*Weights, error) {
+func Check(f *gguf.File) (w *Weights, err error) {
+	if err := f.Guard(func() error { w, err = check(f); return err }); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+func check(f *gguf.File) (*Weights, error) {
 	architecture, err := checkKind(f)
 	if err != nil {
 		return nil, err
@@ -52,11 +59,27 @@ func Check(f *gguf.File) (*Weights, error) {
 	for _, state := range l.states {
 		w.stateBytes += 4 * state.Cols()
 	}
-	return w, nil
+	return w, l.checkMemory()
+}
+
+// checkMemory refuses shapes that no trained model has, such as a stream of width 1 between huge heads. They agree with
+// their tensors, and yet would let a small file ask for any amount of memory.
+func (l *loader) checkMemory() error {
+	const slack = 64 << 20
+	working := l.pageBytes + l.stateBytes
+	for _, scratch := range l.buffers {
+		working += kernels.PageLen * 4 * scratch.Rows() * scratch.Cols()
+	}
+	if working > l.Bytes()+slack {
+		return fmt.Errorf("its shape is out of proportion: %d tokens would need %d MiB of memory, and its weights are only %d MiB",
+			kernels.PageLen, working>>20, l.Bytes()>>20)
+	}
+	return nil
 }
 
 // checkKind refuses the architectures and types that we lack.
 func checkKind(f *gguf.File) (architecture string, err error) {
+	const mostTypes = 16 // to name
 	var problems, types []string
 	fields := f.Metadata.Fields()
 	if architecture = fields.String("general.architecture"); fields.Err() != nil {
@@ -66,13 +89,16 @@ func checkKind(f *gguf.File) (architecture string, err error) {
 		problems = append(problems, fmt.Sprintf("its architecture is %.40q, and only %v are supported", architecture, slices.Sorted(maps.Keys(families))))
 	}
 	for _, t := range f.Tensors {
-		if !t.Type.Supported() && !slices.Contains(types, t.Type.String()) {
+		if !t.Type.Supported() && len(types) < mostTypes && !slices.Contains(types, t.Type.String()) {
 			types = append(types, t.Type.String())
 		}
 	}
 	if len(types) > 0 {
 		problems = append(problems, fmt.Sprintf("it has tensors of type %s, and only %v are supported: "+
 			"use an F16, Q8_0, Q4_K_M or IQ4_XS file", strings.Join(types, ", "), tensor.Supported))
+	}
+	if version := fields.Int("general.quantization_version", 2); version > 2 {
+		problems = append(problems, fmt.Sprintf("its blocks are of quantization version %d, and only 2 is supported", version))
 	}
 	if len(f.Tensors) == 0 {
 		problems = append(problems, "it holds a vocabulary but no weights")
@@ -83,7 +109,7 @@ func checkKind(f *gguf.File) (architecture string, err error) {
 // unused lists the tensors that the model did not ask for, other than those of its spare layers.
 func (l *loader) unused() (names []string) {
 	for _, t := range l.file.Tensors {
-		if l.used[t.Name] {
+		if _, wanted := l.wanted[t.Name]; wanted {
 			continue
 		}
 		var layer int

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/kernels"
 	"github.com/lockstep/lockstep/internal/kernels/cuda/driver"
+	"github.com/lockstep/lockstep/internal/mmap"
 	"github.com/lockstep/lockstep/internal/tensor"
 )
 
@@ -84,10 +85,12 @@ func packPanels(dst []byte, size int, t tensor.Tensor, first int) {
 	var group sync.WaitGroup
 	for worker := range workers {
 		group.Go(func() {
-			p := newPacker(t)
-			for i := worker; i < count; i += workers {
-				p.panel(dst[i*size:][:size], first+i)
-			}
+			mmap.Guard(func() { // the caller's guard covers only its own goroutine
+				p := newPacker(t)
+				for i := worker; i < count; i += workers {
+					p.panel(dst[i*size:][:size], first+i)
+				}
+			})
 		})
 	}
 	group.Wait()
