@@ -7,12 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/lockstep/lockstep/internal/atomicfile"
+	"github.com/lockstep/lockstep/internal/gguf"
 )
 
 // A cache is one repository's folder, $HF_HOME/lockstep/v1/owner--repo. Every later release must open this layout,
@@ -50,11 +52,12 @@ func (c cache) find(quant string) (path string, ok bool) {
 
 var firstPart = regexp.MustCompile(`-00001-of-\d{5}$`)
 
-// models returns the name of each QUANT's file, without its extension.
+// models returns the name of each QUANT's file, without its extension. A model that lacks a part does not count.
 func (c cache) models() map[string]string {
 	models := map[string]string{}
 	for _, name := range c.namesEnding(".gguf") {
-		if quant := firstPart.ReplaceAllString(name, ""); !partSuffix.MatchString(quant) {
+		quant := firstPart.ReplaceAllString(name, "")
+		if !partSuffix.MatchString(quant) && !slices.ContainsFunc(gguf.PartNames(c.model(name)), isMissing) {
 			models[quant] = name
 		}
 	}
@@ -102,6 +105,8 @@ func (c cache) change(ctx context.Context, waiting func(), f func() error) error
 	defer os.Remove(c.partial("")) // only if it is empty
 	return f()
 }
+
+func isMissing(path string) bool { return !exists(path) }
 
 func exists(path string) bool {
 	_, err := os.Stat(path)

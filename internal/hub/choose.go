@@ -3,6 +3,7 @@ package hub
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ var preferred = []string{
 var (
 	quantInPath = regexp.MustCompile(`^(.*[-_./ ])?([it]?q\d(?:_[a-z0-9]{1,3})*|bf16|fp?16|fp?32|mxfp4)(?:$|[-_./ ])`)
 	partSuffix  = regexp.MustCompile(`-\d{5}-of-\d{5}$`)
-	notAModel   = regexp.MustCompile(`mmproj|imatrix$`) // an image encoder; a quantizer's statistics
+	notAModel   = regexp.MustCompile(`mmproj|(^|/)mtp-[^/]*$|imatrix$`) // an image encoder; draft layers; a quantizer's statistics
 	notInWord   = regexp.MustCompile(`[^\w.-]+`)
 )
 
@@ -53,7 +54,8 @@ func (l listing) offers() map[string]offer {
 		if label == "" || uses[label] > 1 {
 			label = strings.Trim(notInWord.ReplaceAllString(stem, "-"), ".-")
 		}
-		if wordSyntax.MatchString(label) {
+		// The label names a file in the cache, so it must not be taken for a part there, or on Windows for a device.
+		if wordSyntax.MatchString(label) && !partSuffix.MatchString(label) && filepath.IsLocal(label+".gguf") {
 			offers[label] = byStem[stem]
 		}
 	}

@@ -11,20 +11,26 @@ import (
 	"time"
 )
 
-// attempts is how many times in a row a request may fail without getting any further.
-const attempts = 4
+const (
+	attempts = 4                // that may fail in a row without getting any further
+	maxWait  = 10 * time.Minute // that a server may ask for; the hub counts requests over five minutes
+)
 
 // A client talks to the hub about one repository.
 type client struct {
 	repo     string
 	endpoint *url.URL
 	token    string
-	stall    time.Duration
-	pause    time.Duration
+	opts     Options
 }
 
 func newClient(repo string, opts Options) (c *client, err error) {
-	c = &client{repo: repo, stall: cmp.Or(opts.stall, 30*time.Second), pause: cmp.Or(opts.pause, time.Second/2)}
+	stall, err := stallTime()
+	if err != nil {
+		return nil, err
+	}
+	opts.stall, opts.pause = cmp.Or(opts.stall, stall), cmp.Or(opts.pause, time.Second/2)
+	c = &client{repo: repo, opts: opts}
 	if c.endpoint, err = endpoint(); err != nil {
 		return nil, err
 	}
@@ -47,7 +53,11 @@ func (c *client) isHub(u *url.URL) bool {
 }
 
 // A transient error may not happen again.
-type transient struct{ error }
+type transient struct {
+	error
+	wait   time.Duration // before the next try, if the server has said
+	remedy string        // if it is not the network
+}
 
 // retry calls try until it succeeds, fails for good, or fails too often in a row. A try that got further than any before
 // starts the count again.
@@ -57,18 +67,24 @@ func (c *client) retry(ctx context.Context, try func() (advanced bool, err error
 		if advanced {
 			failures = 1
 		}
-		switch _, again := errors.AsType[transient](err); {
+		t, again := errors.AsType[transient](err)
+		switch {
 		case err != nil && ctx.Err() != nil:
 			return ctx.Err()
 		case !again:
 			return err
+		case t.wait > maxWait:
+			return fmt.Errorf("%s: %w; run this again in %v, which keeps what has arrived", c.endpoint.Host, err, t.wait)
 		case failures == attempts:
-			return fmt.Errorf("%s: %w; check the network and run this again, which keeps what has arrived", c.endpoint.Host, err)
+			return fmt.Errorf("%s: %w; %s and run this again, which keeps what has arrived",
+				c.endpoint.Host, err, cmp.Or(t.remedy, "check the network"))
+		case t.wait > 0:
+			c.opts.report(fmt.Sprintf("waiting %v, as %s asks", t.wait, c.endpoint.Host), 0, 0)
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(c.pause << (failures - 1)):
+		case <-time.After(max(t.wait, c.opts.pause<<(failures-1))):
 		}
 	}
 }
@@ -78,7 +94,7 @@ func (c *client) retry(ctx context.Context, try func() (advanced bool, err error
 func (c *client) get(ctx context.Context, address *url.URL, from int64, use func(*http.Response) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watchdog := time.AfterFunc(c.stall, func() { cancel(fmt.Errorf("nothing arrived for %v", c.stall)) })
+	watchdog := time.AfterFunc(c.opts.stall, func() { cancel(fmt.Errorf("nothing arrived for %v", c.opts.stall)) })
 	defer watchdog.Stop()
 
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
@@ -91,13 +107,13 @@ func (c *client) get(ctx context.Context, address *url.URL, from int64, use func
 	}
 	resp, err := (&http.Client{Transport: c}).Do(req)
 	if err != nil {
-		return transient{cmp.Or(context.Cause(ctx), errors.Unwrap(err), err)} // without the address, which may be signed
+		return transient{error: cmp.Or(context.Cause(ctx), errors.Unwrap(err), err)} // without the address, which may be signed
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusPartialContent {
 		return c.refusal(resp)
 	}
-	resp.Body = watchedBody{resp.Body, ctx, watchdog, c.stall}
+	resp.Body = watchedBody{resp.Body, ctx, watchdog, c.opts.stall}
 	return use(resp)
 }
 
@@ -114,33 +130,7 @@ func (b watchedBody) Read(p []byte) (int, error) {
 	defer b.watchdog.Stop()
 	n, err := b.ReadCloser.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = transient{cmp.Or(context.Cause(b.ctx), err)}
+		err = transient{error: cmp.Or(context.Cause(b.ctx), err)}
 	}
 	return n, err
-}
-
-// refusal explains an HTTP status.
-func (c *client) refusal(resp *http.Response) error {
-	code := resp.StatusCode
-	status := fmt.Sprintf("%d %s", code, http.StatusText(code))
-	switch {
-	case code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout:
-		return transient{errors.New("the answer was " + status)}
-	case !c.isHub(resp.Request.URL): // a signed address may have expired; the hub will give a new one
-		return transient{fmt.Errorf("%s answered %s", resp.Request.URL.Host, status)}
-	case code == http.StatusUnauthorized && c.token == "":
-		return fmt.Errorf("the repository does not exist, or is private or gated (%s); check the name, or set HF_TOKEN", status)
-	case code == http.StatusUnauthorized:
-		return fmt.Errorf("the token was not accepted (%s); check HF_TOKEN and the repository's name", status)
-	case code == http.StatusForbidden:
-		return c.noAccess(status)
-	case code == http.StatusNotFound:
-		return fmt.Errorf("%s does not have it (%s); check the name, and that your token may see it", c.endpoint.Host, status)
-	}
-	return fmt.Errorf("%s answered %s; check HF_ENDPOINT", c.endpoint.Host, status)
-}
-
-func (c *client) noAccess(evidence string) error {
-	return fmt.Errorf("access is denied (%s); if the model is gated, accept its terms at %s and set HF_TOKEN",
-		evidence, c.endpoint.JoinPath(c.repo).Redacted())
 }

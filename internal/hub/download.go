@@ -14,9 +14,11 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/atomicfile"
+	"github.com/lockstep/lockstep/internal/gguf"
 )
 
 // download fetches a file to dst, unless it is there. The caller holds the cache's lock.
@@ -27,14 +29,8 @@ func (j *job) download(ctx context.Context, f file, dst string) error {
 	if exists(dst) {
 		return nil
 	}
-	sum := cmp.Or(f.LFS.SHA256, f.Blob)
-	if strings.HasPrefix(sum, "*") {
-		return j.client.noAccess("its checksums are hidden")
-	} else if !hexDigest.MatchString(sum) || f.Size < 0 {
-		return j.client.notAHub()
-	}
-	name := j.cache.partial(sum + ".part")
-	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+	name, err := j.partialPath(f)
+	if err != nil {
 		return err
 	}
 	out, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o666)
@@ -43,7 +39,7 @@ func (j *job) download(ctx context.Context, f file, dst string) error {
 	}
 	defer out.Close()
 	task := "downloading " + notInWord.ReplaceAllString(filepath.Base(f.Path), "-")
-	p := &part{file: f, out: out, report: func(done int64) { j.report(task, done, f.Size) }}
+	p := &part{file: f, out: out, report: func(done int64) { j.opts.report(task, done, f.Size) }}
 	if err := p.resume(ctx); err != nil {
 		return err
 	}
@@ -52,17 +48,52 @@ func (j *job) download(ctx context.Context, f file, dst string) error {
 		if err := p.complete(ctx, j.client, address); err != nil {
 			return err
 		}
-		if hex.EncodeToString(p.hash.Sum(nil)) == sum {
+		if hex.EncodeToString(p.hash.Sum(nil)) == f.sum() {
 			return atomicfile.Commit(out, dst)
 		}
 		if err := p.restart(); err != nil {
 			return err
 		}
 		if !resumed { // otherwise the bytes from the earlier run may be the bad ones
-			return fmt.Errorf("%q arrived with the wrong checksum and was discarded; run this again, "+
+			return fmt.Errorf("%.200q arrived with the wrong checksum and was discarded; run this again, "+
 				"and if that fails too, check HF_ENDPOINT and any proxy", f.Path)
 		}
 	}
+}
+
+// partialPath returns where a file's bytes collect, in a folder that exists.
+func (j *job) partialPath(f file) (string, error) {
+	if strings.HasPrefix(f.sum(), "*") {
+		return "", j.client.noAccess("its checksums are hidden")
+	} else if !hexDigest.MatchString(f.sum()) || f.Size < 0 {
+		return "", j.client.notAHub()
+	}
+	return j.cache.partial(f.sum() + ".part"), os.MkdirAll(j.cache.partial(""), 0o777)
+}
+
+// downloadModel fetches an offer to the path, or its parts to names like that path.
+func (j *job) downloadModel(ctx context.Context, o offer, path string) error {
+	if !o.split {
+		return j.download(ctx, o.file, path)
+	}
+	parts := gguf.PartNames(o.file.Path)
+	paths := gguf.PartNames(fmt.Sprintf("%s-00001-of-%05d.gguf", strings.TrimSuffix(path, ".gguf"), len(parts)))
+	// Parts that an earlier run left may be another revision's, so they become unfinished downloads, which are checked.
+	for i, part := range parts {
+		name, err := j.partialPath(j.listing.files[part])
+		if err == nil && exists(paths[i]) {
+			err = os.Rename(paths[i], name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for i, part := range slices.Backward(parts) {
+		if err := j.download(ctx, j.listing.files[part], paths[i]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func escapePath(path string) string { return strings.ReplaceAll(url.PathEscape(path), "%2F", "/") }
@@ -126,12 +157,12 @@ func (p *part) receive(resp *http.Response) error {
 			return err
 		}
 	} else if !strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", p.size)) {
-		return cmp.Or(p.restart(), error(transient{errors.New("another part of the file came than was asked for")}))
+		return cmp.Or(p.restart(), error(transient{error: errors.New("another part of the file came than was asked for")}))
 	}
 	p.report(p.size)
 	_, err := io.CopyN(p, resp.Body, p.file.Size-p.size)
 	if errors.Is(err, io.EOF) {
-		return transient{errors.New("the file ended early")}
+		return transient{error: errors.New("the file ended early")}
 	}
 	return err
 }
@@ -141,5 +172,9 @@ func (p *part) Write(b []byte) (int, error) {
 	p.hash.Write(b[:n])
 	p.size += int64(n)
 	p.report(p.size)
+	if err != nil {
+		err = fmt.Errorf("%w; make room for %d MiB more and run this again, which keeps what has arrived, or set HF_HOME to another disk",
+			err, (p.file.Size-p.size)>>20+1)
+	}
 	return n, err
 }

@@ -1,13 +1,12 @@
 package hub
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -16,6 +15,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/internal/gguf"
 )
 
 type behaviour = func(w http.ResponseWriter, r *http.Request, n int) bool
@@ -164,53 +165,20 @@ func TestSmallFilesAreCheckedAgainstGitsHash(t *testing.T) {
 	assert.ErrorContains(t, failure(t, name), `"config.json" arrived with the wrong checksum`)
 }
 
-func TestRefusalsSayWhatToDo(t *testing.T) {
-	hidden := `[{"type": "file", "path": "m.gguf", "lfs": {"oid": "` + strings.Repeat("*", 64) + `"}}]`
-	revision := `{"sha": "` + commit + `"}`
-	for _, c := range []struct {
-		code                        int
-		token, revision, tree, want string
-	}{
-		{401, "", "", "", "does not exist, or is private or gated (401 Unauthorized); check the name, or set HF_TOKEN"},
-		{401, "secret", "", "", "the token was not accepted"},
-		{403, "secret", "", "", "accept its terms at http://127.0.0.1"},
-		{404, "secret", "", "", "does not have it (404 Not Found); check the name"},
-		{200, "", "<html>", "", "does not answer as Hugging Face's hub does"},
-		{200, "", `{"sha": "../.."}`, "[]", "does not answer as Hugging Face's hub does"},
-		{200, "", revision, `[{"type": "file", "path": "m.gguf", "oid": "../.."}]`, "does not answer as"},
-		{200, "", revision, hidden, "accept its terms"},
-	} {
-		useServer(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			w.WriteHeader(c.code)
-			send(w, map[bool]string{false: c.revision, true: c.tree}[strings.Contains(r.URL.Path, "/tree/")])
-		}))
-		t.Setenv("HF_TOKEN", c.token)
-		err := failure(t, name)
-		require.ErrorContains(t, err, c.want)
-		assert.NotContains(t, err.Error(), "secret")
-	}
-	t.Setenv("HF_ENDPOINT", "no scheme")
-	assert.ErrorContains(t, failure(t, name), "HF_ENDPOINT must be an address")
-}
+func TestPartsOfTwoRevisionsAreNeverMixed(t *testing.T) {
+	part := func(n int) string { return fmt.Sprintf("m-Q8_0-%05d-of-00003.gguf", n) }
+	h := newHub(t, map[string]string{part(1): "old 1", part(2): "old 2", part(3): "same 3"})
+	h.serve = func(w http.ResponseWriter, _ *http.Request, n int) bool { return n == 2 && status(w, 404) }
+	require.Error(t, failure(t, name))
 
-func TestTheTokenGoesOnlyToTheHub(t *testing.T) {
-	tokens := make(chan string, 8)
-	storage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		tokens <- r.Header.Get("Authorization") + r.Header.Get("Range")
-		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(weights))
-	}))
-	defer storage.Close()
-	for _, variable := range []string{"", "from-variable"} {
-		h := oneModel(t, func(w http.ResponseWriter, r *http.Request, n int) bool {
-			tokens <- r.Header.Get("Authorization")
-			http.Redirect(w, r, []string{r.URL.Path + "?moved", storage.URL}[n], http.StatusFound)
-			return true
-		})
-		h.plantPart(t, weights[:100])
-		plant(t, filepath.Join(h.home, "token"), "from-file\n")
-		t.Setenv("HF_TOKEN", variable)
-		assert.Equal(t, weights, resolved(t, name, quick))
-		want := "Bearer " + cmp.Or(variable, "from-file")
-		assert.Equal(t, []string{want, want, "bytes=100-"}, []string{<-tokens, <-tokens, <-tokens})
-	}
+	h.files[part(1)], h.files[part(2)] = "new 1", "new 2"
+	path, err := Resolve(t.Context(), name, quick)
+	require.NoError(t, err)
+	parts := gguf.PartNames(path)
+	assert.Equal(t, []string{"new 1", "new 2", "same 3"}, []string{read(t, parts[0]), read(t, parts[1]), read(t, parts[2])})
+	assert.Equal(t, []string{part(2), part(1)}, h.requested()[3:])
+
+	require.NoError(t, os.Remove(parts[2]))
+	assert.Equal(t, "new 1", resolved(t, name, quick))
+	assert.Equal(t, []string{part(3)}, h.requested()[5:], "a part that was deleted is fetched again")
 }

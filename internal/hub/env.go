@@ -8,30 +8,61 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
+
+	"github.com/lockstep/lockstep/internal/textfile"
 )
 
 // This file reads the environment as Hugging Face's Python client does.
 
 // home is the folder that Hugging Face's tools share.
 func home() (string, error) {
-	dir := os.Getenv("HF_HOME")
-	if dir == "" {
-		dir = filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), "~/.cache"), "huggingface")
-	}
-	if first, rest, _ := strings.Cut(filepath.ToSlash(dir), "/"); first == "~" {
-		user, err := os.UserHomeDir()
-		if err != nil {
-			return "", fmt.Errorf("there is no place for the cache (%w); set HF_HOME", err)
-		}
-		return filepath.Join(user, rest), nil
+	dir, err := expand(cmp.Or(os.Getenv("HF_HOME"), filepath.Join(cmp.Or(os.Getenv("XDG_CACHE_HOME"), "~/.cache"), "huggingface")))
+	if err != nil {
+		return "", fmt.Errorf("there is no place for the cache (%w); set HF_HOME", err)
 	}
 	return dir, nil
 }
 
-func offline() bool {
-	return slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv("HF_HUB_OFFLINE")))
+var variable = regexp.MustCompile(`\$(\w+|\{\w+\})`)
+
+// expand replaces a leading ~ and the variables that are set. No shell has done so if a service or a container set the path.
+func expand(path string) (string, error) {
+	path = variable.ReplaceAllStringFunc(path, func(name string) string { return cmp.Or(os.ExpandEnv(name), name) })
+	if first, rest, _ := strings.Cut(filepath.ToSlash(path), "/"); first == "~" {
+		user, err := os.UserHomeDir()
+		return filepath.Join(user, rest), err
+	}
+	return path, nil
+}
+
+func isOn(name string) bool {
+	return slices.Contains([]string{"1", "on", "yes", "true"}, strings.ToLower(os.Getenv(name)))
+}
+
+// offline returns the variable that forbids the network, or "".
+func offline() string {
+	for _, name := range []string{"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"} {
+		if isOn(name) {
+			return name
+		} else if os.Getenv(name) != "" {
+			break
+		}
+	}
+	return ""
+}
+
+// stallTime is how long a request may be silent.
+func stallTime() (time.Duration, error) {
+	seconds, err := strconv.ParseUint(cmp.Or(os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT"), "0"), 10, 32)
+	if err != nil {
+		return 0, errors.New("HF_HUB_DOWNLOAD_TIMEOUT must be a whole number of seconds")
+	}
+	return time.Duration(cmp.Or(seconds, 30)) * time.Second, nil
 }
 
 func endpoint() (*url.URL, error) {
@@ -42,18 +73,33 @@ func endpoint() (*url.URL, error) {
 	return u, nil
 }
 
-// token returns "" if the user has none.
+// token returns "" if the user has none, or wants none sent.
 func token() (string, error) {
-	if t := strings.TrimSpace(os.Getenv("HF_TOKEN")); t != "" {
-		return t, nil
+	if isOn("HF_HUB_DISABLE_IMPLICIT_TOKEN") {
+		return "", nil
 	}
+	t := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN")))
+	if t == "" {
+		text, err := readTokenFile()
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", fmt.Errorf("reading the token: %w; set HF_TOKEN instead", err)
+		}
+		t = strings.TrimSpace(text)
+	}
+	if t = strings.NewReplacer("\r", "", "\n", "").Replace(t); strings.ContainsFunc(t, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return "", errors.New("the token holds a character that no token has; set HF_TOKEN, or run `hf auth login` again")
+	}
+	return t, nil
+}
+
+func readTokenFile() (string, error) {
 	dir, err := home()
 	if err != nil {
 		return "", err
 	}
-	data, err := os.ReadFile(cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(dir, "token")))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("reading the token: %w; set HF_TOKEN instead", err)
+	path, err := expand(cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(dir, "token")))
+	if err != nil {
+		return "", err
 	}
-	return strings.TrimSpace(string(data)), nil
+	return textfile.ReadFile(path, 1<<20)
 }

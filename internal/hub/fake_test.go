@@ -73,7 +73,10 @@ func useServer(t *testing.T, handler http.Handler) (server *httptest.Server, hom
 	t.Cleanup(server.Close)
 	t.Setenv("HF_ENDPOINT", server.URL)
 	t.Setenv("HF_HOME", home)
-	for _, key := range []string{"HF_TOKEN", "HF_TOKEN_PATH", "HF_HUB_OFFLINE"} {
+	for _, key := range []string{
+		"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_DISABLE_IMPLICIT_TOKEN",
+		"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_HUB_DOWNLOAD_TIMEOUT",
+	} {
 		t.Setenv(key, "")
 	}
 	return server, home

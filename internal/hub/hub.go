@@ -1,7 +1,7 @@
 // Package hub fetches models from Hugging Face into a cache, by names of the form hf:OWNER/REPO[:QUANT].
 //
-// It reads the variables that Hugging Face's own client does: HF_HOME, HF_TOKEN, HF_TOKEN_PATH, HF_ENDPOINT and
-// HF_HUB_OFFLINE. A model that is in the cache needs no network, and is never updated.
+// It reads the variables that Hugging Face's own client does, such as HF_HOME, HF_TOKEN and HF_ENDPOINT.
+// A model that is in the cache needs no network, and is never updated.
 package hub
 
 import (
@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/lockstep/lockstep/internal/convert"
-	"github.com/lockstep/lockstep/internal/gguf"
 )
 
 // Options may be left zero.
@@ -27,6 +26,12 @@ type Options struct {
 	// Tests shorten these.
 	stall time.Duration // a request ends when nothing arrives for this long
 	pause time.Duration // before the first retry; it doubles for each further one
+}
+
+func (o Options) report(task string, done, total int64) {
+	if o.Progress != nil {
+		o.Progress(task, done, total)
+	}
 }
 
 // Resolve returns the path of the GGUF file that a name stands for. If it is not in the cache,
@@ -91,21 +96,6 @@ func (j *job) resolve(ctx context.Context) (string, error) {
 	return path, err
 }
 
-// downloadModel fetches an offer to the path, or its parts to names like that path.
-func (j *job) downloadModel(ctx context.Context, o offer, path string) error {
-	if !o.split {
-		return j.download(ctx, o.file, path)
-	}
-	parts := gguf.PartNames(o.file.Path)
-	for i, part := range slices.Backward(parts) {
-		name := fmt.Sprintf("%s-%05d-of-%05d.gguf", strings.TrimSuffix(path, ".gguf"), i+1, len(parts))
-		if err := j.download(ctx, j.listing.files[part], name); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // plan decides which model is meant and how to get it. A GGUF file that the repository has beats a conversion.
 func (j *job) plan(ctx context.Context) (quant string, produce func(path string) error, err error) {
 	target, unconvertible := convert.ParseQuant(cmp.Or(j.quant, string(convert.Q80)), false)
@@ -132,12 +122,12 @@ func (j *job) plan(ctx context.Context) (quant string, produce func(path string)
 }
 
 func (j *job) connect(ctx context.Context) (err error) {
-	if offline() {
+	if name := offline(); name != "" {
 		others := ""
 		if quants := slices.Sorted(maps.Keys(j.cache.models())); len(quants) > 0 {
 			others = ", or name a QUANT that is: " + strings.ToUpper(strings.Join(quants, ", "))
 		}
-		return errors.New("it is not in the cache and HF_HUB_OFFLINE is set; unset that" + others)
+		return fmt.Errorf("it is not in the cache and %s is set; unset that%s", name, others)
 	}
 	if j.client, err = newClient(j.repo, j.opts); err != nil {
 		return err
@@ -147,11 +137,5 @@ func (j *job) connect(ctx context.Context) (err error) {
 }
 
 func (j *job) change(ctx context.Context, f func() error) error {
-	return j.cache.change(ctx, func() { j.report("waiting for another process that is fetching "+j.repo, 0, 0) }, f)
-}
-
-func (j *job) report(task string, done, total int64) {
-	if j.opts.Progress != nil {
-		j.opts.Progress(task, done, total)
-	}
+	return j.cache.change(ctx, func() { j.opts.report("waiting for another process that is fetching "+j.repo, 0, 0) }, f)
 }

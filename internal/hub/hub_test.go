@@ -36,6 +36,9 @@ func TestWhichFileANameSelects(t *testing.T) {
 		{"Q8_0/model.gguf Q4_0/model.gguf", ":q4_0", "Q4_0/model.gguf"},
 		{"m-Q2_K.gguf m-IQ4_XS.gguf", "", "m-IQ4_XS.gguf"},
 		{"model.gguf mmproj.gguf imatrix.gguf", "", "model.gguf"},
+		{"m-Q4_K_M.gguf mtp-m-Q4_K_M.gguf", ":Q4_K_M", "m-Q4_K_M.gguf"},
+		{"m-MTP-Q8_0.gguf MTP/mtp-m-Q4_K_M.gguf", "", "m-MTP-Q8_0.gguf"},
+		{"m.gguf n-00001-of-00002-.gguf", "", "m.gguf"},
 		{"a-Q8_0.gguf b-Q8_0.gguf", ":b-q8_0", "b-Q8_0.gguf"},
 		{"50%#?-Q8_0.gguf", "", "50%#?-Q8_0.gguf"},
 		{"m-Q4_K_M-00001-of-00002.gguf m-Q4_K_M-00002-of-00002.gguf m-Q4_0.gguf", "", "m-Q4_0.gguf"},
@@ -155,7 +158,10 @@ func TestAModelIsRefusedBeforeItsWeightsAreFetched(t *testing.T) {
 }
 
 func TestAFileNameCannotLeaveTheCache(t *testing.T) {
-	for path, want := range map[string]string{"a/../m-Q8_0.gguf": "q8_0.gguf", `a/../..\..\outside.gguf`: "a-..-..-..-outside.gguf"} {
+	for path, want := range map[string]string{
+		"a/../m-Q8_0.gguf": "q8_0.gguf", `a/../..\..\outside.gguf`: "a-..-..-..-outside.gguf",
+		`C:\m.gguf`: "c-m.gguf", `\\host\share\m.gguf`: "host-share-m.gguf", "lock:stream.gguf": "lock-stream.gguf",
+	} {
 		h := newHub(t, map[string]string{path: weights})
 		h.serve = func(w http.ResponseWriter, _ *http.Request, _ int) bool { return send(w, weights) }
 		resolved(t, name, quick)

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"strings"
 )
 
 // Bounds on what a server can make us hold. A page has at most a thousand entries.
@@ -18,7 +20,7 @@ const (
 
 var (
 	hexDigest = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
-	nextPage  = regexp.MustCompile(`<([^>]+)>\s*;\s*rel="next"`)
+	nextPage  = regexp.MustCompile(`<([^>]+)>[^<]*;\s*rel="?next\b`)
 )
 
 // A listing is a repository's files at one commit, so that a change during the download cannot mix two versions.
@@ -37,6 +39,8 @@ type file struct {
 		SHA256 string `json:"oid"`
 	} `json:"lfs"` // large files have this, and then Blob is only their pointer's
 }
+
+func (f file) sum() string { return cmp.Or(f.LFS.SHA256, f.Blob) }
 
 func (l listing) has(path string) bool {
 	_, ok := l.files[path]
@@ -82,7 +86,7 @@ func (c *client) getJSON(ctx context.Context, address *url.URL, v any) (next *ur
 			if err != nil {
 				return err
 			}
-			if link := nextPage.FindStringSubmatch(resp.Header.Get("Link")); link != nil {
+			if link := nextPage.FindStringSubmatch(strings.Join(resp.Header.Values("Link"), ",")); link != nil {
 				next, err = url.Parse(link[1])
 			}
 			if err != nil || json.Unmarshal(data, v) != nil {
@@ -92,8 +96,4 @@ func (c *client) getJSON(ctx context.Context, address *url.URL, v any) (next *ur
 		})
 	})
 	return next, err
-}
-
-func (c *client) notAHub() error {
-	return fmt.Errorf("%s does not answer as Hugging Face's hub does; check HF_ENDPOINT and any proxy", c.endpoint.Host)
 }

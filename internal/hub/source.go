@@ -41,7 +41,7 @@ func (j *job) convert(ctx context.Context, quant convert.Quant, dst string) erro
 	return convert.Folder(ctx, j.cache.source(), dst, convert.Options{
 		Quant:    quant,
 		Name:     path.Base(j.repo),
-		Progress: func(done, total int64) { j.report("converting to "+string(quant), done, total) },
+		Progress: func(done, total int64) { j.opts.report("converting to "+string(quant), done, total) },
 	})
 }
 
