@@ -52,15 +52,15 @@ func newServeCommand() *cobra.Command {
 
 func (s *serveCommand) run(cmd *cobra.Command, _ []string) (err error) {
 	o := s.options
+	o.APIKey = cmp.Or(o.APIKey, os.Getenv(apiKeyVariable))
 	switch _, _, badAddress := net.SplitHostPort(s.address); {
 	case badAddress != nil:
 		return usagef("--addr is %q; write it as in 127.0.0.1:8080", s.address)
 	case o.Check() != nil:
 		return usageError{o.Check()}
-	case o.APIKey == "" && cmd.Flags().Changed("api-key"):
+	case s.options.APIKey == "" && cmd.Flags().Changed("api-key"):
 		return usagef("--api-key is empty, which would let anyone in")
 	}
-	o.APIKey = cmp.Or(o.APIKey, os.Getenv(apiKeyVariable))
 	if o.Path, err = s.model.resolve(cmd); err != nil {
 		return err
 	}

@@ -50,6 +50,13 @@ func TestServeAnswersAsTheCommandLineDoesAndStopsGracefully(t *testing.T) {
 	}
 }
 
+func TestServeRefusesAKeyThatNoClientCouldSend(t *testing.T) {
+	t.Setenv(apiKeyVariable, "secret\r")
+	out := generate(t, "", "serve", "--addr", "127.0.0.1:0")
+	assert.Equal(t, exitUsage, out.code)
+	assert.Contains(t, out.stderr, "no client could send it")
+}
+
 func TestServeSaysThatItsPortIsTaken(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)

@@ -20,7 +20,9 @@ func BenchmarkTenfold(b *testing.B) {
 		code  int
 		input func(n int) (stdin string, args []string)
 	}{
-		{"prompt-tokens", 800, 0, func(n int) (string, []string) { return strings.Repeat("~", n), append(oneToken, "-c", strconv.Itoa(n+8)) }},
+		{"prompt-tokens", 800, 0, func(n int) (string, []string) {
+			return strings.Repeat("~", n), append(oneToken, "-c", strconv.Itoa(n+8))
+		}},
 		{"refused-prompt-bytes", maxInput / 10, exitFailed, func(n int) (string, []string) { return strings.Repeat(line, n/len(line)), oneToken }},
 		{"prompt-lines", 1000, 0, func(n int) (string, []string) {
 			var lines strings.Builder

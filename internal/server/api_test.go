@@ -40,6 +40,7 @@ func TestAChatIsWhatTheEngineGivesWholeOrStreamed(t *testing.T) {
 		assert.NotEqual(t, reply.Choices[0].Message.Content, reply.Choices[1].Message.Content)
 		assert.EqualValues(t, []int64{int64(len(prompt)), int64(generated)}, []int64{reply.Usage.PromptTokens, reply.Usage.CompletionTokens})
 	}
+	assert.EqualValues(t, "default", s.chat(p).ServiceTier)
 	assert.Contains(t, s.chat(p).RawJSON(), `"system_fingerprint":"lockstep-abababababababab-invariant-1"`)
 
 	models, err := s.client.Models.List(t.Context())
@@ -121,6 +122,34 @@ func TestTextCompletions(t *testing.T) {
 	assert.Contains(t, s.send("POST", "/v1/completions", `{"prompt": "a", "ignore_eos": true}`).body, `"completion_tokens":16`)
 }
 
+func TestTextOffsetsCountTextThatIsHeldBack(t *testing.T) {
+	s := start(t)
+	p := openai.CompletionNewParams{Model: "any", Logprobs: openai.Int(0)}
+	p.Prompt.OfString, p.Stop.OfString = openai.String("né"), openai.String("xyz")
+	reply, err := s.client.Completions.New(t.Context(), p, force(char('x'), char('y'), char(0xc3), char(0xa9), char('!'), testmodel.EOS)...)
+	require.NoError(t, err)
+	assert.Equal(t, "xyé!", reply.Choices[0].Text)
+	assert.Equal(t, []int64{2, 3, 4, 4, 5}, reply.Choices[0].Logprobs.TextOffset)
+}
+
+func TestFormsOfARequestThatMeanTheSame(t *testing.T) {
+	s := start(t)
+	answer := func(path, fields string) any {
+		reply := s.send("POST", "/v1"+path, `{"seed": 1, "max_tokens": 8, `+fields+"}")
+		require.Equal(t, 200, reply.StatusCode, reply.body)
+		return decode[object](t, reply.body)["choices"]
+	}
+	assert.Equal(t, answer("/completions", `"prompt": ""`), answer("/completions", `"prompt": null`))
+	assert.Equal(t, answer("/completions", `"prompt": [1, 70]`), answer("/completions", `"prompt": [ [1, 70] ]`))
+	after := func(said string) any {
+		return answer("/chat/completions", `"logprobs": true, "messages": [{"role": "assistant", `+said+`}, {"role": "user", "content": "Hi"}]`)
+	}
+	want := after(`"content": "No.", "tool_calls": null, "function_call": null, "audio": null, "annotations": []`)
+	assert.Equal(t, want, after(`"content": null, "refusal": "No."`))
+	assert.Equal(t, want, after(`"content": [{"type": "refusal", "refusal": "No."}]`))
+	assert.NotEqual(t, want, after(`"content": null`))
+}
+
 const weather = `{"type": "object", "properties": {"city": {"type": "string", "maxLength": 5}, "days": {"type": "integer", "minimum": 1, "maximum": 7}},
 	"required": ["city", "days"], "additionalProperties": false}`
 
@@ -195,27 +224,35 @@ func TestWhatCannotBeHonouredIsRefused(t *testing.T) {
 		{"", `"audio": {}`, "audio", "not supported"},
 		{"", `"store": true`, "store", "only false"},
 		{"", `"temperature": "hot"`, "temperature", "cannot be a JSON string"},
-		{"", `"top_p": 7`, "", "from 0 to 1"},
+		{"", `"top_p": 7`, "top_p", "top_p is 7; it must be from 0 to 1"},
 		{"", `"n": 0`, "n", "from 1 to 128"},
 		{"", `"n": 120`, "n", "takes 108 at once"},
 		{"", `"max_tokens": 0`, "max_tokens", "1 or more"},
-		{"", `"logit_bias": {"9999": 1}`, "", "names token 9999"},
-		{"", `"stop": [""]`, "", "stop text is empty"},
+		{"", `"logit_bias": {"9999": 1}`, "logit_bias", "names token 9999"},
+		{"", `"stop": [""]`, "stop", "stop text is empty"},
 		{"", `"top_logprobs": 2`, "top_logprobs", "needs logprobs"},
 		{"", `"reasoning_effort": "high"`, "reasoning_effort", `only "none"`},
 		{"", `"chat_template_kwargs": {"enable_thinking": true}`, "messages", "no switch for thinking; leave out reasoning_effort"},
 		{"", `"stream_options": {"include_usage": true}`, "stream_options", "needs stream"},
 		{"", `"response_format": {"type": "xml"}`, "response_format", "its type must be"},
-		{"", `"stream": true, "json_schema": {"$dynamicRef": "#a"}`, "response_format", "$dynamicRef"},
+		{"", `"stream": true, "json_schema": {"$dynamicRef": "#a"}`, "json_schema", "$dynamicRef"},
+		{"", `"response_format": {"type": "json_schema", "json_schema": {"schema": {"$dynamicRef": "#a"}}}`, "response_format", "$dynamicRef"},
+		{"", `"regex": "("`, "regex", "refused"},
+		{"", `"regex": "a", "ignore_eos": true`, "ignore_eos", "no ignore_eos"},
+		{"", `"stop": [1]`, "stop", "cannot be a JSON number"},
+		{"", `"verbosity": "low"`, "verbosity", `only "medium"`},
+		{"", `"messages": [{"role": "user", "text": "x"}]`, "messages", "message 0 has no content"},
+		{"", `"messages": [{"role": "user", "content": [{"type": "text", "content": "x"}]}]`, "messages", `"text": ...`},
+		{"", `"messages": [{"role": "assistant", "tool_calls": [{"id": "a", "type": "custom", "custom": {}}]}]`, "messages", "needs a function"},
 		{"", `"tool_choice": "required"`, "tool_choice", "not in tools"},
 		{"", tool + `, "parameters": {"type": "string"}}}]`, "tools", `of type "object"`},
 		{"", tool + `, "parameters": {"$ref": "#/none"}}}]`, "tools", "$ref"},
 		{"", `"messages": [{"role": "user", "content": [{"type": "image_url"}]}]`, "messages", "only text"},
 		{"", `"messages": [{"role": "king", "content": "x"}]`, "messages", "unknown role"},
-		{"", `"messages": [{"role": "user", "content": "` + strings.Repeat("x", 2000) + `"}]`, "", "context of 1024"},
+		{"", `"messages": [{"role": "user", "content": "` + strings.Repeat("x", 2000) + `"}]`, "messages", "context of 1024"},
 		{"", `"x"`, "", "not JSON"},
 		{"/completions", `"prompt": {}`, "prompt", "must be a string"},
-		{"/completions", `"prompt": [9999]`, "", "names token 9999"},
+		{"/completions", `"prompt": [9999]`, "prompt", "names token 9999"},
 		{"/completions", `"prompt": "a", "suffix": "b"`, "suffix", "only"},
 		{"/completions", `"prompt": "a", "best_of": 3`, "best_of", "use n"},
 		{"/completions", `"prompt": "a", "echo": true, "logprobs": 1`, "echo", "not scored"},

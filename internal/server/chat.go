@@ -30,15 +30,22 @@ type chatRequest struct {
 func (r *chatRequest) fields() fields {
 	return fields{
 		"messages": &r.messages, "max_completion_tokens": &r.maxCompletion, "logprobs": &r.logprobs, "top_logprobs": &r.top,
-		"tools": &r.tools, "tool_choice": new(decoder(r.readToolChoice)), "parallel_tool_calls": &r.parallel,
+		"tools": new(decoder(r.readTools)), "tool_choice": new(decoder(r.readToolChoice)), "parallel_tool_calls": &r.parallel,
 		"chat_template_kwargs": &fields{"enable_thinking": &r.think},
 		"reasoning_effort": new(decoder(func(data []byte) error {
 			r.think = new(false)
 			return only(`"none"`).UnmarshalJSON(data)
 		})),
-		"store": only("false"), "modalities": only(`["text"]`), "service_tier": only(`"auto"`, `"default"`),
+		"store": only("false"), "modalities": only(`["text"]`), "service_tier": only(`"auto"`, `"default"`), "verbosity": only(`"medium"`),
 		"metadata": label(), "safety_identifier": label(), "prompt_cache_key": label(),
 	}
+}
+
+func (r *chatRequest) readTools(data []byte) error {
+	return each(data, maxTools, "tools", func(tool json.RawMessage) error {
+		r.tools = append(r.tools, tool)
+		return nil
+	})
 }
 
 func (r *chatRequest) readToolChoice(data []byte) error {
@@ -73,7 +80,8 @@ func (s *Server) chatCompletion(x *exchange) (err error) {
 		first.request.Sample = uint32(i)
 		choices, writers = append(choices, first), append(writers, newChatWriter(first, r.stream))
 	}
-	return s.respond(x, r.common, dialect{"chatcmpl-", "chat.completion", "chat.completion.chunk", true}, choices, writers)
+	names := dialect{idPrefix: "chatcmpl-", whole: "chat.completion", chunk: "chat.completion.chunk", opens: true, tier: "default"}
+	return s.respond(x, r.common, names, choices, writers)
 }
 
 func (s *Server) chatChoice(r *chatRequest) (c choice, err error) {
@@ -82,6 +90,9 @@ func (s *Server) chatChoice(r *chatRequest) (c choice, err error) {
 		return c, refusef("messages", "%v, so use /v1/completions", err)
 	} else if err != nil {
 		return c, refuseMessages(err)
+	}
+	if err := s.checkText("messages", r.messages.bytes()); err != nil {
+		return c, err
 	}
 	tools, err := toolcall.Parse(r.tools)
 	if err != nil {
@@ -101,9 +112,11 @@ func (s *Server) chatChoice(r *chatRequest) (c choice, err error) {
 		return c, refuseMessages(err)
 	}
 	if len(tools) > 0 || r.toolChoice == "required" {
-		err = s.allowCalls(&c, r, tools)
+		if err := s.allowCalls(&c, r, tools); err != nil {
+			return c, err
+		}
 	}
-	return c, err
+	return c, s.check("messages", c.request)
 }
 
 // remedies turns a template's advice for the command line into advice for the API.
@@ -128,6 +141,7 @@ func (s *Server) allowCalls(c *choice, r *chatRequest, tools []toolcall.Tool) er
 	source, err := use.format.Grammar(use.choice)
 	if err == nil {
 		use.grammar, err = s.compile(record.Constraint{Grammar: &source})
+		err = use.choice.Explain(err)
 	}
 	if c.tools = use; use.format.Lead == nil || use.choice.Required {
 		c.request.Prompt, c.request.Grammar = append(c.request.Prompt, use.format.Lead...), use.grammar

@@ -19,7 +19,7 @@ type chatWriter struct {
 	// Since the last flush:
 	text, reasoning strings.Builder
 	calls           []*toolCall
-	scores          []object
+	scores          []tokenScore
 }
 
 type toolCall struct {
@@ -51,11 +51,11 @@ func (w *chatWriter) add(d delta) {
 		w.calls[len(w.calls)-1].Function.Arguments += d.Arguments
 	}
 	if d.scored != nil {
-		score, top := describeCandidate(d.scored.Candidate), []object{}
-		for _, c := range d.scored.top {
-			top = append(top, describeCandidate(c))
+		top := make([]candidate, len(d.scored.top))
+		for i, c := range d.scored.top {
+			top[i] = describeCandidate(c)
 		}
-		score["top_logprobs"], w.scores = top, append(w.scores, score)
+		w.scores = append(w.scores, tokenScore{describeCandidate(d.scored.Candidate), top})
 	}
 }
 
@@ -65,12 +65,23 @@ func (w *chatWriter) callID() string {
 	return base32.StdEncoding.EncodeToString(sum[:])[:len(chat.CallID)]
 }
 
-func describeCandidate(c engine.Candidate) object {
-	values := make([]int, len(c.Text))
+type candidate struct {
+	Token   string   `json:"token"`
+	LogProb float32  `json:"logprob"`
+	Bytes   []uint16 `json:"bytes"` // a []byte would be written in base64
+}
+
+type tokenScore struct {
+	candidate
+	Top []candidate `json:"top_logprobs"`
+}
+
+func describeCandidate(c engine.Candidate) candidate {
+	values := make([]uint16, len(c.Text))
 	for i := range values {
-		values[i] = int(c.Text[i])
+		values[i] = uint16(c.Text[i])
 	}
-	return object{"token": tokenName(c.Text), "logprob": c.LogProb, "bytes": values}
+	return candidate{tokenName(c.Text), c.LogProb, values}
 }
 
 func (w *chatWriter) flush() object {
@@ -88,7 +99,7 @@ func (w *chatWriter) flush() object {
 		message["tool_calls"] = w.calls
 	}
 	if w.request.Logits {
-		result["logprobs"] = object{"content": append([]object{}, w.scores...), "refusal": nil}
+		result["logprobs"] = object{"content": append([]tokenScore{}, w.scores...), "refusal": nil}
 	}
 	w.text, w.reasoning, w.calls, w.scores = strings.Builder{}, strings.Builder{}, nil, nil
 	if w.stream {

@@ -38,7 +38,8 @@ type delta struct {
 // scored is a token with the model's own log-probabilities.
 type scored struct {
 	engine.Candidate
-	top []engine.Candidate
+	piece []byte // what it adds to the text
+	top   []engine.Candidate
 }
 
 type ending struct {
@@ -60,7 +61,7 @@ func (s *Server) score(t engine.Token, top int) *scored {
 	if i := slices.IndexFunc(t.Top, func(c engine.Candidate) bool { return c.ID == t.ID }); i >= 0 {
 		own = t.Top[i]
 	}
-	return &scored{own, t.Top[:min(top, len(t.Top))]}
+	return &scored{own, s.tokenizer.Piece(t.ID), t.Top[:min(top, len(t.Top))]}
 }
 
 // errLead interrupts free text when the model draws the control token that leads its calls.
@@ -86,12 +87,12 @@ func (s *Server) generate(ctx context.Context, c choice, emit func(delta)) error
 		lead = c.tools.format.Lead
 	}
 	onToken := func(t engine.Token) error {
+		if r.Logits && (c.scoreEnd || !s.tokenizer.IsEnd(t.ID)) {
+			emit(delta{scored: s.score(t, c.top)})
+		}
 		if t.Reasoning != "" {
 			thought = true
 			emit(delta{reasoning: t.Reasoning})
-		}
-		if r.Logits && (c.scoreEnd || !s.tokenizer.IsEnd(t.ID)) {
-			emit(delta{scored: s.score(t, c.top)})
 		}
 		if calls != nil {
 			calls.Add(t.Text)

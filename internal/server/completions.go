@@ -1,9 +1,9 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"unicode/utf8"
 
@@ -16,7 +16,7 @@ const defaultTextTokens = 16
 
 // textCompletion serves /v1/completions, which continues texts as they are.
 func (s *Server) textCompletion(x *exchange) error {
-	var source json.RawMessage
+	source := json.RawMessage(`""`)
 	var top, bestOf *int
 	var echo bool
 	r, err := s.read(x, fields{"prompt": &source, "logprobs": &top, "echo": &echo, "best_of": &bestOf, "suffix": only(`""`)})
@@ -37,7 +37,7 @@ func (s *Server) textCompletion(x *exchange) error {
 	} else if top != nil {
 		c.askForScores(*top)
 	}
-	prompts, err := s.readPrompts(source)
+	prompts, err := s.splitPrompts(source)
 	if err == nil {
 		err = x.hold(len(prompts) * r.n)
 	}
@@ -46,97 +46,52 @@ func (s *Server) textCompletion(x *exchange) error {
 	}
 	var choices []choice
 	var writers []writer
-	for _, p := range prompts {
+	for _, prompt := range prompts {
+		text, err := s.readPrompt(prompt, &c.request)
+		if err != nil {
+			return err
+		}
 		for i := range r.n {
-			c.request.Prompt, c.request.Sample = p.tokens, uint32(i)
-			w := &textWriter{offset: utf8.RuneCountInString(p.text)}
+			c.request.Sample = uint32(i)
+			w := &textWriter{offset: utf8.RuneCountInString(text)}
 			if choices, writers = append(choices, c), append(writers, w); echo {
-				w.text.WriteString(p.text)
+				w.text.WriteString(text)
 			}
 		}
 	}
-	return s.respond(x, r, dialect{"cmpl-", "text_completion", "text_completion", false}, choices, writers)
+	return s.respond(x, r, dialect{idPrefix: "cmpl-", whole: "text_completion", chunk: "text_completion"}, choices, writers)
 }
 
-type prompt struct {
-	text   string
-	tokens []int32
-}
-
-// readPrompts takes a text, a list of token ids, or a list of either.
-func (s *Server) readPrompts(source json.RawMessage) (prompts []prompt, err error) {
-	var list []json.RawMessage
-	if json.Unmarshal(source, new([]int32)) == nil || json.Unmarshal(source, &list) != nil {
-		list = []json.RawMessage{source}
+// splitPrompts takes a text, a list of token ids, or a list of either.
+func (s *Server) splitPrompts(source json.RawMessage) (prompts []json.RawMessage, err error) {
+	if items, isList := bytes.CutPrefix(source, []byte("[")); !isList || !bytes.ContainsAny(bytes.TrimSpace(items)[:1], `"[`) {
+		return []json.RawMessage{source}, nil
 	}
-	for _, item := range list {
-		var p prompt
-		if json.Unmarshal(item, &p.tokens) == nil {
-			var text strings.Builder
-			for _, id := range p.tokens {
-				text.Write(s.tokenizer.Piece(id))
-			}
-			p.text = text.String()
-		} else if json.Unmarshal(item, &p.text) != nil {
-			return nil, refusef("prompt", "prompt must be a string, a list of token ids, or a list of either")
-		} else if p.tokens, err = s.engine.Encode(p.text); err != nil {
-			return nil, refuse("prompt", err)
+	err = each(source, s.places.size, "prompts", func(prompt json.RawMessage) error {
+		prompts = append(prompts, prompt)
+		return nil
+	})
+	return prompts, refuse("prompt", err)
+}
+
+// readPrompt gives a request its prompt, checks it, and returns the prompt's text.
+func (s *Server) readPrompt(source json.RawMessage, r *engine.Request) (text string, err error) {
+	if r.Prompt = nil; json.Unmarshal(source, &r.Prompt) == nil {
+		if err := s.check("prompt", *r); err != nil {
+			return "", err
 		}
-		prompts = append(prompts, p)
-	}
-	return prompts, nil
-}
-
-// A textWriter writes a choice of /v1/completions.
-type textWriter struct {
-	offset int // characters of the prompt and the text so far
-
-	// Since the last flush:
-	text, reasoning strings.Builder
-	scores          textScores
-}
-
-type textScores struct {
-	Tokens   []string             `json:"tokens"`
-	LogProbs []float32            `json:"token_logprobs"`
-	Top      []map[string]float32 `json:"top_logprobs"`
-	Offsets  []int                `json:"text_offset"`
-}
-
-func (w *textWriter) add(d delta) {
-	w.text.WriteString(d.Text)
-	w.reasoning.WriteString(d.reasoning)
-	if w.offset += utf8.RuneCountInString(d.Text); d.scored != nil {
-		top := map[string]float32{}
-		for _, c := range append([]engine.Candidate{d.scored.Candidate}, d.scored.top...) {
-			top[tokenName(c.Text)] = c.LogProb
+		var pieces strings.Builder
+		for _, id := range r.Prompt {
+			pieces.Write(s.tokenizer.Piece(id))
 		}
-		s := &w.scores
-		s.Tokens, s.LogProbs = append(s.Tokens, tokenName(d.scored.Text)), append(s.LogProbs, d.scored.LogProb)
-		s.Top, s.Offsets = append(s.Top, top), append(s.Offsets, w.offset)
+		return pieces.String(), nil
 	}
-}
-
-// tokenName spells out a token that is not whole characters, which JSON cannot hold.
-func tokenName(text string) string {
-	if utf8.ValidString(text) {
-		return text
+	if json.Unmarshal(source, &text) != nil {
+		return "", refusef("prompt", "prompt must be a string, a list of token ids, or a list of either")
+	} else if err := s.checkText("prompt", len(text)); err != nil {
+		return "", err
+	} else if r.Prompt, err = s.engine.Encode(text); err != nil {
+		return "", refuse("prompt", err)
 	}
-	name := "bytes:"
-	for _, b := range []byte(text) {
-		name += fmt.Sprintf(`\x%02x`, b)
-	}
-	return name
-}
-
-func (w *textWriter) flush() object {
-	result := object{"text": w.text.String(), "logprobs": nil}
-	if w.scores.Tokens != nil {
-		result["logprobs"] = w.scores
-	}
-	if w.reasoning.Len() > 0 { // only under a constraint
-		result["reasoning_content"] = w.reasoning.String()
-	}
-	*w = textWriter{offset: w.offset}
-	return result
+	return text, s.check("prompt", *r)
 }

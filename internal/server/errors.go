@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
+	"strings"
 
 	"github.com/lockstep/lockstep/engine"
 	"github.com/lockstep/lockstep/sampler"
@@ -38,6 +40,21 @@ func refuse(param string, err error) error {
 	return refusef(param, "%v", err)
 }
 
+// settingName finds the setting that an error of the engine is about, as the command line spells it.
+var settingName = regexp.MustCompile(`\b(temperature|(top|min)-[pk]|[a-z]+-(penalty|last-n|bias|eos)|stop)\b`)
+
+// check asks the engine about a request. It blames the field that the engine names, or else the one that holds the prompt.
+func (s *Server) check(prompt string, r engine.Request) error {
+	err := s.engine.Check(r)
+	if err == nil {
+		return nil
+	} else if name := settingName.FindString(err.Error()); name != "" {
+		param := strings.ReplaceAll(name, "-", "_")
+		return refusef(param, "%s", strings.Replace(err.Error(), name, param, 1))
+	}
+	return refuse(prompt, err)
+}
+
 // statusClientLeft is nginx's number for a request whose client did not wait. Only the metrics see it.
 const statusClientLeft = 499
 
@@ -45,7 +62,7 @@ var errStopping = failf(http.StatusServiceUnavailable, "the server is stopping")
 
 // explain turns the error of a request, whose context is ctx, into what its client is told.
 func explain(ctx context.Context, err error) *apiError {
-	if ctx.Err() != nil {
+	if ctx.Err() != nil && !errors.As(err, new(*apiError)) { // a body that comes too late ends ctx too
 		err = context.Cause(ctx)
 	}
 	known, ok := errors.AsType[*apiError](err)

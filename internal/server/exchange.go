@@ -3,10 +3,9 @@ package server
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -37,14 +36,17 @@ func (s *Server) answer(r route, w http.ResponseWriter, request *http.Request) {
 	}
 	defer x.hold(0) //nolint:errcheck // giving places back cannot fail
 	// Even a body that is refused unread must arrive in time, since the response waits for it. A broken connection fails later.
-	_ = x.control.SetReadDeadline(x.arrived.Add(stallTimeout))
-	_ = x.control.SetWriteDeadline(x.arrived.Add(stallTimeout))
+	_ = x.control.SetReadDeadline(x.arrived.Add(s.options.stall))
+	_ = x.control.SetWriteDeadline(x.arrived.Add(s.options.stall))
 
 	status := http.StatusOK
 	if err := x.run(r); err != nil {
 		failure := explain(x.ctx, err)
-		if failure.status == http.StatusInternalServerError && s.engine.Status().Err != nil {
+		if broken := s.engine.Status().Err; failure.status == http.StatusInternalServerError && broken != nil {
 			failure.status = http.StatusServiceUnavailable // another replica may do better
+			s.failed.Do(func() { s.log.Printf("every request fails until the server is restarted: %v", broken) })
+		} else if failure.status == http.StatusInternalServerError {
+			s.log.Printf("%s failed: %v", r.path, failure)
 		}
 		status = failure.status
 		x.fail(failure)
@@ -66,27 +68,13 @@ func (x *exchange) run(r route) error {
 // hold makes the request hold places for n completions.
 func (x *exchange) hold(n int) error { return x.server.places.resize(&x.places, n) }
 
-// read decodes the body. That already takes a place, which bounds the memory and time that all requests spend before they run.
-func (x *exchange) read(into fields) error {
-	if err := x.hold(1); err != nil {
-		return err
-	}
-	limit := x.server.options.MaxBody
-	body, err := io.ReadAll(http.MaxBytesReader(x.writer, x.request.Body, limit))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return failf(http.StatusRequestEntityTooLarge, "the body has over %d bytes, the server's --max-body", limit)
-	} else if err != nil {
-		return failf(http.StatusRequestTimeout, "the body did not arrive: %v", err)
-	}
-	_ = x.control.SetReadDeadline(time.Time{}) // or it would end the request
-	return into.UnmarshalJSON(body)
-}
-
 // write sends text at once. A client that does not take it counts as having left.
 func (x *exchange) write(format string, args ...any) error {
-	_ = x.control.SetWriteDeadline(time.Now().Add(stallTimeout))
-	if _, err := fmt.Fprintf(x.writer, format, args...); err != nil || x.control.Flush() != nil {
-		return context.Canceled
+	for part := range slices.Chunk(fmt.Appendf(nil, format, args...), partBytes) {
+		_ = x.control.SetWriteDeadline(time.Now().Add(x.server.options.stall))
+		if _, err := x.writer.Write(part); err != nil || x.control.Flush() != nil {
+			return context.Canceled
+		}
 	}
 	return nil
 }
@@ -124,8 +112,11 @@ func (x *exchange) endEvents() error { return x.write("data: [DONE]\n\n") }
 
 // fail has nobody to tell if its own write fails.
 func (x *exchange) fail(e *apiError) {
-	if e.status == http.StatusTooManyRequests {
+	switch e.status {
+	case http.StatusTooManyRequests:
 		x.writer.Header().Set("Retry-After", "1")
+	case http.StatusUnauthorized:
+		x.writer.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	if x.streaming {
 		_ = x.event(e.body())

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
 )
 
 // fields says where each field of a JSON object goes. Any other field is refused, and null is the same as none.
@@ -21,11 +20,9 @@ func (f fields) with(more fields) fields {
 
 func (f fields) UnmarshalJSON(data []byte) error {
 	var given map[string]json.RawMessage
-	if !utf8.Valid(data) {
-		return refusef("", "the body is not UTF-8")
-	} else if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &given); errors.As(err, new(*json.SyntaxError)) {
-		return refusef("", "the body is not JSON: %v", err)
-	} else if err != nil {
+	if err := json.Unmarshal(data, &given); errors.As(err, new(*json.SyntaxError)) {
+		return err
+	} else if given == nil {
 		return refusef("", "a JSON object is needed")
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
@@ -48,6 +45,32 @@ func (f fields) UnmarshalJSON(data []byte) error {
 type decoder func(data []byte) error
 
 func (d decoder) UnmarshalJSON(data []byte) error { return d(data) }
+
+// each reads a list an item at a time, so that one that is wrong or too long is refused before it takes much memory.
+func each[T any](data []byte, most int, items string, use func(T) error) error {
+	if !bytes.HasPrefix(data, []byte("[")) {
+		return fmt.Errorf("%s must come in a list", items)
+	}
+	list := json.NewDecoder(bytes.NewReader(data))
+	_, err := list.Token()
+	for n := 0; err == nil && list.More(); n++ {
+		var item T
+		if n == most {
+			err = fmt.Errorf("there are over %d %s, which is the limit", most, items)
+		} else if err = list.Decode(&item); err == nil {
+			err = use(item)
+		}
+	}
+	return err
+}
+
+// asList lets a single value stand for a list of one.
+func asList(data []byte) []byte {
+	if bytes.HasPrefix(data, []byte("[")) {
+		return data
+	}
+	return fmt.Appendf(nil, "[%s]", data)
+}
 
 // only is a field of which some values can be honoured, since they ask for what happens anyway.
 func only(values ...string) *decoder {

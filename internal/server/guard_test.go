@@ -35,6 +35,7 @@ func TestWhoMayAskForWhat(t *testing.T) {
 		"the lab when it is off": {404, locked.send("GET", "/", "", key...)},
 	} {
 		assert.Equal(t, c.want, c.got.StatusCode, name)
+		assert.Equal(t, c.want == 401, c.got.Header.Get("WWW-Authenticate") == "Bearer", name)
 		assert.Equal(t, c.want != 200, strings.HasPrefix(c.got.body, `{"error":{`), name)
 		assert.Equal(t, name == "a friend's page", c.got.Header.Get("Access-Control-Allow-Origin") != "", name)
 	}

@@ -29,19 +29,19 @@ const patience = time.Minute // only a test that fails waits so long
 // A running server has a tiny model with random weights.
 type running struct {
 	*Server
-	t      *testing.T
+	t      testing.TB
 	url    string
 	client openai.Client
 	stop   func()
 }
 
-func modelFile(t *testing.T, template string) string {
+func modelFile(t testing.TB, template string) string {
 	c := testmodel.Tiny.Build()
 	c.Metadata["tokenizer.chat_template"] = template
 	return c.File(t)
 }
 
-func start(t *testing.T, changes ...func(*Options)) *running {
+func start(t testing.TB, changes ...func(*Options)) *running {
 	o := Options{
 		Path: modelFile(t, testmodel.ChatTemplate+"{# <think> #}"), SHA256: strings.Repeat("ab", 32), Name: "tiny", MaxBody: 1 << 20, Queue: 100,
 		Engine: engine.Options{Device: "cpu", Threads: 1, Batch: 8, Invariant: true},
@@ -69,7 +69,7 @@ func start(t *testing.T, changes ...func(*Options)) *running {
 	return r
 }
 
-func connect(t *testing.T, url string) *running {
+func connect(t testing.TB, url string) *running {
 	return &running{t: t, url: url, client: openai.NewClient(
 		option.WithBaseURL(url+"/v1"), option.WithAPIKey("secret"), option.WithMaxRetries(0), option.WithHTTPClient(http.DefaultClient))}
 }

@@ -75,10 +75,13 @@ func (l *lab) read(x *exchange) (r *labRequest, err error) {
 		return nil, err
 	}
 	r.Generated = generated
-	if r.Prompt, err = r.prompt.Encode(l.engine, nil, r.text); err == nil {
-		err = l.engine.Check(r.Request)
+	if err := l.checkText("prompt", len(r.text)); err != nil {
+		return nil, err
 	}
-	return r, refuse("prompt", err)
+	if r.Prompt, err = r.prompt.Encode(l.engine, nil, r.text); err != nil {
+		return nil, refuse("prompt", err)
+	}
+	return r, l.check("prompt", r.Request)
 }
 
 // describe returns what the page shows of a token, whose probability by the model alone is p.

@@ -66,15 +66,12 @@ func TestManyClientsGetWhatEachWouldAloneAndLeaveNothingBehind(t *testing.T) {
 	runtime.KeepAlive(alone)
 }
 
+// flood asks for some 25 MB, which no socket's buffers hold.
+const flood = `{"messages": [{"role": "user", "content": "a"}], "n": 8, "stream": true, "logprobs": true, "top_logprobs": 64, "ignore_eos": true}`
+
 func TestAClientThatDoesNotReadHoldsUpNobody(t *testing.T) {
 	s := start(t, func(o *Options) { o.Engine.Batch = 1 })
-	connection, err := net.Dial("tcp", s.address())
-	require.NoError(t, err)
-	defer connection.Close()
-	// The answer is some 25 MB, which no socket's buffers hold.
-	body := `{"messages": [{"role": "user", "content": "a"}], "n": 8, "stream": true, "logprobs": true, "top_logprobs": 64, "ignore_eos": true}`
-	_, err = fmt.Fprintf(connection, "POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(body), body)
-	require.NoError(t, err)
+	s.post("/v1/chat/completions", fmt.Sprint("Content-Length: ", len(flood)), flood)
 	s.await("it runs", func() bool { return s.engine.Status().Running == 1 })
 
 	assert.Equal(t, 200, s.send("POST", "/v1/completions", brief).StatusCode)

@@ -1,71 +1,9 @@
 package server
 
 import (
-	"context"
 	"crypto/rand"
-	"sync"
 	"time"
 )
-
-// run checks the choices and runs them all at once. It passes their deltas to take, on the caller's goroutine.
-// They queue on the way, so that a slow client holds neither pages nor rows of logits.
-func (s *Server) run(x *exchange, choices []choice, take func(index int, d delta) error) error {
-	if err := x.hold(len(choices)); err != nil {
-		return err
-	}
-	for _, c := range choices {
-		if err := s.engine.Check(c.request); err != nil {
-			return refuse("", err)
-		}
-	}
-	var workers sync.WaitGroup
-	defer workers.Wait()
-	ctx, fail := context.WithCancelCause(x.ctx)
-	defer fail(nil)
-
-	type item struct {
-		index int
-		delta
-	}
-	var mu sync.Mutex
-	var queue []item
-	ready := make(chan struct{}, 1)
-	for i, c := range choices {
-		workers.Go(func() {
-			if err := s.generate(ctx, c, func(d delta) {
-				mu.Lock()
-				defer mu.Unlock()
-				if queue = append(queue, item{i, d}); len(queue) == 1 {
-					ready <- struct{}{}
-				}
-			}); err != nil {
-				fail(err)
-			}
-		})
-	}
-	firstToken := sync.OnceFunc(func() { s.metrics.firstToken.Observe(time.Since(x.arrived).Seconds()) })
-	for left := len(choices); left > 0; {
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-ready:
-			firstToken()
-		}
-		mu.Lock()
-		items := queue
-		queue = nil
-		mu.Unlock()
-		for _, it := range items {
-			if err := take(it.index, it.delta); err != nil {
-				return err
-			} else if it.end != nil {
-				left--
-			}
-		}
-	}
-	s.metrics.duration.Observe(time.Since(x.arrived).Seconds())
-	return nil
-}
 
 // A writer gathers one choice's deltas in the shape that a route gives them.
 type writer interface {
@@ -79,16 +17,21 @@ type dialect struct {
 	idPrefix, whole, chunk string
 	// opens is whether a stream starts with an empty chunk for each choice, in order. Python's client builds its list from them.
 	opens bool
+	tier  string // the service_tier, if responses have one
 }
 
 // respond runs the choices, and sends them whole or as a stream. Each c.n of them in a row share a prompt.
 func (s *Server) respond(x *exchange, c *common, names dialect, choices []choice, writers []writer) error {
 	id, created := names.idPrefix+rand.Text(), time.Now().Unix()
 	response := func(kind string, choices []object, usage any) object {
-		return object{
+		body := object{
 			"id": id, "object": kind, "created": created, "model": s.options.Name, "system_fingerprint": s.fingerprint,
 			"choices": choices, "usage": usage,
 		}
+		if names.tier != "" {
+			body["service_tier"] = names.tier
+		}
+		return body
 	}
 	var prompt, cached, generated int
 	whole := make([]object, len(choices))

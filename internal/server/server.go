@@ -3,13 +3,17 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -25,7 +29,7 @@ import (
 type Options struct {
 	Path   string         // of the model
 	SHA256 string         // of its file
-	Engine engine.Options // Batch is at least 1
+	Engine engine.Options // Batch is at least 1, and Warn is told of the server's failures too
 
 	Name      string // of the model, in responses
 	CheckName bool   // refuse requests that name another model
@@ -38,6 +42,10 @@ type Options struct {
 	Queue   int           // completions that may wait, beyond the batch that runs
 	Timeout time.Duration // for a request from start to end; 0 is none
 	Drain   time.Duration // how long a stop waits for requests to finish
+
+	// Tests lower these limits.
+	stall      time.Duration
+	heldScores int
 }
 
 // Check finds the mistakes that need no model to be found.
@@ -45,15 +53,14 @@ func (o Options) Check() error {
 	if o.MaxBody < 1 || o.Queue < 0 || o.Timeout < 0 || o.Drain < 0 {
 		return errors.New("--max-body must be 1 or more, and --queue, --timeout and --drain 0 or more")
 	}
+	if strings.TrimSpace(o.APIKey) != o.APIKey || strings.ContainsFunc(o.APIKey, unicode.IsControl) {
+		return errors.New("the API key has a blank at one end, or a control character such as a line end, so no client could send it")
+	}
 	_, err := trust(o.Origins)
 	return err
 }
 
-const (
-	stallTimeout   = 30 * time.Second // for a client to send a request's headers or body, or to take a part of the response
-	idleTimeout    = 2 * time.Minute
-	cachedGrammars = 16
-)
+const cachedGrammars = 16
 
 // Server is a model that answers HTTP requests.
 type Server struct {
@@ -69,12 +76,15 @@ type Server struct {
 	origins *http.CrossOriginProtection
 	places  places
 	metrics *metrics
+	log     *log.Logger
+	failed  sync.Once // logs that the device has
 	close   func() error
 }
 
 // Open loads the model.
 func Open(o Options) (*Server, error) {
-	s := &Server{options: o, started: time.Now(), places: places{size: o.Engine.Batch + o.Queue}}
+	o.stall, o.heldScores = cmp.Or(o.stall, stallTimeout), cmp.Or(o.heldScores, maxHeldScores)
+	s := &Server{options: o, started: time.Now(), places: places{size: o.Engine.Batch + o.Queue}, log: log.New(warner(o.Engine.Warn), "", 0)}
 	m, err := model.Open(o.Path)
 	if err != nil {
 		return nil, err
@@ -102,6 +112,16 @@ func Open(o Options) (*Server, error) {
 	return s, nil
 }
 
+// A warner takes the log's lines. They can quote a client or a model, so they never go straight to a terminal.
+type warner func(message string)
+
+func (w warner) Write(line []byte) (int, error) {
+	if w != nil {
+		w(strings.TrimSuffix(string(line), "\n"))
+	}
+	return len(line), nil
+}
+
 func newCache[V any](size int) *lru.Cache[string, V] {
 	cache, _ := lru.New[string, V](size) // only a size below 1 fails
 	return cache
@@ -118,7 +138,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 	requests, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abort(nil)
 	server := &http.Server{
-		Handler: s.guard(s.routes(), l.Addr()), ReadHeaderTimeout: stallTimeout, IdleTimeout: idleTimeout,
+		Handler: s.guard(s.routes(), l.Addr()), ReadHeaderTimeout: s.options.stall, IdleTimeout: idleTimeout, ErrorLog: s.log,
 		BaseContext: func(net.Listener) context.Context { return requests },
 	}
 	failed := make(chan error, 1)
@@ -155,7 +175,7 @@ func (s *Server) routes() http.Handler {
 		{"GET", "/health", true, s.health},
 		{"GET", "/metrics", false, s.metrics.serve},
 		{"", "/", true, func(x *exchange) error {
-			return failf(http.StatusNotFound, "there is nothing at %.80q; the API is under /v1", x.request.URL.Path)
+			return failf(http.StatusNotFound, "there is nothing at %.80q; the API has /v1/chat/completions, /v1/completions and /v1/models", x.request.URL.Path)
 		}},
 	}
 	if !s.options.NoLab {

@@ -3,6 +3,7 @@ package server
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 
 	"github.com/lockstep/lockstep/engine"
@@ -11,18 +12,13 @@ import (
 	"github.com/lockstep/lockstep/sampler"
 )
 
-const (
-	maxChoices   = 128
-	maxStops     = 64
-	maxStopBytes = 1024
-)
-
 // settings are the fields that shape a completion, which every kind of request has.
 type settings struct {
 	sampling   sampler.Config
 	constraint record.Constraint
+	format     json.RawMessage // the schema that response_format asks for
 	maxTokens  *int
-	stop       record.Stops
+	stop       []string
 	ignoreEOS  bool
 }
 
@@ -38,7 +34,7 @@ func (t *settings) fields() fields {
 		"temperature": &c.Temperature, "top_p": &c.TopP, "top_k": &c.TopK, "min_p": &c.MinP, "temp_last": &c.TempLast,
 		"frequency_penalty": &c.FrequencyPenalty, "presence_penalty": &c.PresencePenalty,
 		"repeat_penalty": &c.RepeatPenalty, "repeat_last_n": &c.RepeatLastN, "logit_bias": (*record.Biases)(&c.LogitBias),
-		"seed": new(decoder(t.readSeed)), "max_tokens": &t.maxTokens, "stop": &t.stop, "ignore_eos": &t.ignoreEOS,
+		"seed": new(decoder(t.readSeed)), "max_tokens": &t.maxTokens, "stop": new(decoder(t.readStop)), "ignore_eos": &t.ignoreEOS,
 		"grammar": &t.constraint.Grammar, "regex": &t.constraint.Regex, "json_schema": &t.constraint.JSONSchema,
 	}
 }
@@ -53,6 +49,16 @@ func (t *settings) readSeed(data []byte) error {
 	return json.Unmarshal(data, &t.sampling.Seed)
 }
 
+// readStop takes a text or a list of them. The scheduler looks for each after every token.
+func (t *settings) readStop(data []byte) error {
+	return each(asList(data), maxStops, "stop texts", func(text string) error {
+		if t.stop = append(t.stop, text); len(text) > maxStopBytes {
+			return fmt.Errorf("a text has over %d bytes, which is the limit", maxStopBytes)
+		}
+		return nil
+	})
+}
+
 // request returns the engine's request, without its prompt.
 func (s *Server) request(t *settings) (r engine.Request, err error) {
 	r = engine.Request{Sampling: t.sampling, Stop: t.stop, IgnoreEOS: t.ignoreEOS}
@@ -64,13 +70,20 @@ func (s *Server) request(t *settings) (r engine.Request, err error) {
 			return r, refusef("max_tokens", "max_tokens is %d; it must be 1 or more, or left out", r.MaxTokens)
 		}
 	}
-	for i, stop := range t.stop { // the scheduler looks for each after every token
-		if i == maxStops || len(stop) > maxStopBytes {
-			return r, refusef("stop", "stop takes up to %d texts of up to %d bytes", maxStops, maxStopBytes)
-		}
-	}
 	r.Grammar, err = s.compile(t.constraint)
-	return r, refuse("response_format", err)
+	return r, refuse(t.constraintField(), err)
+}
+
+func (t *settings) constraintField() string {
+	switch {
+	case t.constraint.Grammar != nil:
+		return "grammar"
+	case t.constraint.Regex != nil:
+		return "regex"
+	case t.format != nil:
+		return "response_format"
+	}
+	return "json_schema"
 }
 
 // compile keeps the latest grammars, and with them the masks that they have worked out.
@@ -91,7 +104,6 @@ type common struct {
 	model         string
 	n             int
 	stream, usage bool
-	format        json.RawMessage // the schema that response_format asks for
 }
 
 func (c *common) fields() fields {
