@@ -3,7 +3,6 @@ package grammar_test
 import (
 	"math/rand/v2"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/grammar"
+	"github.com/lockstep/lockstep/internal/damage"
 )
 
 // A target is a kind of constraint, to be tried with any source at all.
@@ -85,19 +85,10 @@ var schemaTarget = target{
 	},
 }
 
-// allocated returns the bytes that a job allocates.
-func allocated(job func()) int {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	job()
-	runtime.ReadMemStats(&after)
-	return int(after.TotalAlloc - before.TotalAlloc)
-}
-
 // try reports whether a source compiles. If so, its masks must be right and lead to a text that the oracle takes.
 func (k target) try(t *testing.T, source, text string, seed uint64) (compiles bool) {
 	var g *grammar.Grammar
-	bytes := allocated(func() { g, _ = k.compile(source) })
+	bytes := damage.Allocated(func() { g, _ = k.compile(source) })
 	require.Less(t, bytes, 300*int(few)+100*len(source), "bytes to compile %q", source)
 	if compiles = g != nil; !compiles {
 		return false

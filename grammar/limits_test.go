@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/grammar"
+	"github.com/lockstep/lockstep/internal/damage"
 )
 
 // numbered joins n copies of a format, in which %[1]d is the copy's number and %[2]d is the next.
@@ -102,7 +103,7 @@ func TestAHugeSourceIsRefusedBeforeItIsAllRead(t *testing.T) {
 		strings.Repeat("|", size):                      few.Regex,
 		`{"default": [` + list(size/2, "0") + `]}`:     few.Schema,
 	} {
-		assert.Less(t, allocated(func() {
+		assert.Less(t, damage.Allocated(func() {
 			_, err := compile(source)
 			assert.ErrorContains(t, err, "too much work")
 		}), 20*size, "%.20s", source)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/gguf"
 	"github.com/lockstep/lockstep/internal/kernels"
-	"github.com/lockstep/lockstep/internal/safetensors"
+	"github.com/lockstep/lockstep/internal/textfile"
 )
 
 // ConfigFile describes a Hugging Face model.
@@ -181,4 +181,4 @@ func readSampling(dir string) (gguf.Metadata, error) {
 	return metadata, nil
 }
 
-func readJSON(path string, v any) error { return safetensors.ReadJSON(path, maxJSONBytes, v) }
+func readJSON(path string, v any) error { return textfile.ReadJSON(path, maxJSONBytes, v) }

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+
+	"github.com/lockstep/lockstep/internal/textfile"
 )
 
 // A folder holds one of these two files. If it has both, SingleFile counts, as in transformers.
@@ -85,7 +87,7 @@ func Files(dir string) ([]string, error) {
 	var index struct {
 		Shards map[string]string `json:"weight_map"`
 	}
-	if err := ReadJSON(path, maxIndexBytes, &index); errors.Is(err, fs.ErrNotExist) {
+	if err := textfile.ReadJSON(path, maxIndexBytes, &index); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s has neither %s nor %s; PyTorch's .bin files must be saved as safetensors first",
 			dir, SingleFile, IndexFile)
 	} else if err != nil {

@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/lockstep/lockstep/internal/damage"
 )
 
 func list(item string, n int) string { return "[" + strings.Repeat(item+",", n-1) + item + "]" }
@@ -37,13 +38,12 @@ func TestWhatPassesALimitIsRefusedCheaply(t *testing.T) {
 		{"/v1/completions", `"echo": true, "n": 100, "prompt": ` + list("70", many), "context_length_exceeded"},
 		{"/lab/generate", `"prompt": ` + long, "524288 bytes"},
 	} {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		reply := s.send("POST", c.path, "{"+c.fields+"}")
-		runtime.ReadMemStats(&after)
-		assert.Equal(t, 400, reply.StatusCode, c.want)
-		assert.Contains(t, reply.body, c.want)
-		assert.Less(t, int(after.TotalAlloc-before.TotalAlloc), 1<<20+40*len(c.fields), c.want)
+		allocated := damage.Allocated(func() {
+			reply := s.send("POST", c.path, "{"+c.fields+"}")
+			assert.Equal(t, 400, reply.StatusCode, c.want)
+			assert.Contains(t, reply.body, c.want)
+		})
+		assert.Less(t, allocated, 1<<20+40*len(c.fields), c.want)
 	}
 	assert.Equal(t, 431, s.send("GET", "/health", "", "Cookie", strings.Repeat("a", 1<<20+8192)).StatusCode)
 }

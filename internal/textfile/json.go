@@ -9,6 +9,26 @@ import (
 	"strings"
 )
 
+// ReadJSON reads one of a model's JSON files, over what is already in v. An error names the line, which is right
+// only if v has no UnmarshalJSON methods: those count from the start of their own value.
+func ReadJSON(path string, limit int64, v any) error {
+	text, err := ReadFile(path, limit)
+	if err != nil {
+		return err
+	}
+	if err = json.Unmarshal([]byte(text), v); err == nil {
+		return nil
+	}
+	var read int64 // bytes, up to and including the fault
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		read = syntax.Offset
+	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		read = mismatch.Offset
+	}
+	line := 1 + strings.Count(text[:max(read-1, 0)], "\n")
+	return fmt.Errorf("%s: line %d: %w; correct it, or download it again", path, line, Reword(err))
+}
+
 // EachJSON calls use with each JSON value in text. That is JSON Lines, but a value may also span lines.
 // An error, use's included, names the line on which the value starts.
 func EachJSON(text string, use func(value []byte) error) error {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/grammar"
+	"github.com/lockstep/lockstep/internal/damage"
 	"github.com/lockstep/lockstep/internal/tokenizer/chat"
 )
 
@@ -56,13 +56,8 @@ func stream(t testing.TB, reply string) {
 
 func TestMemoryGrowsInProportion(t *testing.T) {
 	for name, job := range jobs {
-		var total [3]runtime.MemStats
-		runtime.ReadMemStats(&total[0])
-		for i, scale := range []int{1, 10} {
-			job(t, scale)
-			runtime.ReadMemStats(&total[i+1])
-		}
-		assert.Less(t, total[2].TotalAlloc-total[1].TotalAlloc, 20*(total[1].TotalAlloc-total[0].TotalAlloc), name)
+		usual, tenfold := damage.Allocated(func() { job(t, 1) }), damage.Allocated(func() { job(t, 10) })
+		assert.Less(t, tenfold, 20*usual, name)
 	}
 }
 

@@ -5,13 +5,13 @@ import (
 	"math/rand/v2"
 	"os"
 	"regexp"
-	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/internal/damage"
 	"github.com/lockstep/lockstep/internal/kernels/cuda/emu/ptx"
 )
 
@@ -26,16 +26,13 @@ func compileText(text string) (map[string]*Kernel, error) {
 }
 
 // compileInProportion fails the test if compiling takes much more memory than the text and the expanded calls explain.
-func compileInProportion(t *testing.T, text string) (map[string]*Kernel, error) {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	kernels, err := compileText(text)
-	runtime.ReadMemStats(&after)
+func compileInProportion(t *testing.T, text string) (kernels map[string]*Kernel, err error) {
+	allocated := damage.Allocated(func() { kernels, err = compileText(text) })
 	allowed := 1<<20 + 1000*len(text)
 	if strings.Contains(text, "call") {
 		allowed += 2000 * maxInstructions
 	}
-	require.Less(t, int(after.TotalAlloc-before.TotalAlloc), allowed, "%.300s", text)
+	require.Less(t, allocated, allowed, "%.300s", text)
 	return kernels, err
 }
 
