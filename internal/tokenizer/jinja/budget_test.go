@@ -100,7 +100,7 @@ func TestUnboundedTemplatesAreStopped(t *testing.T) {
 }
 
 func TestGatheringThePromptTakesMemoryInProportion(t *testing.T) {
-	text, err := render(`{% set ns = namespace(text='', list=[]) %}{% for i in range(10000) %}`+
+	text, err := render(`{% set ns = namespace(text='', list=[]) %}{% for i in range(10000) %}` +
 		`{% set ns.text = ns.text ~ 'word ' %}{% set ns.list = ns.list + [i] %}{% endfor %}{{ ns.text }}{{ ns.list | sum }}`)
 	require.NoError(t, err)
 	assert.Equal(t, strings.Repeat("word ", 10000)+"49995000", text)
