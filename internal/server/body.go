@@ -29,8 +29,7 @@ func (x *exchange) read(into fields) error {
 	}
 	err = into.UnmarshalJSON([]byte(text))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + strings.Count(text[:min(int(syntax.Offset), len(text))], "\n")
-		return refusef("", "the body is not JSON: line %d: %v%s", line, syntax, advice(body))
+		return refusef("", "the body is not JSON: line %d: %v%s", textfile.FaultLine(text, syntax.Offset), syntax, advice(body))
 	}
 	return err
 }

@@ -42,6 +42,7 @@ func TestABodyAsPeopleSaveItGivesTheCleanResultOrTheCause(t *testing.T) {
 		"'{prompt:":                    "a shell changed its quotes",
 		"{prompt: a}":                  "a shell changed its quotes",
 		"{\n\"prompt\": \"a\",\n}":     "not JSON: line 3",
+		"{\n\"prompt\": \"a\nb\"}":     "not JSON: line 2", // the fault is that line's own end
 		"":                             "not JSON",
 		"null":                         "a JSON object is needed",
 	} {

@@ -19,14 +19,18 @@ func ReadJSON(path string, limit int64, v any) error {
 	if err = json.Unmarshal([]byte(text), v); err == nil {
 		return nil
 	}
-	var read int64 // bytes, up to and including the fault
+	var read int64
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		read = syntax.Offset
 	} else if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		read = mismatch.Offset
 	}
-	line := 1 + strings.Count(text[:max(read-1, 0)], "\n")
-	return fmt.Errorf("%s: line %d: %w; correct it, or download it again", path, line, Reword(err))
+	return fmt.Errorf("%s: line %d: %w; correct it, or download it again", path, FaultLine(text, read), Reword(err))
+}
+
+// FaultLine returns the line of an error from package json, whose Offset counts the bytes up to and including the fault.
+func FaultLine(text string, offset int64) int {
+	return 1 + strings.Count(text[:min(max(int(offset)-1, 0), len(text))], "\n")
 }
 
 // EachJSON calls use with each JSON value in text. That is JSON Lines, but a value may also span lines.

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/lockstep/lockstep/internal/textfile"
 )
@@ -46,8 +45,7 @@ func (dir folder) decode(name string, v any) error {
 		return nil
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		line := 1 + strings.Count(text[:max(syntax.Offset-1, 0)], "\n")
-		return fmt.Errorf("%s is damaged at line %d (%w); download it again", name, line, err)
+		return fmt.Errorf("%s is damaged at line %d (%w); download it again", name, textfile.FaultLine(text, syntax.Offset), err)
 	}
 	return fmt.Errorf("%s is damaged (%w); download it again", name, textfile.Reword(err))
 }
