@@ -1,40 +1,41 @@
 package hf
 
 import (
-	"encoding/binary"
 	"iter"
+
+	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // A message is a protocol buffer in its wire format. It is read where it lies, so no file can make it allocate.
 type message []byte
 
 type field struct {
-	key    uint64
+	key    protowire.Number
 	number uint64  // a varint, or the bits of a float
 	bytes  message // a string or a nested message
 }
 
 // cut returns the first field and the rest, or false if there is no whole field.
 func (m message) cut() (f field, rest message, ok bool) {
-	tag, n := binary.Uvarint(m)
-	if n <= 0 {
+	key, kind, n := protowire.ConsumeTag(m)
+	if n < 0 {
 		return f, nil, false
 	}
-	f.key, m = tag>>3, m[n:]
-	switch value, n := binary.Uvarint(m); {
-	case tag&7 == 0 && n > 0:
-		f.number = value
-		return f, m[n:], true
-	case tag&7 == 1 && len(m) >= 8:
-		return f, m[8:], true
-	case tag&7 == 2 && n > 0 && value <= uint64(len(m)-n):
-		f.bytes = m[n:][:value]
-		return f, m[n:][value:], true
-	case tag&7 == 5 && len(m) >= 4:
-		f.number = uint64(binary.LittleEndian.Uint32(m))
-		return f, m[4:], true
+	f.key, m = key, m[n:]
+	switch kind {
+	case protowire.VarintType:
+		f.number, n = protowire.ConsumeVarint(m)
+	case protowire.BytesType:
+		f.bytes, n = protowire.ConsumeBytes(m)
+	case protowire.Fixed32Type:
+		bits, size := protowire.ConsumeFixed32(m)
+		f.number, n = uint64(bits), size
+	case protowire.Fixed64Type:
+		f.number, n = protowire.ConsumeFixed64(m)
+	default: // a group, which SentencePiece never writes
+		return f, nil, false
 	}
-	return f, nil, false
+	return f, m[max(n, 0):], n >= 0
 }
 
 func (m message) valid() bool {
@@ -45,7 +46,7 @@ func (m message) valid() bool {
 	return ok
 }
 
-func (m message) all(key uint64) iter.Seq[field] {
+func (m message) all(key protowire.Number) iter.Seq[field] {
 	return func(yield func(field) bool) {
 		for f, rest, ok := m.cut(); ok; f, rest, ok = rest.cut() {
 			if f.key == key && !yield(f) {
@@ -56,14 +57,14 @@ func (m message) all(key uint64) iter.Seq[field] {
 }
 
 // bytes returns nil if there is no such field. Here and in number, the last one counts.
-func (m message) bytes(key uint64) (last message) {
+func (m message) bytes(key protowire.Number) (last message) {
 	for f := range m.all(key) {
 		last = f.bytes
 	}
 	return last
 }
 
-func (m message) number(key, fallback uint64) uint64 {
+func (m message) number(key protowire.Number, fallback uint64) uint64 {
 	for f := range m.all(key) {
 		fallback = f.number
 	}
