@@ -6,6 +6,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -67,7 +68,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		offerCompletions(cmd)
 	}
 
-	err := root.ExecuteContext(ctx)
+	err := execute(ctx, root)
 	switch {
 	case err == nil:
 		return 0
@@ -83,6 +84,21 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return exitIncomplete
 	}
 	return exitFailed
+}
+
+// execute runs the command line. Cobra alone would not report that its help could not be written.
+func execute(ctx context.Context, root *cobra.Command) (helpErr error) {
+	stdout, render := root.OutOrStdout(), root.HelpFunc()
+	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		var help bytes.Buffer
+		cmd.SetOut(&help)
+		render(cmd, args)
+		_, helpErr = help.WriteTo(stdout)
+	})
+	if err := root.ExecuteContext(ctx); err != nil {
+		return err
+	}
+	return helpErr
 }
 
 // usageArgs makes a wrong number of arguments a usage error. A command that says nothing about its arguments takes none.

@@ -147,3 +147,18 @@ func TestAnInterruptOrAFailedWriteLeavesNoLogitsFile(t *testing.T) {
 		assert.Empty(t, left)
 	}
 }
+
+func TestHelpReportsAFailedWrite(t *testing.T) {
+	full := writerFunc(func([]byte) (int, error) { return 0, errors.New("disk full") })
+	for _, args := range [][]string{
+		{"--help"},
+		{"help", "serve"},
+		{"serve", "--help"},
+		{"--version"},
+		{"completion", "bash"},
+	} {
+		var stderr bytes.Buffer
+		assert.Equal(t, exitFailed, run(t.Context(), args, nil, full, &stderr), args)
+		assert.Equal(t, "generate: disk full\n", stderr.String(), args)
+	}
+}
