@@ -6,7 +6,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -62,6 +61,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetErr(stderr)
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	addCompletionCommand(root)
+	addHelpCommand(root)
 	for _, cmd := range append(root.Commands(), root) {
 		cmd.Flags().SortFlags = false // they are registered in groups that belong together
 		cmd.Args = usageArgs(cmd.Args)
@@ -84,21 +84,6 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return exitIncomplete
 	}
 	return exitFailed
-}
-
-// execute runs the command line. Cobra alone would not report that its help could not be written.
-func execute(ctx context.Context, root *cobra.Command) (helpErr error) {
-	stdout, render := root.OutOrStdout(), root.HelpFunc()
-	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
-		var help bytes.Buffer
-		cmd.SetOut(&help)
-		render(cmd, args)
-		_, helpErr = help.WriteTo(stdout)
-	})
-	if err := root.ExecuteContext(ctx); err != nil {
-		return err
-	}
-	return helpErr
 }
 
 // usageArgs makes a wrong number of arguments a usage error. A command that says nothing about its arguments takes none.

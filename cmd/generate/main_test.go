@@ -93,6 +93,8 @@ func TestBadInputGetsOneLineAndAnExitCode(t *testing.T) {
 		{1, `"max_tokens" cannot be the number 1.5 that it is here: it takes a whole number`,
 			[]string{"--prompts", file(`{"prompt":"a","max_tokens":1.5}`)}},
 		{2, "name a shell", []string{"completion", "csh"}},
+		{2, "no command \"srve\"; see `generate --help`", []string{"help", "srve"}},
+		{2, "no command \"csh\"; see `generate completion --help`", []string{"help", "completion", "csh"}},
 		{2, "unknown flag: --tmep", []string{"--tmep", "1"}},
 		{2, "in quotes", []string{"hello", "there"}},
 		{2, "only one way", []string{"--prompt", "a", "b"}},
