@@ -185,10 +185,10 @@ func (g *generateCommand) newJob(earlier []engine.Message, text string, s record
 	if job.Grammar, err = g.grammars.Compile(s.Constraint); err != nil {
 		return job, err
 	}
-	if job.Prompt, err = s.Encode(g.engine, earlier, text); err != nil {
-		return job, err
+	if job.Prompt, err = s.Encode(g.engine, earlier, text); err == nil {
+		err = g.engine.Check(job.Request())
 	}
-	if err = g.engine.Check(job.Request()); errors.Is(err, engine.ErrTooLong) {
+	if errors.Is(err, engine.ErrTooLong) {
 		err = fmt.Errorf("%w; raise --ctx or shorten it", err)
 	}
 	return job, err

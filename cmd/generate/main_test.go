@@ -75,6 +75,8 @@ func TestBadInputGetsOneLineAndAnExitCode(t *testing.T) {
 		{1, "HTML page", []string{"-m", file("<html>"), "hi"}},
 		{1, "it has 300 tokens, and the context of 256 must hold the answer too; raise --ctx",
 			[]string{"-m", m, "-c", "256", strings.Repeat("x", 298)}},
+		{1, "it has 32769 bytes, and the context has 256 tokens; raise --ctx", []string{"-m", m, "-c", "256", strings.Repeat("x", 32769)}},
+		{1, "it has 32770 tokens", []string{"-m", m, "-c", "256", strings.Repeat("x", 32768)}},
 		{1, "missing.txt", []string{"-m", m, "-f", "missing.txt"}},
 		{1, "line 1 is not UTF-8", []string{"-m", m, "-f", file("caf\xe9")}},
 		{1, "this model has none", []string{"-m", m, "--system", "Be brief.", "hi"}},

@@ -75,24 +75,6 @@ func (s *Settings) Validate() error {
 	return s.sampling().Validate()
 }
 
-// Encode returns the prompt for the user's text, which follows the earlier turns. It uses the model's chat template if there
-// is one, unless the settings are raw or there is nothing to say.
-func (s *Settings) Encode(e *engine.Engine, earlier []engine.Message, text string) ([]int32, error) {
-	needsTemplate := s.System != "" || s.Think != nil
-	if needsTemplate && !e.Info().Chat {
-		return nil, errors.New("--system and --think need a chat template, and this model has none")
-	}
-	if !needsTemplate && (s.Raw || !e.Info().Chat || text == "") {
-		return e.Encode(text)
-	}
-	chat := engine.Chat{Think: s.Think}
-	if s.System != "" {
-		chat.Messages = append(chat.Messages, engine.Message{Role: "system", Content: s.System})
-	}
-	chat.Messages = append(append(chat.Messages, earlier...), engine.Message{Role: "user", Content: text})
-	return e.EncodeChat(chat)
-}
-
 // Request returns the engine's request for a prompt under this configuration.
 func (c *Config) Request(prompt []int32) engine.Request {
 	r := engine.Request{Prompt: prompt, Sampling: c.sampling(), Sample: c.Sample, Stop: c.Stop, IgnoreEOS: c.IgnoreEOS}

@@ -91,8 +91,8 @@ func (s *Server) chatChoice(r *chatRequest) (c choice, err error) {
 	} else if err != nil {
 		return c, refuseMessages(err)
 	}
-	if err := s.checkText("messages", r.messages.bytes()); err != nil {
-		return c, err
+	if err := record.CheckLength(s.engine, r.messages.bytes()); err != nil {
+		return c, refuse("messages", err)
 	}
 	tools, err := toolcall.Parse(r.tools)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lockstep/lockstep/engine"
 	"github.com/lockstep/lockstep/internal/kernels"
+	"github.com/lockstep/lockstep/internal/record"
 )
 
 // defaultTextTokens is OpenAI's max_tokens on this route.
@@ -88,8 +89,8 @@ func (s *Server) readPrompt(source json.RawMessage, r *engine.Request) (text str
 	}
 	if json.Unmarshal(source, &text) != nil {
 		return "", refusef("prompt", "prompt must be a string, a list of token ids, or a list of either")
-	} else if err := s.checkText("prompt", len(text)); err != nil {
-		return "", err
+	} else if err := record.CheckLength(s.engine, len(text)); err != nil {
+		return "", refuse("prompt", err)
 	} else if r.Prompt, err = s.engine.Encode(text); err != nil {
 		return "", refuse("prompt", err)
 	}

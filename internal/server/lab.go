@@ -75,9 +75,6 @@ func (l *lab) read(x *exchange) (r *labRequest, err error) {
 		return nil, err
 	}
 	r.Generated = generated
-	if err := l.checkText("prompt", len(r.text)); err != nil {
-		return nil, err
-	}
 	if r.Prompt, err = r.prompt.Encode(l.engine, nil, r.text); err != nil {
 		return nil, refuse("prompt", err)
 	}

@@ -1,11 +1,6 @@
 package server
 
-import (
-	"fmt"
-	"time"
-
-	"github.com/lockstep/lockstep/engine"
-)
+import "time"
 
 // The limits that no flag sets. docs/server.md gives each beside the largest real use.
 const (
@@ -15,18 +10,9 @@ const (
 	maxMessages   = 16384
 	maxParts      = 1024 // of a message's content, and its calls likewise
 	maxTools      = 1024
-	maxTokenBytes = 128     // of a prompt's text, for each token of the context
 	maxHeldScores = 1 << 23 // log-probabilities that wait for their client
 
 	stallTimeout = 30 * time.Second // for a client to send a request's headers or body, or to take a part of the response
 	partBytes    = 64 << 10         // of such a part
 	idleTimeout  = 2 * time.Minute
 )
-
-// checkText refuses a prompt that is far too long before any time is spent on its tokens.
-func (s *Server) checkText(param string, bytes int) error {
-	if context := s.engine.Info().Context; bytes > context*maxTokenBytes {
-		return refuse(param, fmt.Errorf("%w: it has %d bytes, and the context has %d tokens", engine.ErrTooLong, bytes, context))
-	}
-	return nil
-}
