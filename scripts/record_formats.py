@@ -13,6 +13,7 @@ import numpy.typing as npt
 from gguf import GGMLQuantizationType as Type
 
 SUPPORTED = "F32 F16 BF16 Q8_0 Q4_0 Q5_0 Q4_K Q6_K Q4_1 Q5_1 Q5_K Q3_K Q2_K IQ4_NL IQ4_XS MXFP4"
+SUPPORTED += " IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_S IQ1_M"
 
 
 def text(array: npt.NDArray[np.generic]) -> str:

@@ -49,6 +49,20 @@ func (t Type) Unpack(b *Block, src []byte) {
 		b.unpackQ6K(src)
 	case IQ4_XS:
 		b.unpackIQ4XS(src)
+	case IQ3_S:
+		b.unpackIQ3S(src)
+	case IQ3_XXS:
+		b.unpackIQ3XXS(src)
+	case IQ2_S:
+		b.unpackIQ2S(src)
+	case IQ2_XS:
+		b.unpackIQ2XS(src)
+	case IQ2_XXS:
+		b.unpackIQ2XXS(src)
+	case IQ1_S:
+		b.unpackIQ1S(src)
+	case IQ1_M:
+		b.unpackIQ1M(src)
 	default:
 		panic("tensor: cannot unpack " + t.String())
 	}

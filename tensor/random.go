@@ -27,13 +27,17 @@ var scaleFields = map[Type][]scaleField{
 
 	IQ4_NL: {{0, 68, true}},
 	IQ4_XS: {{0, 1260, true}},
+
+	IQ3_S: {{0, 138, true}}, IQ3_XXS: {{0, 142, true}},
+	IQ2_S: {{0, 56, true}}, IQ2_XS: {{0, 55, true}}, IQ2_XXS: {{0, 53, true}},
+	IQ1_S: {{0, 7.3, true}},
 }
 
 // Random returns a matrix of a supported type, with weights of about the given standard deviation, for a test or a benchmark.
 // Quantized blocks get random bits, so they reach every value that the type can hold.
 // The same generator gives the same bytes on every machine.
 func Random(t Type, rows, cols int, rng *rand.Rand, deviation float32) Tensor {
-	if !t.Supported() {
+	if !t.decodable() {
 		panic("tensor: cannot make random weights of " + t.String())
 	}
 	m := Tensor{Type: t, Shape: []int{cols, rows}}
@@ -60,6 +64,12 @@ func (t Type) randomize(dst []byte, rng *rand.Rand, deviation float32) {
 		scale := (uniform(rng) + 0.5) * deviation
 		if t == MXFP4 { // its scale is a power of two, and its spread is 5.85
 			dst[0] = byte((math.Float32bits(scale/5.85)+1<<22)>>23) + 1
+		}
+		if t == IQ1_M { // its d is the top nibbles of four words, and its spread is that of IQ1_S
+			putHalf(word[:], scale/7.3)
+			for j := range 4 {
+				dst[49+2*j] = dst[49+2*j]&15 | word[j/2]>>(j%2*4)<<4
+			}
 		}
 		for _, f := range fields {
 			if f.signed && rng.Uint64()&1 == 1 {

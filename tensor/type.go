@@ -29,11 +29,25 @@ const (
 	IQ4_XS Type = 23
 	BF16   Type = 30
 	MXFP4  Type = 39
+
+	IQ2_XXS Type = 16
+	IQ2_XS  Type = 17
+	IQ3_XXS Type = 18
+	IQ1_S   Type = 19
+	IQ3_S   Type = 21
+	IQ2_S   Type = 22
+	IQ1_M   Type = 29
 )
 
 //revive:enable:var-naming
 
 var supported = []Type{F32, F16, Q8_0, Q4_0, Q5_0, Q4_K, Q6_K, BF16, Q4_1, Q5_1, Q5_K, Q3_K, Q2_K, IQ4_NL, IQ4_XS, MXFP4}
+
+// codebookTypes can be decoded and drawn at random, and are Q6_K to package ref. Append them to supported to try a back end.
+// They join it for good once both cpu and cuda have their kernels.
+var codebookTypes = []Type{IQ3_S, IQ3_XXS, IQ2_S, IQ2_XS, IQ2_XXS, IQ1_S, IQ1_M}
+
+func (t Type) decodable() bool { return t.Supported() || slices.Contains(codebookTypes, t) }
 
 // SupportedTypes lists the types that can be decoded, and that every back end can multiply by.
 func SupportedTypes() []Type { return slices.Clone(supported) }
@@ -51,12 +65,12 @@ var layouts = [...]layout{
 	Q4_1: {"Q4_1", 32, 20}, Q5_1: {"Q5_1", 32, 24}, IQ4_NL: {"IQ4_NL", 32, 18}, MXFP4: {"MXFP4", 32, 17},
 	Q2_K: {"Q2_K", 256, 84}, Q3_K: {"Q3_K", 256, 110}, Q4_K: {"Q4_K", 256, 144}, Q5_K: {"Q5_K", 256, 176},
 	Q6_K: {"Q6_K", 256, 210}, IQ4_XS: {"IQ4_XS", 256, 136},
+	IQ1_S: {"IQ1_S", 256, 50}, IQ1_M: {"IQ1_M", 256, 56}, IQ3_XXS: {"IQ3_XXS", 256, 98}, IQ3_S: {"IQ3_S", 256, 110},
+	IQ2_XXS: {"IQ2_XXS", 256, 66}, IQ2_XS: {"IQ2_XS", 256, 74}, IQ2_S: {"IQ2_S", 256, 82},
 
 	9: {"Q8_1", 32, 36}, 15: {"Q8_K", 256, 292},
-	16: {"IQ2_XXS", 256, 66}, 17: {"IQ2_XS", 256, 74}, 18: {"IQ3_XXS", 256, 98}, 19: {"IQ1_S", 256, 50},
-	21: {"IQ3_S", 256, 110}, 22: {"IQ2_S", 256, 82},
 	24: {"I8", 1, 1}, 25: {"I16", 1, 2}, 26: {"I32", 1, 4}, 27: {"I64", 1, 8}, 28: {"F64", 1, 8},
-	29: {"IQ1_M", 256, 56}, 34: {"TQ1_0", 256, 54}, 35: {"TQ2_0", 256, 66},
+	34: {"TQ1_0", 256, 54}, 35: {"TQ2_0", 256, 66},
 	40: {"NVFP4", 64, 36}, 41: {"Q1_0", 128, 18}, 42: {"Q2_0", 64, 18}, 43: {"F8_E4M3", 1, 1},
 	31: {"Q4_0_4_4", 32, 18}, 32: {"Q4_0_4_8", 32, 18}, 33: {"Q4_0_8_8", 32, 18}, // which llama.cpp has dropped
 }
