@@ -14,7 +14,13 @@ type Batch struct {
 	Outputs []int32
 	// Pages[seq][pos/PageLen] is the page that holds a position. The tables of sequences in the batch cover their rows.
 	Pages [][]int32
+	// WindowPages, unless it is nil, takes the place of Pages in layers with a sliding window, which then have a pool of their
+	// own. Pages that lie before the window of a sequence's first row are not read, and a table may start with NoPage for them.
+	WindowPages [][]int32
 }
+
+// NoPage stands in a table of [Batch.WindowPages] for a page that has left the window.
+const NoPage = -1
 
 // Row is one token on its way through the model.
 type Row struct {
@@ -23,3 +29,11 @@ type Row struct {
 
 // Page returns the page of a row's sequence that holds the given tile of keys.
 func (b *Batch) Page(r Row, tile int) int { return int(b.Pages[r.Seq][tile]) }
+
+// Page is [Batch.Page] for this layer, which has the tables of [Batch.WindowPages] if it has a window and the batch has those.
+func (a *Attention) Page(b *Batch, r Row, tile int) int {
+	if a.Window > 0 && b.WindowPages != nil {
+		return int(b.WindowPages[r.Seq][tile])
+	}
+	return b.Page(r, tile)
+}

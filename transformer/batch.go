@@ -1,6 +1,7 @@
 package transformer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,15 +23,20 @@ func (m *Model) checkBatch(b *kernels.Batch) error {
 		}
 	}
 	clear(m.inBatch)
-	for i := range b.Rows {
-		if err := m.checkRow(b, i, limits); err != nil {
+	first := 0
+	for i, r := range b.Rows {
+		if r.Seq != b.Rows[first].Seq {
+			first = i
+		}
+		if err := m.checkRow(b, first, i, limits); err != nil {
 			return fmt.Errorf("row %d of the batch: %w", i, err)
 		}
 	}
 	return nil
 }
 
-func (m *Model) checkRow(b *kernels.Batch, i int, limits kernels.Limits) error {
+// checkRow checks row i, whose sequence starts at row first.
+func (m *Model) checkRow(b *kernels.Batch, first, i int, limits kernels.Limits) error {
 	r := b.Rows[i]
 	if r.Token != kernels.Drawn || m.be.Name() == "ref" || m.be.Name() == "cpu" { // a GPU knows what it drew
 		if err := base.CheckTokens("it", m.Config.Vocab, r.Token); err != nil {
@@ -48,12 +54,24 @@ func (m *Model) checkRow(b *kernels.Batch, i int, limits kernels.Limits) error {
 	if i+1 < len(b.Rows) && b.Rows[i+1].Seq == r.Seq {
 		return nil // the last row needs the most pages
 	}
-	pages := kernels.Pages(int(r.Pos) + 1)
-	if int(r.Seq) >= len(b.Pages) || len(b.Pages[r.Seq]) < pages {
-		return fmt.Errorf("its table, Pages[%d], must list %d pages for position %d", r.Seq, pages, r.Pos)
+	if err := checkTable("Pages", b.Pages, r, 0, m.pages); err != nil {
+		return err
 	}
-	if table := b.Pages[r.Seq][:pages]; slices.Min(table) < 0 || int(slices.Max(table)) >= m.pages {
-		return fmt.Errorf("its table, Pages[%d], names a page outside the cache's %d", r.Seq, m.pages)
+	sliding := kernels.Attention{Window: m.Config.Window()}
+	if b.WindowPages == nil && (m.windowPages == 0 || sliding.Window == 0) {
+		return nil
+	}
+	return checkTable("WindowPages", b.WindowPages, r, sliding.FirstVisible(b.Rows[first])/kernels.PageLen, cmp.Or(m.windowPages, m.pages))
+}
+
+// checkTable checks a sequence's pages, from the first that is read up to that of its last row.
+func checkTable(name string, tables [][]int32, last kernels.Row, first, poolSize int) error {
+	pages := kernels.Pages(int(last.Pos) + 1)
+	if int(last.Seq) >= len(tables) || len(tables[last.Seq]) < pages {
+		return fmt.Errorf("its table, %s[%d], must list %d pages for position %d", name, last.Seq, pages, last.Pos)
+	}
+	if table := tables[last.Seq][first:pages]; slices.Min(table) < 0 || int(slices.Max(table)) >= poolSize {
+		return fmt.Errorf("its table, %s[%d], names a page outside the cache's %d", name, last.Seq, poolSize)
 	}
 	return nil
 }

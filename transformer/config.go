@@ -160,11 +160,29 @@ func (c *Config) Recurrent() bool {
 	return slices.ContainsFunc(c.layers, func(l layerShape) bool { return l.recurrent })
 }
 
+// Window is the number of positions that a sliding-window layer sees, or 0 if the model has no such layer.
+func (c *Config) Window() (n int) {
+	for i := range c.layers {
+		n = max(n, c.layers[i].window)
+	}
+	return n
+}
+
 // WeightBytes is the size of the weights in the file.
 func (c *Config) WeightBytes() int { return c.weightBytes }
 
 // PageBytes is the size of one page of the KV cache, over all layers.
 func (c *Config) PageBytes() int { return c.pageBytes }
+
+// WindowPageBytes is the part of PageBytes that lies in sliding-window layers.
+func (c *Config) WindowPageBytes() (n int) {
+	for i, l := range c.layers {
+		if l.window > 0 && l.source == i {
+			n += l.kv.PageBytes()
+		}
+	}
+	return n
+}
 
 // StateBytes is the size of the recurrent state of one sequence or snapshot, over all layers.
 func (c *Config) StateBytes() int { return c.stateBytes }

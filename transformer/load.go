@@ -20,6 +20,7 @@ type loader struct {
 	be               kernels.Backend
 	limits           kernels.Limits
 	pages, snapshots int
+	windowPages      int
 	err              error
 
 	progress    func(done, total int64)
@@ -198,9 +199,13 @@ type bareKV struct {
 
 func (kv bareKV) Layout() kernels.KVLayout { return kv.layout }
 
-func (l *loader) cache(layout kernels.KVLayout) (kv kernels.KV) {
+func (l layerLoader) cache(layout kernels.KVLayout) (kv kernels.KV) {
+	pages := l.pages
+	if l.window > 0 {
+		pages = cmp.Or(l.windowPages, pages)
+	}
 	if l.live() {
-		kv, l.err = l.be.NewKV(layout, l.pages)
+		kv, l.err = l.be.NewKV(layout, pages)
 	}
 	if !l.live() {
 		return bareKV{layout: layout}

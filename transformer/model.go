@@ -35,6 +35,8 @@ type Model struct {
 	states  []kernels.Buffer // of recurrent layers, with a row for each sequence and each snapshot
 	pages   int              // in the KV cache
 	inBatch []bool           // by sequence, for checkBatch
+
+	windowPages int // in the pool of sliding-window layers; 0 if they have none of their own
 }
 
 // A layer has attention or DeltaNet, and then a feed-forward network or a mixture of experts.
@@ -52,6 +54,9 @@ type layer struct {
 type Options struct {
 	// Pages is the size of the KV cache. By default every sequence can fill its context.
 	Pages int
+	// WindowPages, if it is not 0, gives the layers with a sliding window a pool of their own, of this size. Every batch then
+	// needs [kernels.Batch.WindowPages].
+	WindowPages int
 	// Snapshots is the number of slots for copies of recurrent state. They follow those of the sequences.
 	Snapshots int
 	// MTP loads the layer for multi-token prediction, for [Model.Predict]. The file must have one: see [Config.HasMTP].
@@ -71,8 +76,8 @@ func Load(f *gguf.File, be kernels.Backend, o Options) (*Model, error) {
 	if min(limits.Rows, limits.Outputs, limits.Sequences, limits.Context) < 1 || limits.Outputs > limits.Rows {
 		return nil, fmt.Errorf("the back end's limits are %+v; they must each be 1 or more, with no more outputs than rows", limits)
 	}
-	if o.Pages < 0 || o.Snapshots < 0 {
-		return nil, fmt.Errorf("there are %d pages and %d snapshots; neither can be negative", o.Pages, o.Snapshots)
+	if min(o.Pages, o.WindowPages, o.Snapshots) < 0 {
+		return nil, fmt.Errorf("there are %d pages, %d window pages and %d snapshots; none can be negative", o.Pages, o.WindowPages, o.Snapshots)
 	}
 	if c.learnedPositions && limits.Context > c.Context {
 		return nil, fmt.Errorf("the context is %d tokens, but the model has learned only %d positions; lower ctx", limits.Context, c.Context)
@@ -83,6 +88,7 @@ func Load(f *gguf.File, be kernels.Backend, o Options) (*Model, error) {
 	l := newLoader(f, c, limits)
 	l.be, l.total = be, int64(c.WeightBytes())
 	l.pages, l.snapshots = cmp.Or(o.Pages, limits.Sequences*kernels.Pages(limits.Context)), o.Snapshots
+	l.windowPages = o.WindowPages
 	if o.Progress != nil {
 		l.progress = o.Progress
 	}
@@ -90,7 +96,7 @@ func Load(f *gguf.File, be kernels.Backend, o Options) (*Model, error) {
 	if err := f.Guard(func() error { m = l.model(o.MTP); return l.err }); err != nil {
 		return nil, err
 	}
-	m.pages, m.inBatch = l.pages, make([]bool, limits.Sequences)
+	m.pages, m.windowPages, m.inBatch = l.pages, l.windowPages, make([]bool, limits.Sequences)
 	m.program = be.Compile(func(b *kernels.Batch) { m.forward(be, b) })
 	m.mtp.compile(m)
 	m.split = m.compileSplit()

@@ -85,7 +85,7 @@ func (p *mtp) follow(b *kernels.Batch) {
 	if p == nil {
 		return
 	}
-	p.batch.Rows, p.batch.Pages = append(p.batch.Rows[:0], b.Rows...), b.Pages
+	p.batch.Rows, p.batch.Pages, p.batch.WindowPages = append(p.batch.Rows[:0], b.Rows...), b.Pages, b.WindowPages
 	p.keep.Run(&p.batch)
 	for i, r := range slices.Backward(b.Rows) { // each row takes the h of the position before it
 		seq := int(r.Seq)

@@ -59,7 +59,8 @@ func (s *splitPass) suits(b *kernels.Batch) bool {
 
 func (s *splitPass) run(b *kernels.Batch) {
 	next := &s.batch
-	next.Rows, next.Outputs, next.Pages = append(next.Rows[:0], b.Rows...), next.Outputs[:0], b.Pages
+	next.Rows, next.Outputs = append(next.Rows[:0], b.Rows...), next.Outputs[:0]
+	next.Pages, next.WindowPages = b.Pages, b.WindowPages
 	s.all.Run(next)
 	if len(b.Outputs) == 0 {
 		return

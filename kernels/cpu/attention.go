@@ -196,8 +196,8 @@ func (t *task) attendSpan(dst []partial, span int) {
 	start := (oldest/kernels.SpanTiles + span) * kernels.SpanTiles
 	first, sliding := max(start, oldest), t.FirstVisible(t.batch.Rows[t.end-1]) > 0
 	for tile := first; tile <= min(start+kernels.SpanTiles-1, last); tile++ {
-		keys, values := t.cache.tile(t.batch.Page(r, tile), t.head)
-		next, _ := t.cache.tile(t.batch.Page(r, min(tile+1, last)), t.head)
+		keys, values := t.cache.tile(t.Page(t.batch, r, tile), t.head)
+		next, _ := t.cache.tile(t.Page(t.batch, r, min(tile+1, last)), t.head)
 		for i, n := 0, 0; i < t.count; i += n {
 			n = min(t.isa.tile, t.count-i)
 			from, to := 0, kernels.TileLen

@@ -45,7 +45,7 @@ func (s *storing) do(thread, item int) {
 	rounded := s.scratch[thread].key[:dim]
 	for i := block.first; i < block.end; i++ {
 		r, x := s.batch.Rows[i], row(s.qkv, i)[(s.Heads+head)*dim:]
-		keys, values := s.cache.tile(s.batch.Page(r, int(r.Pos)/kernels.PageLen), head)
+		keys, values := s.cache.tile(s.Page(s.batch, r, int(r.Pos)/kernels.PageLen), head)
 		slot := int(r.Pos) % kernels.PageLen
 
 		toHalves(&values[slot*dim], &x[heads*dim], dim)

@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"math/bits"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/gpu/driver"
 	"github.com/lockstep/lockstep/kernels"
@@ -13,10 +14,14 @@ import (
 // A batch goes to the device as one array of int32, whose parts lie where its bucket says:
 //
 //	row count, output count, [rows] Row of batch.cuh, [outputs] row numbers, [rows] first rows, each sequence's page table
+//
+// If sliding-window layers have tables of their own, a second copy of the rows follows the first, and points to those. So a kernel
+// need not know which kind it reads.
 type bucket struct {
 	rows, outputs, depth int
 	prompts, decodes     bool // some sequence has many rows, and some has few
 	draft                bool // the rows may be one sequence's token and its draft, which must get the bits that they would one by one
+	windows              bool // the batch has WindowPages
 }
 
 const (
@@ -25,7 +30,15 @@ const (
 	rowWords = 5
 )
 
-func (k bucket) outputsAt() int   { return firstRowAt + rowWords*k.rows }
+// windowRowsAt is where the rows lie for a sliding-window layer.
+func (k bucket) windowRowsAt() int {
+	if k.windows {
+		return firstRowAt + rowWords*k.rows
+	}
+	return firstRowAt
+}
+
+func (k bucket) outputsAt() int   { return k.windowRowsAt() + rowWords*k.rows }
 func (k bucket) firstRowsAt() int { return k.outputsAt() + k.outputs }
 func (k bucket) pagesAt() int     { return k.firstRowsAt() + k.rows }
 
@@ -57,6 +70,7 @@ func (be *backend) bucketOf(b *kernels.Batch) bucket {
 		}
 	}
 	k := bucket{rows: roundUp(len(b.Rows), limits.Rows), outputs: roundUp(len(b.Outputs), limits.Outputs), depth: roundUp(depth, limits.Context)}
+	k.windows = b.WindowPages != nil
 	k.draft = be.options.FloatTensorCores && len(b.Rows) > 1 && len(b.Rows) <= 1+kernels.MaxDraft && len(sequenceAt(b, 0)) == len(b.Rows)
 	for first, rows := 0, 0; first < len(b.Rows); first += rows {
 		if rows = len(sequenceAt(b, first)); rows >= be.promptRows() {
@@ -70,12 +84,12 @@ func (be *backend) bucketOf(b *kernels.Batch) bucket {
 
 // fullBucket has every kind of work that a batch of so many rows can bring.
 func (be *backend) fullBucket(rows int) bucket {
-	return bucket{rows, min(rows, be.limits.Outputs), be.limits.Context, rows >= be.promptRows(), true, false}
+	return bucket{rows: rows, outputs: min(rows, be.limits.Outputs), depth: be.limits.Context, prompts: rows >= be.promptRows(), decodes: true}
 }
 
 // maxBatchWords bounds the array for any batch.
 func maxBatchWords(limits kernels.Limits) int {
-	return bucket{rows: limits.Rows, outputs: limits.Outputs}.pagesAt() + min(limits.Rows, limits.Sequences)*kernels.Pages(limits.Context)
+	return bucket{rows: limits.Rows, outputs: limits.Outputs, windows: true}.pagesAt() + 2*min(limits.Rows, limits.Sequences)*kernels.Pages(limits.Context)
 }
 
 // encode returns a batch's array, in storage that has room for maxBatchWords.
@@ -86,21 +100,33 @@ func (k bucket) encode(storage []int32, b *kernels.Batch) []int32 {
 	firstRows := words[k.firstRowsAt():]
 	for first := 0; first < len(b.Rows); firstRows = firstRows[1:] {
 		rows := sequenceAt(b, first)
-		for i, r := range rows {
-			row := words[firstRowAt+rowWords*(first+i):]
-			row[0], row[1], row[2], row[3], row[4] = r.Token, r.Pos, int32(len(words)-k.pagesAt()), r.Seq, int32(len(rows))
-			if r.Token == kernels.Drawn {
-				row[0] = ^r.Seq
-			}
-		}
 		last := rows[len(rows)-1]
-		words = append(words, b.Pages[last.Seq][:kernels.Pages(int(last.Pos)+1)]...)
+		pages := kernels.Pages(int(last.Pos) + 1)
+		encodeRows(words[firstRowAt+rowWords*first:], rows, len(words)-k.pagesAt())
+		words = append(words, b.Pages[last.Seq][:pages]...)
+		if k.windows { // only the window goes up, and the table seems to start earlier
+			table := b.WindowPages[last.Seq][:pages]
+			gone := slices.IndexFunc(table, func(page int32) bool { return page != kernels.NoPage })
+			encodeRows(words[k.windowRowsAt()+rowWords*first:], rows, len(words)-k.pagesAt()-gone)
+			words = append(words, table[gone:]...)
+		}
 		firstRows[0], first = int32(first), first+len(rows)
 	}
 	for i := range firstRows {
 		firstRows[i] = -1
 	}
 	return words
+}
+
+// encodeRows writes a sequence's rows, whose page table starts at the given word of Batch::pages.
+func encodeRows(words []int32, rows []kernels.Row, table int) {
+	for i, r := range rows {
+		row := words[rowWords*i:]
+		row[0], row[1], row[2], row[3], row[4] = r.Token, r.Pos, int32(table), r.Seq, int32(len(rows))
+		if r.Token == kernels.Drawn {
+			row[0] = ^r.Seq
+		}
+	}
 }
 
 // batchArgs mirrors Batch in batch.cuh.
@@ -111,6 +137,15 @@ func (be *backend) batchWord(i int) driver.Ptr { return be.batch + driver.Ptr(4*
 
 func (be *backend) batchArgs() batchArgs {
 	return batchArgs{be.batchWord(rowCountAt), be.batchWord(firstRowAt), be.batchWord(be.plan.firstRowsAt()), be.batchWord(be.plan.pagesAt())}
+}
+
+// batchArgsFor is batchArgs with the page tables of a layer.
+func (be *backend) batchArgsFor(a *kernels.Attention) batchArgs {
+	args := be.batchArgs()
+	if a.Window > 0 {
+		args.rows = be.batchWord(be.plan.windowRowsAt())
+	}
+	return args
 }
 
 // sequences is the most that the plan serves.

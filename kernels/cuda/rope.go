@@ -67,5 +67,5 @@ func (be *backend) headsOf(qkv, rope kernels.Buffer, kv *cache, a *kernels.Atten
 func (be *backend) rotateAndStore(in headsArgs, kv *cache, a *kernels.Attention) {
 	heads := rowHeads(kv, a)
 	add(be, call{"rope", "rope", grid(be.plan.rows, ceilDiv(heads, ropeThreads/warpSize), 1), ropeThreads, 0},
-		&ropeArgs{be.batchArgs(), *kv, in, int32(a.Heads), int32(heads)})
+		&ropeArgs{be.batchArgsFor(a), *kv, in, int32(a.Heads), int32(heads)})
 }

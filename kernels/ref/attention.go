@@ -41,7 +41,7 @@ func (*backend) Attend(b *kernels.Batch, attnOut, qkv, rope kernels.Buffer, kv k
 			continue
 		}
 		rotate(x[queries:][:keys], row(rope, int(r.Pos)))
-		page := &c.pages[b.Page(r, int(r.Pos)/kernels.PageLen)]
+		page := &c.pages[a.Page(b, r, int(r.Pos)/kernels.PageLen)]
 		page[r.Pos%kernels.PageLen] = entry{roundToHalf(x[queries:][:keys]), roundToHalf(x[queries+keys:][:keys])}
 	}
 
@@ -52,7 +52,7 @@ func (*backend) Attend(b *kernels.Batch, attnOut, qkv, rope kernels.Buffer, kv k
 			var tiles, spans []partial
 			for t := first / kernels.TileLen; t < kernels.Pages(end); t++ {
 				start := t * kernels.TileLen
-				entries := c.pages[b.Page(r, t)][max(0, first-start):min(kernels.TileLen, end-start)]
+				entries := c.pages[a.Page(b, r, t)][max(0, first-start):min(kernels.TileLen, end-start)]
 				tiles = append(tiles, attendTile(q, entries, kvHead*dim, a.Scale))
 				if (t+1)%kernels.SpanTiles == 0 || t+1 == kernels.Pages(end) {
 					spans, tiles = append(spans, fold(tiles)), nil
