@@ -8,13 +8,20 @@ const (
 	HeadDimStep = 8
 )
 
-// KVLayout is the shape of one layer's keys and values at one position. They are stored as F16.
+// KVLayout is the shape of one layer's keys and values at one position, and their type.
 type KVLayout struct {
 	Heads, HeadDim int
+	Type           KVType
 }
 
 // PageBytes is the size of a page's keys and values.
-func (l KVLayout) PageBytes() int { return 2 * PageLen * l.Heads * l.HeadDim * 2 }
+func (l KVLayout) PageBytes() int {
+	headBytes := 2 * l.HeadDim
+	if l.Type == KVQ8_0 {
+		headBytes = (l.HeadDim + KVBlockLen - 1) / KVBlockLen * (KVBlockLen + 2)
+	}
+	return 2 * PageLen * l.Heads * headBytes
+}
 
 // KV is a back end's pool of pages for one layer.
 type KV interface {
@@ -33,6 +40,10 @@ type Attention struct {
 
 	Window int  // the sliding window: the positions that a row sees, its own included; 0 is no limit
 	Shared bool // an earlier layer has stored the keys and values, so the rows hold only queries
+
+	// Sinks are learned attention sinks, as in gpt-oss: one more logit for each head in the softmax's denominator, with no
+	// value. Scale does not apply to them.
+	Sinks Buffer // [1, Heads]; may be nil
 }
 
 // FirstVisible returns the first position that a row attends to.

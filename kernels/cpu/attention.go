@@ -2,7 +2,11 @@
 
 package cpu
 
-import "github.com/lockstep/lockstep/kernels"
+import (
+	"math"
+
+	"github.com/lockstep/lockstep/kernels"
+)
 
 const (
 	// blockQueries is how many queries go through the keys together, each tile being fetched once for all of them.
@@ -51,14 +55,20 @@ type attendScratch struct {
 	scores      [maxTile]floatRecord
 	tile        [maxTile]partial
 	span, total [blockQueries]partial
+	sink        partial // only its maximum changes
 	key         [kernels.MaxHeadDim]uint16
 }
 
 func newAttention(set *isa, limits kernels.Limits, threads int) attention {
-	return attention{
-		isa: set, scratch: aligned[attendScratch](threads), spans: aligned[partial](threads * spanRoom),
-		blocks: make([]rowBlock, 0, limits.Rows),
+	scratch := aligned[attendScratch](threads)
+	for i := range scratch {
+		sink := &scratch[i].sink
+		sink.sum[0] = 1
+		for d := range sink.out {
+			sink.out[d] = float32(math.Copysign(0, -1))
+		}
 	}
+	return attention{isa: set, scratch: scratch, spans: aligned[partial](threads * spanRoom), blocks: make([]rowBlock, 0, limits.Rows)}
 }
 
 // Attend implements [kernels.Operations].
@@ -181,6 +191,10 @@ func (t *task) loadQueries() {
 func (t *task) writeOut(results []partial) {
 	for i := range t.count {
 		r, column := t.locate(i)
+		if dim := t.cache.layout.HeadDim; t.Sinks != nil {
+			t.s.sink.max[0] = row(t.Sinks, 0)[column/dim]
+			fold(results[i].start(), t.s.sink.start(), 1, dim)
+		}
 		divide(&row(t.attnOut, r)[column], &results[i].out[0], results[i].sum[0], t.cache.layout.HeadDim)
 	}
 }

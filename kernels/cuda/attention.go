@@ -39,7 +39,7 @@ type attendArgs struct {
 	batch                           batchArgs
 	kv                              cache
 	in                              headsArgs
-	out, spans, tickets             driver.Ptr
+	out, spans, tickets, sinks      driver.Ptr
 	heads, group, groupSets         int32
 	maxSpans, window, prefetchLines int32
 	promptRows, shared              int32
@@ -50,7 +50,7 @@ type attendArgs struct {
 func (be *backend) Attend(_ *kernels.Batch, out, qkv, rope kernels.Buffer, kv kernels.KV, a *kernels.Attention) {
 	c, rows := kv.(*cache), be.plan.rows
 	args := &attendArgs{
-		batch: be.batchArgsFor(a), kv: *c, in: be.headsOf(qkv, rope, c, a), out: address(out),
+		batch: be.batchArgsFor(a), kv: *c, in: be.headsOf(qkv, rope, c, a), out: address(out), sinks: address(a.Sinks),
 		heads: int32(a.Heads), window: int32(cmp.Or(a.Window, math.MaxInt32)), shared: flag(a.Shared), scale: a.Scale,
 		promptRows: math.MaxInt32,
 	}

@@ -37,6 +37,7 @@ type promptArgs struct {
 	batch                   batchArgs
 	kv                      cache
 	qkv, attnOut, spanOut   driver.Ptr
+	sinks                   driver.Ptr
 	heads, stride, tileRows int32
 	promptRows, window      int32
 	scale                   float32
@@ -46,7 +47,7 @@ type promptArgs struct {
 // false, if a block has no room for the query heads that share a key head.
 func (be *backend) attendPrompts(all *attendArgs, a *kernels.Attention) bool {
 	args := &promptArgs{
-		batch: all.batch, kv: all.kv, qkv: all.in.qkv, attnOut: all.out, heads: all.heads, stride: 2 * all.in.stride,
+		batch: all.batch, kv: all.kv, qkv: all.in.qkv, attnOut: all.out, sinks: all.sinks, heads: all.heads, stride: 2 * all.in.stride,
 		promptRows: int32(be.promptRows()), window: all.window, scale: a.Scale,
 	}
 	dim, group := int(all.kv.headDim), a.Heads/int(all.kv.heads)

@@ -1,6 +1,7 @@
 package ref
 
 import (
+	"math"
 	"slices"
 
 	"github.com/x448/float16"
@@ -58,6 +59,9 @@ func (*backend) Attend(b *kernels.Batch, attnOut, qkv, rope kernels.Buffer, kv k
 					spans, tiles = append(spans, fold(tiles)), nil
 				}
 			}
+			if a.Sinks != nil {
+				spans = append(spans, sink(row(a.Sinks, 0)[h], dim))
+			}
 			all := fold(spans)
 			for d, v := range all.out {
 				row(attnOut, i)[h*dim+d] = v / all.sum
@@ -88,6 +92,11 @@ type partial struct {
 	max float32   // the best score
 	sum float32   // of the weights, exp(score - max)
 	out []float32 // [headDim] the values times their weights
+}
+
+// sink is the partial of a logit that has no value. Its output is -0, since adding that changes no bit.
+func sink(logit float32, dim int) partial {
+	return partial{max: logit, sum: 1, out: slices.Repeat([]float32{float32(math.Copysign(0, -1))}, dim)}
 }
 
 // attendTile attends one query to the head that starts at offset in each entry.

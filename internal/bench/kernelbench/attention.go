@@ -42,10 +42,14 @@ func (w *work) attention(k *Kernel) {
 		still := u.constant(dim, slices.Repeat([]float32{1, 0}, w.limits().Context*dim/2))
 		store := &kernels.Attention{Heads: op.KVHeads, Scale: op.Scale}
 		u.pages = w.sequences * pages
+		settings := op.Attention
+		if settings.Sinks != nil { // the model's own are on another back end
+			settings.Sinks = u.constant(op.Heads, slices.Repeat([]float32{float32(math.Inf(-1))}, op.Heads)) // no weight, as ggml is given none
+		}
 		return y, func() call {
 			kv := u.cache(k.Layout)
 			u.fills = append(u.fills, func(b *kernels.Batch) { u.be.Attend(b, ignored, past, still, kv, store) })
-			return func(b *kernels.Batch) { u.be.Attend(b, y, qkv, rope, kv, &op.Attention) }
+			return func(b *kernels.Batch) { u.be.Attend(b, y, qkv, rope, kv, &settings) }
 		}
 	}
 }

@@ -40,6 +40,9 @@ func ApproximateCases() []Case {
 		windowed{attention{1, kv(1, 8), 1, [][]int{{60, 1}, {140, 20}}}, 5}.asBoundedCase(),
 		windowed{attention{4, kv(2, 48), 1, [][]int{{50}, {100}}}, 70}.asBoundedCase(),
 		windowed{attention{1, kv(1, 264), 1, [][]int{{70}}}, 20}.asBoundedCase(),
+
+		sunk{attention{6, kv(2, 64), 1, [][]int{{20}, {50, 1}}}, 0}.asBoundedCase(),
+		sunk{attention{3, kv(1, 136), 1, [][]int{{18}}}, 4}.asBoundedCase(),
 	)
 }
 

@@ -102,8 +102,10 @@ func (c *cache) batch(counts []int) *kernels.Batch {
 	return b
 }
 
-func (a attention) play(r *rig) {
-	limits, dim, c := a.limits(), a.layout.HeadDim, a.newCache(r)
+func (a attention) play(r *rig) { a.playOn(r, a.newCache(r)) }
+
+func (a attention) playOn(r *rig, c *cache) {
+	limits, dim := a.limits(), a.layout.HeadDim
 	width := (a.heads + 2*a.layout.Heads) * dim
 	qkv, attnOut := r.buffer(limits.Rows, width), r.buffer(limits.Rows, a.heads*dim)
 	run := r.compile(func(b *kernels.Batch) { r.ops.Attend(b, attnOut, qkv, c.rope, c.kv, c.settings) })

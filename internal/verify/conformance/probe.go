@@ -14,6 +14,7 @@ type Needs struct {
 	Attention []Heads       // its kinds of attention; none if there is only a sampler
 
 	RowOps, Windows bool
+	Sinks           bool
 	Experts         []tensor.Type
 	DeltaNet        bool
 
@@ -39,6 +40,7 @@ func NeedsOf(calls []trace.Call) (n Needs) {
 		}
 		if a := c.Attention; a != nil {
 			n.Attention, n.Windows = with(n.Attention, Heads{a.Heads, c.Layout}), n.Windows || a.Window > 0 || a.Shared
+			n.Sinks = n.Sinks || a.Sinks != nil
 		}
 		n.RowOps, n.DeltaNet = n.RowOps || c.Operation == trace.RowWise, n.DeltaNet || c.Operation == trace.GatedDeltaRule
 	}
@@ -137,6 +139,11 @@ func ProbeCases(needs Needs) []Case {
 		cases = append(cases, movingWindow.asBoundedCase(), windowCases()[0])
 	} else if needs.Windows {
 		cases = append(cases, movingWindow.asCase())
+	}
+	if needs.Sinks && needs.Approximate {
+		cases = append(cases, fewSinks.asBoundedCase())
+	} else if needs.Sinks {
+		cases = append(cases, fewSinks.asCase())
 	}
 	if needs.DeltaNet {
 		cases = append(cases, deltaNetCases()[0])

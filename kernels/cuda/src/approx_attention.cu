@@ -18,6 +18,8 @@ constexpr int Warps = Slices == 1 ? 4 : 8, ChunkThreads = Warps * WarpSize;
 constexpr int StepKeys = MAX_DIM > 256 ? TileLen / 2 : TileLen, KeyOctets = StepKeys / 8; // so that a step fits any GPU's shared memory
 constexpr int ValueStride = HeadVectors + 1; // odd, to put eight neighbouring keys in different banks
 
+constexpr float Log2E = 1.44269504f; // the host has multiplied the scale by it
+
 DEVICE unsigned first_vector() { return threadIdx.x / WarpSize % Slices * DimVectors; } // of the warp's slice
 
 // Step is keys and values in shared memory. Those that the chunk does not see arrive as zeros: the cache may hold NaN
@@ -150,8 +152,9 @@ struct Attention {
         }
     }
 
-    DEVICE void store(int h, float* attn_out, int dims) const {
-        const float factor = 1 / across_lanes(sum[h], [](float x, float y) { return x + y; });
+    // A sink far above the scores makes the divisor infinite, and the output rightly zero.
+    DEVICE void store(int h, float* attn_out, int dims, float sink) const {
+        const float factor = 1 / (across_lanes(sum[h], [](float x, float y) { return x + y; }) + fast_exp2(sink - max[h]));
 #pragma unroll
         for (int d = 0; d < DimVectors; d++) {
             const float2 pair = {out[d].v[h][0] * factor, out[d].v[h][1] * factor};
@@ -198,5 +201,8 @@ KERNEL(ChunkThreads, 8 / Warps) flash_attention(const PromptAttention a) {
         attention.mix_values(step);
     }
 #pragma unroll
-    for (int h = 0; h < 2; h++) attention.store(h, a.attn_out + chunk.offset(query(h), a.heads * a.kv.head_dim) + 8 * first_vector(), dims(h));
+    for (int h = 0; h < 2; h++) {
+        float* const out = a.attn_out + chunk.offset(query(h), a.heads * a.kv.head_dim) + 8 * first_vector();
+        attention.store(h, out, dims(h), a.sinks ? chunk.sink(query(h)) * Log2E : -INFINITY);
+    }
 }

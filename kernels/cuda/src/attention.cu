@@ -16,6 +16,7 @@ struct Attend {
     float2* out;     // [rows, heads, head_dim/2]
     float2* spans;   // [rows, heads, max_spans] of head_dim/2 outputs and then the maximum and sum, if there are splits
     unsigned* tickets; // [rows, sets]
+    const float* sinks; // [heads], or null
     int heads, group, group_sets; // of queries: in all, for each key head, and the blocks that share those
     int max_spans, window;
     int prefetch_lines; // of each tile
@@ -118,7 +119,8 @@ template <int Queries> struct Attention {
         }
     }
 
-    DEVICE void finish(unsigned query, unsigned pair, const Partial& p) const {
+    DEVICE void finish(unsigned query, unsigned pair, Partial p) const {
+        if (a.sinks) p.fold({{-0.0f, -0.0f}, a.sinks[first_head + query], 1});
         a.out[head_index(query) * pairs + pair] = {p.out.x / p.sum, p.out.y / p.sum};
     }
 

@@ -204,8 +204,8 @@ struct Attention {
         }
     }
 
-    // fold_span adds a span's outputs to the earlier ones, and divides them.
-    DEVICE void fold_span(const Fold& fold, float divisor) const {
+    // fold_span adds a span's outputs to the earlier ones, and then multiplies and divides them.
+    DEVICE void fold_span(const Fold& fold, float factor, float divisor) const {
         constexpr int InFlight = 4;
 #pragma unroll 1
         for (unsigned n = 0; n < parts * LaneQueries; n += InFlight) {
@@ -219,8 +219,8 @@ struct Attention {
 #pragma unroll
             for (int j = 0, i = first; j < InFlight; j++, i++) {
                 float4 *const to = own(a.attn_out, i, part), v = f.apply(i, old[j], next[j]);
-                const float d = of_query(i, divisor);
-                if (f.takes >> i & 1) *to = {v.x / d, v.y / d, v.z / d, v.w / d};
+                const float k = of_query(i, factor), d = of_query(i, divisor);
+                if (f.takes >> i & 1) *to = {v.x * k / d, v.y * k / d, v.z * k / d, v.w * k / d};
             }
         }
     }
@@ -243,6 +243,8 @@ KERNEL(MaxWarps* WarpSize, 1) attention_prompt(const PromptAttention a) {
             first += TileLen;
         } while (first < chunk.end() && first % SpanLen != 0);
         const Fold fold = total.fold(span);
-        attention.fold_span(fold, attention.pos < first ? total.sum : 1);
+        const bool ends = attention.pos < first;
+        const float keep = a.sinks ? total.fold({chunk.sink(attention.query), 1, ends}).keep : 1;
+        attention.fold_span(fold, ends ? keep : 1, ends ? total.sum : 1);
     }
 }

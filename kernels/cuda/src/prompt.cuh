@@ -15,6 +15,7 @@ struct PromptAttention {
     const float* qkv; // [rows, stride], rotated
     float* attn_out;  // [rows, heads * head_dim]
     float* span_out;  // the same, as scratch for the exact kernel
+    const float* sinks; // [heads], or null
     int heads, stride, tile_rows;
     int prompt_rows; // a sequence with fewer in the batch is left to attention.cu
     int window;
@@ -38,6 +39,7 @@ struct Chunk {
 
     DEVICE bool has(unsigned query) const { return query < rows * group; }
     DEVICE int pos(unsigned query) const { return first_pos + query / group; }
+    DEVICE float sink(unsigned query) const { return a.sinks[blockIdx.x * group + query % group]; }
 
     // offset returns where a query stands in rows of the given length.
     DEVICE size_t offset(unsigned query, int stride) const {
