@@ -16,7 +16,7 @@ func TestApproximateSuiteOnTheEmulator(t *testing.T) {
 	for i, c := range conformance.ApproximateCases() {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
-			for j, profile := range []emu.Profile{emu.H100, emu.SM86} {
+			for j, profile := range []emu.Profile{emu.H100, emu.T4} {
 				d := emu.New(emu.Options{Profile: profile, Seed: uint64(2*i + j), Races: true})
 				assert.NoError(t, c.Check(opener(d, Options{FloatTensorCores: true})))
 			}

@@ -12,13 +12,13 @@ import (
 
 // The sizes in attention.cu and attention_span.cuh.
 const (
-	spanLen       = kernels.SpanTiles * kernels.TileLen
-	attendThreads = spanLen
-	maxQueries    = 8
-	softmaxBytes  = kernels.SpanTiles * 272 // of static shared memory, for each query
-	staticBytes   = 4 * kernels.MaxHeadDim  // and besides
-	keyDims       = 32
-	ringBytes     = 4 * 4 * vectorBytes * attendThreads
+	spanLen        = kernels.SpanTiles * kernels.TileLen
+	attendThreads  = spanLen
+	maxQueries     = 8
+	softmaxBytes   = kernels.SpanTiles * 272 // of static shared memory, for each query
+	staticBytes    = 4 * kernels.MaxHeadDim  // and besides
+	keyDims        = 32
+	ringStageBytes = 4 * vectorBytes * attendThreads
 )
 
 // How attention is split. The fill is in blocks for every 100 multiprocessors.
@@ -82,13 +82,17 @@ func (be *backend) Attend(_ *kernels.Batch, out, qkv, rope kernels.Buffer, kv ke
 	if kvBytes <= be.prefetchLines()*lineBytes/2 {
 		args.prefetchLines = int32(2 * dim)
 	}
-	add(be, call{"attention", fmt.Sprint("attention_", queries), grid(rows, sets, splits), attendThreads, attendSharedBytes(queries, dim)}.spread(be.card), args)
+	add(be, call{"attention", fmt.Sprint("attention_", queries), grid(rows, sets, splits), attendThreads, be.attendSharedBytes(queries, dim)}.spread(be.card), args)
 	be.reading(reads{other: kvBytes})
 }
 
 // attendSharedBytes is room for the rings, the queries, each tile's output and the totals.
-func attendSharedBytes(queries, dim int) int {
-	return ringBytes + 4*queries*(ceilDiv(dim, keyDims)*keyDims+(kernels.SpanTiles+2)*dim)
+func (be *backend) attendSharedBytes(queries, dim int) int {
+	stages := 4
+	if be.card.turing {
+		stages = 2
+	}
+	return stages*ringStageBytes + 4*queries*(ceilDiv(dim, keyDims)*keyDims+(kernels.SpanTiles+2)*dim)
 }
 
 // querySets is the number of blocks that share out a row's query heads.
@@ -99,7 +103,7 @@ func querySets(c *cache, a *kernels.Attention, queries int) int {
 // mostQueries is how many query heads can share one reading of their keys.
 func (be *backend) mostQueries(c *cache, a *kernels.Attention) int {
 	queries := min(1<<bits.Len(uint(a.Heads/int(c.heads)-1)), maxQueries)
-	for queries*int(c.headDim) > maxQueryDims || attendSharedBytes(queries, int(c.headDim))+queries*softmaxBytes+staticBytes > be.card.maxSharedBytes {
+	for queries*int(c.headDim) > maxQueryDims || be.attendSharedBytes(queries, int(c.headDim))+queries*softmaxBytes+staticBytes > be.card.maxSharedBytes {
 		queries /= 2
 	}
 	return queries

@@ -6,10 +6,10 @@ import (
 	"github.com/lockstep/lockstep/internal/gpu/driver"
 )
 
-// What the embedded PTX needs: it is PTX 8.4, for compute capability 8.0.
+// What the embedded PTX needs: it is PTX 8.4, which turing.go lowers as far as compute capability 7.5.
 const (
-	minVersion      = 12040
-	minComputeMajor = 8
+	minVersion    = 12040
+	minCapability = 75
 )
 
 // A card is a GPU that can run the kernels.
@@ -20,6 +20,7 @@ type card struct {
 	multiprocessors int
 	maxSharedBytes  int // for one block
 	l2Bytes         int
+	turing          bool // compute capability 7.5, which has no BF16 and no asynchronous copies
 	hopper          bool // compute capability 9.0 or later, which has dependent launch
 }
 
@@ -63,10 +64,10 @@ func findCard(d driver.Driver, ordinal int) (card, error) {
 			return card{}, err
 		}
 	}
-	if major < minComputeMajor {
-		return card{}, fmt.Errorf("%s has compute capability %d.%d, and 8.0 (Ampere) or later is needed: use the CPU",
+	if 10*major+minor < minCapability {
+		return card{}, fmt.Errorf("%s has compute capability %d.%d, and 7.5 (Turing) or later is needed: use the CPU",
 			c.name, major, minor)
 	}
-	c.hopper = major >= 9
+	c.turing, c.hopper = major < 8, major >= 9
 	return c, nil
 }

@@ -18,15 +18,15 @@ func opener(d driver.Driver, options Options) conformance.Open {
 	return func(limits kernels.Limits) (kernels.Backend, error) { return open(d, limits, options) }
 }
 
-// Each case runs twice, so that it meets both GPUs' limits, graphs and plain launches, and two orders of warps.
+// Each case runs twice, so that it meets the newest GPU's instructions and limits and the oldest's, graphs and plain launches, and two orders of warps.
 func TestSuiteOnTheEmulator(t *testing.T) {
 	for i, c := range conformance.Cases() {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
 			h100 := emu.New(emu.Options{Profile: emu.H100, Seed: uint64(2 * i), Races: true})
 			require.NoError(t, c.Check(opener(h100, Options{})))
-			sm86 := emu.New(emu.Options{Profile: emu.SM86, Seed: uint64(2*i + 1)})
-			require.NoError(t, c.Check(opener(sm86, Options{NoGraphs: true})))
+			t4 := emu.New(emu.Options{Profile: emu.T4, Seed: uint64(2*i + 1)})
+			require.NoError(t, c.Check(opener(t4, Options{NoGraphs: true})))
 		})
 	}
 }

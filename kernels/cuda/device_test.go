@@ -36,8 +36,8 @@ func TestOpenSaysWhyAGPUWillNotDo(t *testing.T) {
 	_, err = open(mismatchedDriver{gpu}, kernels.Limits{}, Options{})
 	assert.EqualError(t, err, "the NVIDIA driver did not start: CUDA_ERROR_SYSTEM_DRIVER_MISMATCH; "+
 		"the driver's parts differ in version: if it was just updated, restart the machine")
-	_, err = open(claim{gpu, driver.ComputeMajor, 7}, kernels.Limits{}, Options{})
-	assert.ErrorContains(t, err, "compute capability 7.6, and 8.0 (Ampere) or later is needed")
+	_, err = open(claim{claim{gpu, driver.ComputeMajor, 7}, driver.ComputeMinor, 0}, kernels.Limits{}, Options{})
+	assert.ErrorContains(t, err, "compute capability 7.0, and 7.5 (Turing) or later is needed")
 	_, err = open(gpu, kernels.Limits{}, Options{Ordinal: 1})
 	assert.EqualError(t, err, "there is no GPU 1: the driver sees 1, numbered from 0")
 }

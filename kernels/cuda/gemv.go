@@ -13,7 +13,12 @@ const (
 )
 
 // partialsBytes is a block's share of shared memory, unless its fewest panels need more.
-const partialsBytes = 32 << 10
+func (c card) partialsBytes() int {
+	if c.turing {
+		return 12 << 10
+	}
+	return 32 << 10
+}
 
 // How matmuls are split.
 var (
@@ -71,7 +76,7 @@ func (be *backend) splitGemv(operation string, in *input, m *matrix, panels, tog
 // blockPanels aims at one wave of blocks, so that few repeat the work on the input, but gives at least half of the teams a unit.
 func (be *backend) blockPanels(panels, runs, together, tileRows, tiles int) int {
 	n := max(ceilDiv(panels*tiles, be.tuned(gemvBlocksPerSM)*be.card.multiprocessors), teams/2/runs)
-	n = min(n, panels, min(be.tuned(maxBlockUnits), partialsBytes/unitBytes/tileRows)/runs)
+	n = min(n, panels, min(be.tuned(maxBlockUnits), be.card.partialsBytes()/unitBytes/tileRows)/runs)
 	return together * max(1, ceilDiv(n, together))
 }
 

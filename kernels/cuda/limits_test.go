@@ -98,7 +98,7 @@ func TestLargeModelsStayWithinLaunchLimits(t *testing.T) {
 		"widest": {hollowLayer, shape{width: maxCols, hidden: maxCols, vocab: kernels.MaxVocab, heads: 128, kvHeads: 2, dim: 128}},
 		"hybrid": {hollowHybrid, hybrid},
 	}
-	for _, profile := range []emu.Profile{emu.H100, emu.SM86, emu.A100} {
+	for _, profile := range []emu.Profile{emu.H100, emu.SM86, emu.A100, emu.T4} {
 		for _, depth := range []int{1 << 17, mostDepth} { // attention is split at the first, and seldom at the second
 			be := openRoomless(t, profile, depth, Options{FloatTensorCores: true})
 			for name, m := range models {

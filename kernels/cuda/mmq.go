@@ -35,7 +35,7 @@ func (be *backend) inexact() bool { return be.options.FloatTensorCores && !be.pl
 
 // tiled reports whether tensor cores may multiply by a type.
 func (be *backend) tiled(t tensor.Type) bool {
-	return t.Quantized() || isHalf(t) && be.inexact()
+	return t.Quantized() || isHalf(t) && be.inexact() && (t != tensor.BF16 || !be.card.turing)
 }
 
 // useTiles reports whether tensor cores multiply an input by a matrix.

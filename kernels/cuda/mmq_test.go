@@ -19,12 +19,12 @@ import (
 var tiledTypes = []tensor.Type{tensor.Q8_0, tensor.Q5_0, tensor.Q4_0, tensor.Q4_K, tensor.Q6_K, tensor.F16, tensor.BF16}
 
 // With one multiprocessor, every tile is as large as it can be. With three, narrow tiles shrink and split their steps.
-// The smaller GPU also has fewer stages, and less than a whole wide tile of Q8_0.
+// The smaller GPU also has fewer stages, and less than a whole wide tile.
 func TestTilesOnTheEmulator(t *testing.T) {
 	for i, c := range conformance.TileCases() {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
-			for multiprocessors, profile := range map[int]emu.Profile{1: emu.H100, 3: emu.SM86} {
+			for multiprocessors, profile := range map[int]emu.Profile{1: emu.H100, 3: emu.T4} {
 				d := emu.New(emu.Options{Profile: profile, Seed: uint64(i), Races: true})
 				assert.NoError(t, c.Check(opener(claim{d, driver.MultiprocessorCount, multiprocessors}, Options{})))
 			}

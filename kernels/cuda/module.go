@@ -62,6 +62,8 @@ func (d *device) compile(name string) (*module, error) {
 	m := &module{name: name, ptx: writeOut(string(text)), functions: map[string]*function{}}
 	if d.launcher.dependent {
 		m.ptx = forHopper.Replace(m.ptx)
+	} else if d.card.turing {
+		m.ptx = forTuring(m.ptx)
 	}
 	if m.handle, err = d.driver.LoadModule(m.ptx); err != nil {
 		return nil, fmt.Errorf("loading the %s kernels: %w", name, err)

@@ -52,7 +52,7 @@ func (be *backend) attendPrompts(all *attendArgs, a *kernels.Attention) bool {
 	}
 	dim, group := int(all.kv.headDim), a.Heads/int(all.kv.heads)
 	c, queries := flashAttention(dim)
-	if be.inexact() && group <= queries {
+	if be.inexact() && group <= queries && c.sharedBytes <= be.card.maxSharedBytes {
 		args.scale *= math.Log2E
 	} else if c, queries = be.exactAttention(dim, group); group <= queries {
 		args.spanOut = be.reserve(&be.spanOut, 4*be.limits.Rows*a.Heads*dim)

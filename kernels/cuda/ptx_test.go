@@ -170,9 +170,14 @@ func checkWaitsComeFirst(t *testing.T, machineCode string) {
 func TestPTXAssemblesWithoutSpillsOrStack(t *testing.T) {
 	const clean = " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"
 	toolkit(t, "ptxas", "--version")
-	eachModule(t, func(t *testing.T, _, ptx string) {
+	eachModule(t, func(t *testing.T, path, ptx string) {
 		t.Parallel()
-		for arch, text := range map[string]string{"sm_80": ptx, "sm_86": ptx, "sm_89": ptx, "sm_90": forHopper.Replace(ptx)} {
+		// ptxas gives sm_89 the instructions that it gives sm_86.
+		texts := map[string]string{"sm_80": ptx, "sm_86": ptx, "sm_90": forHopper.Replace(ptx)}
+		if runsOnTuring(path) {
+			texts["sm_75"] = forTuring(ptx)
+		}
+		for arch, text := range texts {
 			cubin, report := assemble(t, text, arch)
 			if arch == "sm_90" && strings.Contains(text, "griddepcontrol") {
 				checkWaitsComeFirst(t, toolkit(t, "nvdisasm", "-c", cubin))
@@ -213,3 +218,6 @@ func TestAThreadLoadsItsWholePieceAtOnce(t *testing.T) {
 		}
 	}
 }
+
+// runsOnTuring is false for the one module that needs BF16, which [backend.tiled] never chooses there.
+func runsOnTuring(path string) bool { return path != "ptx/approx_matmul_bf16.ptx" }

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"fmt"
 	"unsafe"
 
 	"github.com/lockstep/lockstep/internal/base"
@@ -70,6 +71,9 @@ var _ kernels.AsyncSampler = (*sampler)(nil)
 
 // NewSampler implements [kernels.Backend].
 func (be *backend) NewSampler(vocab int) (kernels.Sampler, error) {
+	if most := be.card.mostTokens(); vocab > most {
+		return nil, fmt.Errorf("the vocabulary has %d tokens, and the sampler on %s takes up to %d: use the CPU", vocab, be.card.name, most)
+	}
 	n := max(be.limits.Sequences, be.limits.Outputs)
 	s := &sampler{
 		be: be, vocab: vocab, slots: make([]sampleSlot, be.limits.Sequences), rooms: make([]sampleRoom, 0, n),
@@ -85,7 +89,7 @@ func (be *backend) NewSampler(vocab int) (kernels.Sampler, error) {
 		if s.pickKernel, err = be.kernel("sample", "pick_logits", samplePickThreads, 0); err != nil {
 			return err
 		}
-		if s.kernel, err = be.kernel("sample", "sample", sampleThreads, sampleSharedBytes); err != nil {
+		if s.kernel, err = be.kernel("sample", "sample", sampleThreads, be.card.sampleRoom()); err != nil {
 			return err
 		}
 		return s.allocate()

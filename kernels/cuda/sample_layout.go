@@ -16,6 +16,18 @@ const (
 	sampleSharedBytes = 18 * kernels.MaxVocab / sampleChunk
 )
 
+// sampleRoom is the sampler's dynamic shared memory. Turing has too little for all of Shared, whose last summaries are then left out.
+func (c card) sampleRoom() int {
+	const staticBytes = 6 << 10
+	return min(sampleSharedBytes, c.maxSharedBytes-staticBytes)
+}
+
+// mostTokens is the largest vocabulary whose summaries fit.
+func (c card) mostTokens() int {
+	const summaryBytes = 16
+	return kernels.MaxVocab - (sampleSharedBytes-c.sampleRoom())/summaryBytes*sampleChunk
+}
+
 // These mirror Args, Job, Sequence, ForkArgs, PickArgs, Pick, Penalties, Outcome and Candidate.
 type (
 	sampleArgs struct {

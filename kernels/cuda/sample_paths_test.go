@@ -69,7 +69,7 @@ func checkPaths(t *testing.T, d driver.Driver, options Options, check func(confo
 }
 
 func racing(seed int) *emu.Driver {
-	return emu.New(emu.Options{Profile: emu.Profile(seed % 2), Seed: uint64(seed), Races: true})
+	return emu.New(emu.Options{Profile: []emu.Profile{emu.H100, emu.T4}[seed%2], Seed: uint64(seed), Races: true})
 }
 
 func benchNamed(t *testing.T, name string) conformance.SampleBench {

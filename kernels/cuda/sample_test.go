@@ -17,7 +17,7 @@ func TestSampleMatchesRef(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			// The race detector is too slow for the three largest rows, which run no code that the others do not.
 			races := i < len(conformance.SampleCases())-3
-			d := emu.New(emu.Options{Profile: emu.Profile(i % 2), Seed: uint64(i), Races: races})
+			d := emu.New(emu.Options{Profile: []emu.Profile{emu.H100, emu.T4}[i%2], Seed: uint64(i), Races: races})
 			require.NoError(t, c.Check(opener(d, Options{})))
 		})
 	}

@@ -166,8 +166,8 @@ func TestPrefetchesAndCopiesAreChecked(t *testing.T) {
 
 func TestOldTargetsAndRepeatedNamesAreRefused(t *testing.T) {
 	g := open(t, emu.Options{})
-	_, err := g.LoadModule(".version 8.4 .target sm_75 .address_size 64")
-	assert.ErrorContains(t, err, "only sm_80 and later")
+	_, err := g.LoadModule(".version 8.4 .target sm_70 .address_size 64")
+	assert.ErrorContains(t, err, "only sm_75 and later")
 	_, err = g.LoadModule(header + ".entry k() {} .entry k() {}")
 	assert.ErrorContains(t, err, "defines k twice")
 }

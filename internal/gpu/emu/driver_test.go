@@ -41,7 +41,7 @@ func TestCallsNeedInitAndACurrentContext(t *testing.T) {
 }
 
 func TestProfilesDescribeTheirDevices(t *testing.T) {
-	for profile, want := range map[emu.Profile][]int{emu.H100: {9, 0, 132, 232448}, emu.SM86: {8, 6, 82, 101376}} {
+	for profile, want := range map[emu.Profile][]int{emu.H100: {9, 0, 132, 232448}, emu.SM86: {8, 6, 82, 101376}, emu.T4: {7, 5, 40, 65536}} {
 		g := open(t, emu.Options{Profile: profile})
 		for i, attribute := range []driver.DeviceAttribute{
 			driver.ComputeMajor, driver.ComputeMinor, driver.MultiprocessorCount, driver.MaxSharedBytesOptIn,

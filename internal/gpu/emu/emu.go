@@ -24,6 +24,7 @@ const (
 	H100 Profile = iota // H100 SXM, compute capability 9.0
 	SM86                // GeForce RTX 3090, compute capability 8.6
 	A100                // A100 SXM, compute capability 8.0
+	T4                  // Tesla T4, compute capability 7.5
 )
 
 type limits struct {
@@ -39,6 +40,7 @@ var profiles = [...]limits{
 	H100: {"emulated H100", 90, 132, 227 << 10, 50 << 20, 80 << 30},
 	SM86: {"emulated sm_86", 86, 82, 99 << 10, 6 << 20, 24 << 30},
 	A100: {"emulated A100", 80, 108, 163 << 10, 40 << 20, 40 << 30},
+	T4:   {"emulated T4", 75, 40, 64 << 10, 4 << 20, 15 << 30},
 }
 
 // Options configures a [Driver]. The zero value is an H100 without race checks.

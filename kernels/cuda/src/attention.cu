@@ -74,7 +74,7 @@ template <int Queries> struct Attention {
 
     // Dynamic shared memory is each warp's ring, the queries, each tile's output, and each thread's total so far.
     DEVICE int padded_pairs() const { return ceil_div(a.kv.head_dim, KeyDims) * KeyDims / 2; }
-    DEVICE float2* queries() const { return dynamic_shared<float2>() + 2 * AttendThreads * Stages * LaneVectors; }
+    DEVICE float2* queries() const { return dynamic_shared<float2>() + 2 * AttendThreads * ring_stages() * LaneVectors; }
     DEVICE float2* outs() const { return queries() + Queries * padded_pairs(); }
     DEVICE Partial* totals() const { return reinterpret_cast<Partial*>(outs() + SpanTiles * Queries * pairs); }
 
@@ -85,7 +85,7 @@ template <int Queries> struct Attention {
     DEVICE Stream stream(int span) const {
         const int first = start + span * SpanLen + threadIdx.x / TileLen * TileLen, end = pos + !makes_kv();
         const int page = first < end ? from_batch(a.batch.pages[table + first / TileLen]) : 0;
-        uint4* const ring = dynamic_shared<uint4>() + threadIdx.x / WarpSize * Stages * ChunkVectors;
+        uint4* const ring = dynamic_shared<uint4>() + threadIdx.x / WarpSize * ring_stages() * ChunkVectors;
         return {a.kv.keys(page, kv_head), int(pairs / 4), max(oldest - first, 0), min(end - first, TileLen), ring};
     }
 

@@ -15,6 +15,13 @@ constexpr int SpanTiles = 4, SpanLen = SpanTiles * TileLen, AttendThreads = Span
 // A chunk is 32 dimensions of a warp's keys, or 64 dimensions of 16 values.
 constexpr int KeyDims = 32, ValueKeys = 16, LaneVectors = 4, ChunkVectors = LaneVectors * WarpSize, Stages = 4;
 
+// ring_stages is Stages, or 2 on Turing, which has less shared memory and makes each copy at once. To ptxas it is a constant.
+DEVICE unsigned ring_stages() {
+    unsigned stages;
+    asm("mov.u32 %0, %1;\n\t//sm_75 mov.u32 %0, 2;" : "=r"(stages) : "n"(Stages));
+    return stages;
+}
+
 // Partial is two dimensions of a softmax over some of the keys, not yet divided by its sum.
 struct alignas(16) Partial {
     float2 out;
@@ -61,7 +68,7 @@ struct Stream {
         const int key = of_keys ? threadIdx.x % TileLen : v % 4 * ValueKeys + lane / 8, key_step = of_keys ? 0 : 4;
         const int vector = of_keys ? chunk * LaneVectors : v / 4 * 16 + threadIdx.x % TileLen / WarpSize * 8 + lane % 8;
         const uint4* from = keys + (of_keys ? vector * TileLen + key : (TileLen + key) * vectors + vector);
-        const Vectors to = Vectors::at(ring) + (chunk % Stages * ChunkVectors + lane);
+        const Vectors to = Vectors::at(ring) + ((chunk & ring_stages() - 1) * ChunkVectors + lane);
         if (chunk < chunks()) {
 #pragma unroll
             for (int i = 0; i < LaneVectors; i++, from += of_keys ? TileLen : 4 * vectors) {
@@ -73,15 +80,15 @@ struct Stream {
 
     DEVICE void start() const {
 #pragma unroll 1
-        for (int chunk = 0; chunk < Stages - 1; chunk++) copy(chunk);
+        for (int chunk = 0; chunk < ring_stages() - 1; chunk++) copy(chunk);
     }
 
     // take waits for a chunk, and refills the stage of the one before.
     DEVICE uint4* take(unsigned chunk) const {
         await_copies<Stages - 2>();
         __syncwarp(); // a lane reads values that others copied, and none still reads the last chunk
-        copy(chunk + Stages - 1);
-        return ring + chunk % Stages * ChunkVectors;
+        copy(chunk + ring_stages() - 1);
+        return ring + (chunk & ring_stages() - 1) * ChunkVectors;
     }
 };
 

@@ -68,11 +68,11 @@ union Shared {
     };
     struct {
         Key keys[RunLen];
-        Splitters<Bins> row_splitters;
-        Splitters<Few> splitters;
+        union { Splitters<Bins> row_splitters; Splitters<Few> splitters; }; // for filing, and then for crossing
         Histogram histogram;
     };
 };
 static_assert(sizeof(Shared) == 18 * MaxChunks, "as sample.go has it");
+static_assert(offsetof(Shared, histogram) + sizeof(Histogram) <= 58 << 10, "all that Turing has room for");
 
 DEVICE Shared& shared() { return *dynamic_shared<Shared>(); }

@@ -98,8 +98,8 @@ func newUnit(m *ptx.Module) (*unit, error) {
 		bytes[v.Space] += v.Size
 	}
 	switch {
-	case m.Target < 80:
-		return nil, fmt.Errorf("the module is for sm_%d, and the emulator knows only sm_80 and later", m.Target)
+	case m.Target < 75:
+		return nil, fmt.Errorf("the module is for sm_%d, and the emulator knows only sm_75 and later", m.Target)
 	case bytes[ptx.Global] > maxGlobalBytes:
 		return nil, fmt.Errorf("the module has over %d bytes of .global variables", maxGlobalBytes)
 	case bytes[ptx.Const] > maxConstBytes:

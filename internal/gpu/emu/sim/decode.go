@@ -72,6 +72,7 @@ func (d *decoder) decode() *ptx.Function {
 	if build == nil {
 		d.failf("unknown instruction")
 	}
+	d.needTarget(80, d.module.target < 80 && cameWithAmpere(d.text))
 	d.in.run = build(d)
 	if len(d.modifiers) > 0 {
 		d.failf("unknown modifier .%s", d.modifiers[0])
@@ -125,10 +126,30 @@ func (d *decoder) require(holds bool, rule string) {
 	}
 }
 
-func (d *decoder) needHopper(needed bool) {
-	if needed && d.module.target < 90 {
-		d.failf("it needs .target sm_90")
+func (d *decoder) needHopper(needed bool) { d.needTarget(90, needed) }
+
+func (d *decoder) needTarget(target int, needed bool) {
+	if needed && d.module.target < target {
+		d.failf("it needs .target sm_%d", target)
 	}
+}
+
+// cameWithAmpere reports whether an instruction that the emulator knows needs sm_80, as the ISA's target notes say.
+func cameWithAmpere(in *ptx.Instruction) bool {
+	has := func(modifiers ...string) bool {
+		return slices.ContainsFunc(in.Modifiers, func(m string) bool { return slices.Contains(modifiers, m) })
+	}
+	switch in.Opcode {
+	case "cp", "redux":
+		return true
+	case "min", "max":
+		return has("NaN", "f16", "f16x2", "bf16", "bf16x2")
+	case "cvt":
+		return has("f16x2", "bf16", "bf16x2", "relu")
+	case "prefetch":
+		return has("L2::evict_last", "L2::evict_normal")
+	}
+	return has("bf16", "bf16x2", "relu", "m16n8k16", "m16n8k32", "L2::256B")
 }
 
 // lanewise makes an operation that applies f to each lane's first three sources.

@@ -51,7 +51,7 @@ func TestPtxasAcceptsEveryFormThatLoads(t *testing.T) {
 	if root == "" {
 		t.Skip("needs ptxas: set LOCKSTEP_CUDA to the folder of a CUDA 12.4 toolkit")
 	}
-	for _, target := range []int{80, 90} {
+	for _, target := range []int{75, 80, 90} {
 		var accepted []string
 		for _, line := range formLines(t) {
 			before := len(accepted)
