@@ -60,6 +60,12 @@ func (l layerLoader) name(tensor string) string { return fmt.Sprintf("blk.%d.%s"
 
 func (l *loader) live() bool { return l.be != nil && l.err == nil }
 
+// readsData is false in a dry run too, which allocates as a real one does.
+func (l *loader) readsData() bool {
+	_, dry := l.be.(base.DryRun)
+	return l.live() && !dry
+}
+
 func (l *loader) has(name string) bool {
 	_, ok := ollama.Tensor(l.file, name)
 	return ok
@@ -76,7 +82,7 @@ func (l *loader) ignore(names ...string) {
 func (l *loader) find(name string, shape ...int) (tensor.Tensor, bool) {
 	t, ok := ollama.Tensor(l.file, name)
 	l.wanted[cmp.Or(t.Name, name)] = shape
-	if l.live() && len(t.Data) != t.Bytes() {
+	if l.readsData() && len(t.Data) != t.Bytes() {
 		l.err = fmt.Errorf("tensor %s has no data; a file's head alone cannot be loaded", name)
 	}
 	if !ok {
@@ -97,16 +103,18 @@ func trimOnes(shape []int) []int {
 
 func (l *loader) matrix(p part) (m kernels.Matrix) {
 	t, _ := l.find(p.name+".weight", p.shape...)
+	own := tensor.Tensor{Name: cmp.Or(p.label, p.name), Type: t.Type, Shape: []int{p.shape[0], p.rows}}
+	if l.readsData() {
+		own.Data = p.of(t).Data
+		defer l.file.Evict(t) // the back end's copy replaces the mapped one
+	}
 	if l.live() {
-		own := p.of(t)
-		own.Name = cmp.Or(p.label, p.name)
 		m, l.err = l.be.NewMatrix(own)
-		l.file.Evict(t) // the back end's copy replaces the mapped one
 		l.done = min(l.done+int64(len(own.Data)), l.total)
 		l.progress(l.done, l.total)
 	}
 	if !l.live() {
-		return base.NewMatrix(tensor.Tensor{Name: cmp.Or(p.label, p.name), Type: t.Type, Shape: []int{p.shape[0], p.rows}})
+		return base.NewMatrix(own)
 	}
 	return m
 }
@@ -146,7 +154,7 @@ func (l *loader) scratchRows(purpose string, each, cols int) kernels.Buffer {
 // constant calls values only if the file has passed its check.
 func (l *loader) constant(rows, cols int, values func() []float32) kernels.Buffer {
 	b := l.buffer(rows, cols)
-	if l.live() {
+	if l.readsData() {
 		l.err = l.be.Write(b, values())
 	}
 	return b

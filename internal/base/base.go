@@ -41,3 +41,6 @@ func (m Matrix) Name() string { return m.name }
 
 // Type is that of the weights in the file.
 func (m Matrix) Type() tensor.Type { return m.typ }
+
+// DryRun is a back end that only counts memory. It reads no weights, so a file's head alone can be loaded on it.
+type DryRun interface{ Allocated() (bytes int) }

@@ -48,6 +48,7 @@ type backend struct {
 
 	weightRing ring    // made for the first large matrix
 	fileRows   scratch // from a stage to repack.cu
+	streamed   scratch // weights that live on the host, while an operation uses them
 
 	activations    scratch // from quantize.cu to a matmul
 	spans, tickets scratch // between the splits of attention.cu
@@ -89,11 +90,8 @@ func open(d driver.Driver, limits kernels.Limits, options Options) (*backend, er
 	}
 	options.NoDependentLaunch = options.NoDependentLaunch || !dev.card.hopper
 	dev.launcher.dependent = !options.NoDependentLaunch
-	be := &backend{device: dev, limits: limits, options: options}
-	if be.batch, err = be.allocate(4 * maxBatchWords(limits)); err == nil {
-		be.drawn, err = be.allocate(4 * limits.Sequences)
-	}
-	if err != nil {
+	be := &backend{device: dev, options: options}
+	if err := be.SetLimits(limits); err != nil {
 		_ = be.Close() // the first error is the cause
 		return nil, err
 	}
@@ -110,6 +108,16 @@ func (be *backend) Name() string {
 
 // Limits implements [kernels.Backend].
 func (be *backend) Limits() kernels.Limits { return be.limits }
+
+// SetLimits replaces them, while the back end holds nothing. What a model can be given depends on the memory that a GPU has free,
+// which only an open one tells.
+func (be *backend) SetLimits(limits kernels.Limits) (err error) {
+	be.limits = limits
+	if be.batch, err = be.allocate(4 * maxBatchWords(limits)); err == nil {
+		be.drawn, err = be.allocate(4 * limits.Sequences)
+	}
+	return err
+}
 
 // Description is the name of the card.
 func (be *backend) Description() string { return be.card.name }

@@ -28,6 +28,7 @@ type device struct {
 	// cleanups undo what the device has made. They run in reverse when it closes.
 	cleanups []func() error
 
+	counted  int // the bytes that a dry run would have allocated
 	ring     ring
 	launcher launcher
 }

@@ -24,6 +24,7 @@ func newMatrix(t tensor.Tensor) *matrix {
 
 func (m *matrix) panels() int     { return ceilDiv(m.Rows(), panelRows) }
 func (m *matrix) panelBytes() int { return int(m.geometry.panelLines) * lineBytes }
+func (m *matrix) bytes() int      { return m.panels() * m.panelBytes() }
 
 // module names the PTX of an operation for the matrix's type.
 func (m *matrix) module(operation string) string {
@@ -42,7 +43,13 @@ func (be *backend) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
 		return nil, err
 	}
 	m := newMatrix(t)
-	if err := be.do(func() error { return be.uploadMatrix(m, t) }); err != nil {
+	err := be.do(func() (err error) {
+		if m.lines, err = be.alloc(m.bytes()); err != nil {
+			return err
+		}
+		return be.uploadMatrix(m, t)
+	})
+	if err != nil {
 		return nil, err
 	}
 	be.markCold(m.lines)

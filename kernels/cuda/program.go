@@ -202,7 +202,10 @@ type scratch struct {
 
 // reserve returns at least n bytes of a scratch. If it has to grow, earlier plans keep the old memory.
 func (be *backend) reserve(s *scratch, bytes int) driver.Ptr {
-	if bytes > s.bytes && be.err == nil {
+	if bytes > s.bytes && errors.Is(be.err, errDryRun) {
+		s.bytes = bytes
+		be.count(bytes)
+	} else if bytes > s.bytes && be.err == nil {
 		ptr, err := be.alloc(bytes)
 		if be.check(err) {
 			*s = scratch{ptr, bytes}

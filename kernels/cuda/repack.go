@@ -24,6 +24,14 @@ type repackArgs struct {
 	rows, rowBytes, pieces int32
 }
 
+// stageBytes is the size of the stages that the matrix passes through.
+func (m *matrix) stageBytes() int {
+	if m.panels()*panelRows*m.Type().Bytes(m.Cols()) > stageBytes {
+		return weightStageBytes
+	}
+	return stageBytes
+}
+
 // uploadMatrix sends the file's bytes a stage at a time, filling one while the GPU fetches and repacks the one before.
 // The stream keeps each copy behind the kernel that reads the last, so one scratch serves them all.
 func (be *backend) uploadMatrix(m *matrix, t tensor.Tensor) error {
@@ -31,11 +39,8 @@ func (be *backend) uploadMatrix(m *matrix, t tensor.Tensor) error {
 	if err != nil {
 		return err
 	}
-	if m.lines, err = be.alloc(m.panels() * m.panelBytes()); err != nil {
-		return err
-	}
 	rowBytes, through := t.Type.Bytes(m.Cols()), &be.ring
-	if m.panels()*panelRows*rowBytes > stageBytes {
+	if m.stageBytes() > stageBytes {
 		if through = &be.weightRing; through.stages == nil {
 			if through.stages, err = be.newStages(2, weightStageBytes); err != nil {
 				return err
@@ -47,7 +52,7 @@ func (be *backend) uploadMatrix(m *matrix, t tensor.Tensor) error {
 		pieces = ceilDiv(int(m.geometry.rowLines), floatPieceLines)
 	}
 	args := repackArgs{be.reserve(&be.fileRows, room), m.lines, m.geometry, 0, int32(rowBytes), int32(pieces)}
-	be.zero(m.lines, m.panels()*m.panelBytes())
+	be.zero(m.lines, m.bytes())
 
 	for data := t.Data[:m.Rows()*rowBytes]; len(data) > 0; {
 		s := be.take(through)

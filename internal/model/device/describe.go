@@ -19,6 +19,8 @@ type GPU interface {
 	Report() string
 	Split(b *kernels.Batch, operations []func(*kernels.Batch)) []func()
 	Sibling(kernels.Limits) (kernels.Backend, error)
+	DryRun(kernels.Limits) kernels.Backend
+	SetLimits(kernels.Limits) error
 	Preload(func(open func(kernels.Limits) (kernels.Backend, error)))
 
 	// These are for tuning it.
