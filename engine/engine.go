@@ -34,7 +34,8 @@ var ErrClosed = errors.New("the engine is closed")
 
 // Options say where and how a model runs. The zero value suits most uses.
 type Options struct {
-	// Device is "auto" (the default), "cuda", "cuda:N", "cpu", "ref" (the plain reference) or "emu" (the GPU emulator).
+	// Device is "auto" (the default), "cuda", "cuda:N", "cpu", "ref" (the plain reference) or "emu" (the GPU emulator), or a
+	// list of GPUs to split the model over, as in "cuda:0,cuda:1". With "auto" it takes as many as it needs.
 	Device string
 	// Threads is how many the CPU device uses. GOMAXPROCS is the default, and the most.
 	Threads int
@@ -48,7 +49,18 @@ type Options struct {
 	// a model of this shape. Results that are already in the user's cache folder still apply. No choice changes a bit.
 	NoAutotune bool
 
-	// Context bounds a prompt and its completion together, in tokens. By default it is the model's, up to 8,192.
+	// GPULayers is how many layers, from the last, run on GPUs beside the LM head and the sampler. The CPU runs the others. By default
+	// it is as many as fit, once any experts have made way. A number that does not fit is refused before anything is loaded.
+	GPULayers int
+	// CPUMoE is how many layers, from the first, keep their experts on the CPU. By default it is as few as let the rest fit.
+	CPUMoE int
+	// GPUMemory is the most bytes to take of each GPU, besides what its driver takes. By default it is nearly all that are free.
+	GPUMemory int64
+	// NoOpOffload keeps a prompt from streaming the CPU's weights through a GPU, which it otherwise does wherever that proves faster.
+	NoOpOffload bool
+
+	// Context bounds a prompt and its completion together, in tokens. By default it is the model's own, as far as memory
+	// allows: [Engine.Info] has the result.
 	Context int
 	// Chunk is how many prompt tokens go into a step (chunked prefill), 256 by default.
 	Chunk int
@@ -79,13 +91,15 @@ type Options struct {
 
 	// Warn, if set, is told of anything that a user should know but that is no error, such as a fall back to the CPU.
 	Warn func(message string)
+	// Note, if set, is told in one line where the model goes, when it uses a GPU or memory has shortened its context.
+	Note func(message string)
 	// Progress, if set, is told during Open how many bytes of the weights are on the device.
 	Progress func(done, total int64)
 }
 
 // Info describes an open engine.
 type Info struct {
-	Device     string // the one in use: never "auto"
+	Device     string // the one in use, never "auto", or those of a split model, as in "cpu+cuda:0"
 	Context    int
 	Vocab      int
 	Chat       bool // whether the model has a chat template
@@ -158,7 +172,7 @@ func load(path string, o Options) (_ *Engine, err error) {
 		return nil, err
 	}
 	defer closeIfFailed(&err, draft.close)
-	in, err := m.LoadForSpeculation(model.Options(o))
+	in, err := m.LoadForSpeculation(draft.beside(model.Options(o)))
 	if err != nil {
 		return nil, err
 	}

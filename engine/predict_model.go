@@ -50,6 +50,13 @@ func openDraftModel(target *model.Model, o Options) (_ *draftModel, err error) {
 	return d, err
 }
 
+func (d *draftModel) beside(o model.Options) model.Options {
+	if d == nil {
+		return o
+	}
+	return d.Beside(o)
+}
+
 func (d *draftModel) close() error {
 	if d == nil {
 		return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/lockstep/lockstep/internal/gpu/emu"
 	"github.com/lockstep/lockstep/internal/gpu/timing"
 	"github.com/lockstep/lockstep/internal/model/device"
+	"github.com/lockstep/lockstep/internal/model/pipeline"
 	"github.com/lockstep/lockstep/internal/trace"
 	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/sampler"
@@ -20,6 +21,7 @@ type Kernel struct {
 	// Operation is its kind: "Embed", "Project" (a matmul), "ProjectAdd" (one that adds to the residual stream), "Gate" (a GLU),
 	// "Attend", "Adjust" (a row-wise step), "Consult" (MoE), "Convolve", "Recur" (the gated delta rule), "Logits" or "Sample".
 	Operation string
+	Device    string // that runs it, which differs from kernel to kernel in a split model
 	Types     string // of its weights or its cache
 	Shape     string // rows x columns, or query heads / key heads x head size
 	Bytes     int    // the least that it must read
@@ -83,8 +85,12 @@ func (s *scheduler) traceStep(seq *sequence) error {
 		return s.sampler.Sample(s.model.Logits, []kernels.Draw{{Slot: seq.slot}}, s.results[:1])
 	})
 	for _, c := range calls {
+		name := be.Name()
+		if split, ok := be.(*pipeline.Backend); ok {
+			name = split.NameOf(c)
+		}
 		*seq.trace = append(*seq.trace, Kernel{
-			Label: c.Label, Operation: c.Operation, Types: c.Types, Shape: c.Shape, Bytes: c.Bytes(1, 1, len(seq.tokens)),
+			Label: c.Label, Operation: c.Operation, Device: name, Types: c.Types, Shape: c.Shape, Bytes: c.Bytes(1, 1, len(seq.tokens)),
 		})
 	}
 	var err error

@@ -138,6 +138,9 @@ func (b *benchCommand) run(cmd *cobra.Command, _ []string) error {
 	if o := &b.model.options; !cmd.Flags().Changed("speculate") && (o.Draft != "" || o.DraftMax != 0 || o.DraftFixed != 0) {
 		o.NoSpeculation = false
 	}
+	if at := slices.IndexFunc(placementFlags, cmd.Flags().Changed); at >= 0 && (b.constants || b.sampler || b.tunables || b.kernels.on) {
+		return usagef("--%s splits a whole model, and this runs on one device", placementFlags[at])
+	}
 	switch {
 	case !b.model.options.NoSpeculation:
 		return b.runSpeculation(cmd)

@@ -45,7 +45,7 @@ func (b *benchCommand) runSpeeds(cmd *cobra.Command) error {
 	}
 	defer bench.Backend.Close()
 	if len(b.compare) > 0 && bench.Tuner == nil {
-		return fmt.Errorf("--compare needs a GPU, or its emulator, and the device is %s", bench.Backend.Name())
+		return fmt.Errorf("--compare needs the whole model on one GPU, or its emulator, and the device is %s", bench.Backend.Name())
 	}
 	warnIfEmulated(cmd, bench.Backend.Name())
 
@@ -91,7 +91,10 @@ func (b *benchCommand) measure(ctx context.Context, bench *measure.Bench, path s
 	runners := []func(context.Context) (measure.Speeds, error){bench.Run}
 	if b.peer != "" && mode == "" && test.Batch == 1 {
 		threads := device.Threads(b.model.options.Threads)
-		peer := measure.Peer{Path: b.peer, Model: path, Threads: threads, GPU: strings.HasPrefix(name, "cuda"), Work: test.Workload}
+		peer := measure.Peer{Path: b.peer, Model: path, Threads: threads, Work: test.Workload}
+		if strings.Contains(name, "cuda") {
+			peer.Plan = bench.Plan
+		}
 		runners = append(runners, peer.Run)
 	}
 	// Taking turns lets both programs meet the same noise.
@@ -115,7 +118,7 @@ func (b *benchCommand) measure(ctx context.Context, bench *measure.Bench, path s
 }
 
 func warnIfEmulated(cmd *cobra.Command, device string) {
-	if strings.HasPrefix(device, "emu") {
+	if strings.Contains(device, "emu") {
 		notef(cmd, "warning: this is the emulator's speed, which says nothing of a GPU's")
 	}
 }

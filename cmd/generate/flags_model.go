@@ -20,6 +20,7 @@ type modelFlags struct {
 	options model.Options
 
 	vocabularyOnly bool // so the model need not be one that runs
+	cpuMoE, noGPU  bool // --cpu-moe, and --gpu-layers 0
 }
 
 func (f *modelFlags) register(set *pflag.FlagSet) {
@@ -29,7 +30,7 @@ func (f *modelFlags) register(set *pflag.FlagSet) {
 // registerDevice adds the flags that say where the model runs. None of them changes an invariant result.
 func (f *modelFlags) registerDevice(set *pflag.FlagSet) {
 	o := &f.options
-	set.StringVar(&o.Device, "device", "auto", "`NAME`: auto, cuda[:N], cpu, ref (plain loops) or emu (the GPU emulator)")
+	f.registerPlacement(set)
 	set.IntVar(&o.Threads, "threads", 0, "use `N` CPU threads (default: one for each processor)")
 	f.registerSteps(set)
 	set.BoolVar(&o.NoAutotune, "no-autotune", false, "do not spend up to 3 s tuning a GPU that meets the model for the first time")
@@ -46,22 +47,28 @@ func (f *modelFlags) registerSteps(set *pflag.FlagSet) {
 
 // registerEngine adds the flags of the commands that run many requests.
 func (f *modelFlags) registerEngine(set *pflag.FlagSet) {
+	f.registerSizes(set, defaultBatch)
+	set.BoolVar(&f.options.Invariant, "invariant", false, "give the same bits on every batch, thread count and device")
+}
+
+// registerSizes adds those of them that take memory.
+func (f *modelFlags) registerSizes(set *pflag.FlagSet, batch int) {
 	o := &f.options
-	set.IntVarP(&o.Context, "ctx", "c", 0, "hold `N` tokens of prompt and answer (default: the model's, up to 8192)")
-	set.BoolVar(&o.Invariant, "invariant", false, "give the same bits on every batch, thread count and device")
-	set.IntVar(&o.Batch, "batch", defaultBatch, "run up to `N` completions at once")
+	set.IntVarP(&o.Context, "ctx", "c", 0, "hold `N` tokens of prompt and answer (default: the model's, as far as memory allows)")
+	set.IntVar(&o.Batch, "batch", batch, "run up to `N` completions at once")
 	set.IntVar(&o.KVTokens, "kv-tokens", 0, "share a KV cache of `N` tokens (default: batch times ctx, if that fits)")
 }
 
 // check checks the flags, and fills in their defaults.
 func (f *modelFlags) check(cmd *cobra.Command) error {
-	if err := cmp.Or(device.Check(cmp.Or(f.options.Device, "auto")), f.options.Check(), cuda.CheckTuning(f.options.Tuning)); err != nil {
+	_, unknown := device.List(cmp.Or(f.options.Device, "auto"))
+	if err := cmp.Or(unknown, f.settlePlacement(), f.options.Check(), cuda.CheckTuning(f.options.Tuning)); err != nil {
 		return usageError{err}
 	}
 	if cmd.Flags().Changed("draft") && f.options.Draft == "" {
 		return usagef("--draft is empty; give a GGUF file or hf:OWNER/REPO")
 	}
-	f.options.Warn = warner(cmd)
+	f.options.Warn, f.options.Note = warner(cmd), func(plan string) { notef(cmd, "Plan: %s", plan) }
 	if f.name == "" {
 		if cmd.Flags().Changed("model") {
 			return usagef("--model is empty; give a GGUF file or hf:OWNER/REPO")

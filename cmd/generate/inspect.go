@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -26,6 +25,7 @@ type inspection struct {
 	Metadata map[string]any       `json:"metadata"`
 	Types    map[string]typeTotal `json:"types"`
 	Memory   *memoryNeeded        `json:"memory,omitempty"`
+	Plan     *plan                `json:"plan,omitempty"`
 	CanRun   bool                 `json:"can_run"`
 	Reason   string               `json:"reason,omitempty"`
 }
@@ -42,12 +42,22 @@ type memoryNeeded struct {
 	KVBytes     int `json:"kv_bytes"`
 }
 
+// A plan is where the model would go with these flags, or why it would be refused.
+type plan struct {
+	Devices    []model.Share `json:"devices"`
+	CPUExperts int           `json:"n_cpu_moe"`
+	Context    int           `json:"ctx"`
+	KVTokens   int           `json:"kv_tokens"`
+	Fits       bool          `json:"fits"`
+	Summary    string        `json:"summary"`
+}
+
 func newInspectCommand() *cobra.Command {
 	var flags modelFlags
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "inspect [flags]",
-		Short: "Show a model's metadata, tensors and memory needs, and whether it can run",
+		Short: "Show a model's metadata, tensors and memory needs, whether it can run, and where it would go",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := flags.check(cmd); err != nil {
 				return err
@@ -60,7 +70,9 @@ func newInspectCommand() *cobra.Command {
 				return err
 			} else {
 				defer f.Close()
-				in.read(f, flags.options.Context)
+				if err := in.read(f, flags.options); err != nil {
+					return err
+				}
 			}
 			if asJSON {
 				return printJSON(cmd, in)
@@ -69,12 +81,13 @@ func newInspectCommand() *cobra.Command {
 		},
 	}
 	flags.register(cmd.Flags())
-	cmd.Flags().IntVarP(&flags.options.Context, "ctx", "c", 0, "size the KV cache for `N` tokens (default: the model's, up to 8192)")
+	flags.registerPlacement(cmd.Flags())
+	flags.registerSizes(cmd.Flags(), 1)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	return cmd
 }
 
-func (in *inspection) read(f *gguf.File, context int) {
+func (in *inspection) read(f *gguf.File, o model.Options) error {
 	in.Version = f.Version
 	for key, value := range f.Metadata {
 		in.Metadata[key] = summarize(reflect.ValueOf(value))
@@ -86,10 +99,20 @@ func (in *inspection) read(f *gguf.File, context int) {
 	m, err := model.Check(f)
 	if err != nil {
 		in.Reason = err.Error()
-		return
+		return nil
 	}
-	context = cmp.Or(context, m.Context())
-	in.CanRun, in.Memory = true, &memoryNeeded{m.Config.WeightBytes(), context, kernels.Pages(context)*m.Config.PageBytes() + m.StateBytes(1)}
+	p, err := m.Plan(o)
+	refused, tooLarge := errors.AsType[*model.FitError](err)
+	var outcome any = p
+	if tooLarge {
+		p, outcome = refused.Plan, refused
+	} else if err != nil {
+		return err
+	}
+	context := p.Limits.Context
+	in.Plan = &plan{p.Shares, p.CPUExperts, context, p.Pages * kernels.PageLen, !tooLarge, fmt.Sprint(outcome)}
+	in.CanRun, in.Memory = true, &memoryNeeded{m.Config.WeightBytes(), context, m.ContextBytes(o, context)}
+	return nil
 }
 
 // summarize returns a metadata value in a form that JSON can hold, with a long array replaced by its length.
@@ -137,6 +160,7 @@ func (in *inspection) table() string {
 		m := in.Memory
 		fmt.Fprintf(w, "\nIt can run, in %s for the weights and up to %s for a context of %d tokens.\n",
 			mebibytes(m.WeightBytes), mebibytes(m.KVBytes), m.Context)
+		fmt.Fprintf(w, "%s: %s.\n", map[bool]string{true: "Plan", false: "It does not fit"}[in.Plan.Fits], in.Plan.Summary)
 	} else {
 		fmt.Fprintf(w, "\nIt cannot run: %s.\n", in.Reason)
 	}

@@ -32,7 +32,7 @@ func newScoreCommand() *cobra.Command {
 	set := cmd.Flags()
 	s.model.register(set)
 	set.StringVarP(&s.file, "file", "f", "", "read the text from `FILE`")
-	set.IntVarP(&s.model.options.Context, "ctx", "c", 0, "hold `N` tokens (default: the model's, up to 8192)")
+	set.IntVarP(&s.model.options.Context, "ctx", "c", 0, "hold `N` tokens (default: the model's, as far as memory allows)")
 	set.BoolVar(&s.model.options.Invariant, "invariant", false, "give the same bits on every thread count and device")
 	s.model.registerDevice(set)
 	set.BoolVar(&s.json, "json", false, "print one JSON object")

@@ -15,6 +15,9 @@ func (g *generateCommand) printTrace(job record.Job) error {
 		return err
 	}
 	notef(g.cmd, "One step after %d prompt tokens on %s, waiting for each kernel in turn:", len(job.Prompt), g.engine.Info().Device)
+	if kernels[0].Counters == nil {
+		warnIfEmulated(g.cmd, g.engine.Info().Device)
+	}
 	table := tabwriter.NewWriter(g.cmd.ErrOrStderr(), 0, 0, 2, ' ', tabwriter.AlignRight)
 	total, costs := engine.Kernel{Operation: "All"}, "µs\tGB/s"
 	if kernels[0].Counters != nil {
@@ -23,6 +26,9 @@ func (g *generateCommand) printTrace(job record.Job) error {
 	}
 	fmt.Fprintf(table, "kernel\ttypes\tshape\tbytes\t%s\t  label\n", costs)
 	for _, k := range kernels {
+		if k.Device != g.engine.Info().Device {
+			k.Label += " on " + k.Device
+		}
 		fmt.Fprintln(table, traceRow(k)+"  "+k.Label)
 		total.Bytes, total.Time = total.Bytes+k.Bytes, total.Time+k.Time
 		if sum, c := total.Counters, k.Counters; c != nil {

@@ -68,6 +68,9 @@ func (t *tuneCommand) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	defer in.Backend.Close()
+	if in.Tuner == nil {
+		return fmt.Errorf("only a model that is whole on one GPU can be tuned, and here %s", in.Plan)
+	}
 
 	out := tuneResult{Device: device.Describe(in.Backend), Modelled: in.Tuner.Clock.Modelled}
 	var failedWrite error

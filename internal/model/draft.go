@@ -3,7 +3,9 @@ package model
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
+	"github.com/lockstep/lockstep/internal/model/device"
 	"github.com/lockstep/lockstep/internal/model/options"
 	"github.com/lockstep/lockstep/kernels"
 )
@@ -27,16 +29,18 @@ func (in *Instance) Checkpoint(slot int) int { return in.Limits.Sequences + in.S
 func (in *Instance) CanDraft(slot int) bool { return !in.Recurrent() || slot < in.Checkpoints }
 
 // LoadForSpeculation is [Model.Load] with room to score [Model.ScoredRows], and to verify drafts unless the options turn that off.
-func (m *Model) LoadForSpeculation(o Options) (*Instance, error) {
+func (m *Model) LoadForSpeculation(o Options) (*Instance, error) { return m.speculative(o).load() }
+
+func (m *Model) speculative(o Options) *request {
 	batch, drafted := max(o.Batch, 1), kernels.MaxDraft
 	if o.NoSpeculation {
-		return m.LoadWithOutputs(o, batch+m.ScoredRows())
+		return &request{Model: m, Options: o, outputs: batch + m.ScoredRows()}
 	}
 	d := Drafting{DraftRows: drafted, Checkpoints: m.checkpoints(o), MTP: o.Draft == "" && m.Config.HasMTP()}
 	if o.DraftFixed > 0 {
 		d.DraftRows, drafted = batch*kernels.MaxDraft, batch*o.DraftFixed
 	}
-	return m.load(o, batch+drafted+m.ScoredRows(), d)
+	return &request{m, o, batch + drafted + m.ScoredRows(), d}
 }
 
 func (m *Model) checkpoints(o Options) int {
@@ -63,15 +67,31 @@ func (m *Model) CheckVocabulary(another *Model) error {
 	return nil
 }
 
-// LoadAsDraft loads this model to draft for a target that has the given options. Its KV cache holds two contexts at most, since
-// drafts pay only while few sequences run.
+// LoadAsDraft loads this model to draft for a target that has the given options, on the last of the target's devices. Its KV cache
+// holds two contexts at most, since drafts pay only while few sequences run, and its default context is short for the same memory.
 func (m *Model) LoadAsDraft(target *Model, o Options) (*Instance, error) {
-	if o.Context = cmp.Or(o.Context, target.Context()); o.Context > m.Config.Context {
+	const defaultTokens = 2 * leastContext
+	batch, given := max(o.Batch, 1), o.Context != 0
+	if o.Context = cmp.Or(o.Context, min(target.Config.Context, defaultTokens)); o.Context > m.Config.Context {
 		o.Warnf("the draft model was trained on %d tokens, and drafts no further", m.Config.Context)
 		o.Context = m.Config.Context
 	}
-	batch := max(o.Batch, 1)
+	if o.KVTokens = min(batch, 2) * o.Context; !given {
+		o.KVTokens = min(o.KVTokens, defaultTokens)
+	}
 	o.Chunk = max(cmp.Or(o.Chunk, options.DefaultChunk), batch*(1+kernels.MaxDraft))
-	o.KVTokens, o.Progress = min(batch, 2)*o.Context, nil
-	return m.load(o, batch, Drafting{Checkpoints: m.checkpoints(o)})
+	o.Device, o.GPULayers, o.CPUMoE = o.Device[strings.LastIndex(o.Device, ",")+1:], 0, 0
+	o.Progress, o.Note = nil, nil
+	if device.IsGPU(o.Device) {
+		o.Threads = min(o.Threads, 1) // the target warns of them, if it has no use for them either
+	}
+	return (&request{m, o, batch, Drafting{Checkpoints: m.checkpoints(o)}}).load()
+}
+
+// Beside returns the options for another model, which shares GPUMemory with this instance.
+func (in *Instance) Beside(o Options) Options {
+	if last := in.Shares[len(in.Shares)-1]; o.GPUMemory > 0 && last.isGPU() {
+		o.GPUMemory = max(1, o.GPUMemory-int64(last.Bytes))
+	}
+	return o
 }

@@ -5,9 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/lockstep/lockstep/internal/model"
 )
 
 // Peer is a llama-bench program, set to do what a [Bench] does.
@@ -15,20 +19,17 @@ type Peer struct {
 	Path    string
 	Model   string
 	Threads int
-	GPU     bool
+	Plan    *model.Plan // nil for the CPU alone
 	Work    Workload
 }
 
 // Run has the peer warm up and time each test once, with flash attention on.
 func (p Peer) Run(ctx context.Context) (Speeds, error) {
-	layers := "0"
-	if p.GPU {
-		layers = "999"
-	}
 	args := []string{
-		"-m", p.Model, "-t", strconv.Itoa(p.Threads), "-ngl", layers, "-fa", "1", "-r", "1", "-o", "json",
+		"-m", p.Model, "-t", strconv.Itoa(p.Threads), "-fa", "1", "-r", "1", "-o", "json",
 		"-p", strconv.Itoa(p.Work.Prompt), "-n", strconv.Itoa(p.Work.Generate),
 	}
+	args = append(args, p.placement()...)
 	if p.Work.Depth > 0 {
 		args = append(args, "-d", strconv.Itoa(p.Work.Depth))
 	}
@@ -43,6 +44,30 @@ func (p Peer) Run(ctx context.Context) (Speeds, error) {
 		return Speeds{}, fmt.Errorf("running %s: %w %s", p.Path, err, log[strings.LastIndexByte(log, '\n')+1:])
 	}
 	return p.parse(out)
+}
+
+// placement returns the flags that split the model as ours is.
+func (p Peer) placement() []string {
+	if p.Plan == nil {
+		return []string{"-ngl", "0"}
+	}
+	args, layers := []string{"-ngl", "999"}, map[int]int{} // by GPU
+	for i, s := range p.Plan.Shares {
+		var ordinal int
+		if _, err := fmt.Sscanf(s.Device, "cuda:%d", &ordinal); err != nil && s.Layers > 0 {
+			args[1] = strconv.Itoa(p.Plan.GPULayers() + 1) // llama.cpp counts the LM head as a layer
+		} else if err == nil {
+			layers[ordinal] = s.Layers + (i+1)/len(p.Plan.Shares)
+		}
+	}
+	if p.Plan.CPUExperts > 0 {
+		args = append(args, "--n-cpu-moe", strconv.Itoa(p.Plan.CPUExperts))
+	}
+	shares := make([]string, slices.Max(slices.Collect(maps.Keys(layers)))+1)
+	for ordinal := range shares {
+		shares[ordinal] = strconv.Itoa(layers[ordinal])
+	}
+	return append(args, "-ts", strings.Join(shares, "/")) // which also keeps it off the other GPUs
 }
 
 func (p Peer) parse(out []byte) (s Speeds, err error) {

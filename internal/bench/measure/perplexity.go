@@ -29,7 +29,7 @@ type Score struct {
 // scored token has some context. A last, short chunk is left out. It calls progress after each chunk.
 // If against is not nil, that model reads the same chunks, and is the reference of a [Comparison].
 func Perplexity(ctx context.Context, m, against *model.Model, o model.Options, text string, progress func(s Score, of int)) (Score, error) {
-	size := cmp.Or(o.Context, min(512, m.Context()))
+	size := cmp.Or(o.Context, min(512, m.Config.Context))
 	tokens := m.Tokenizer.Encode(text, tokenizer.Options{AddSpecial: true})
 	if size < 4 {
 		return Score{}, fmt.Errorf("ctx is %d; perplexity needs at least 4", size)

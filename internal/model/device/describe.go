@@ -8,6 +8,7 @@ import (
 	"github.com/lockstep/lockstep/internal/gpu/tuning"
 	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/kernels/cuda"
+	"github.com/lockstep/lockstep/tensor"
 )
 
 // GPU is what the CUDA back end can do besides [kernels.Backend].
@@ -19,9 +20,12 @@ type GPU interface {
 	Report() string
 	Split(b *kernels.Batch, operations []func(*kernels.Batch)) []func()
 	Sibling(kernels.Limits) (kernels.Backend, error)
+	Preload(func(open func(kernels.Limits) (kernels.Backend, error)))
+
+	// These are for fitting a model to it.
 	DryRun(kernels.Limits) kernels.Backend
 	SetLimits(kernels.Limits) error
-	Preload(func(open func(kernels.Limits) (kernels.Backend, error)))
+	NewStreamed(groups [][]tensor.Tensor) (matrices [][]kernels.Matrix, upload func(group int) error, err error)
 
 	// These are for tuning it.
 	Card() tuning.Card
@@ -48,4 +52,10 @@ func Emulator(be kernels.Backend) (e *emu.Driver) {
 		e, _ = gpu.Driver().(*emu.Driver)
 	}
 	return e
+}
+
+// Count returns how many GPUs the driver of an open one sees.
+func Count(gpu GPU) int {
+	n, _ := gpu.Driver().DeviceCount() // it has answered once already
+	return n
 }

@@ -45,6 +45,32 @@ func Check(name string) error {
 	return err
 }
 
+// List returns the devices of a name such as "cuda:0,cuda:1". Only GPUs can be listed together.
+func List(list string) ([]string, error) {
+	names, taken := strings.Split(list, ","), map[int]bool{}
+	for _, name := range names {
+		if _, ok := registered.Load(name); ok {
+			continue
+		}
+		kind, ordinal, err := parse(name)
+		switch {
+		case err != nil:
+			return nil, err
+		case len(names) > 1 && !IsGPU(name):
+			return nil, fmt.Errorf("only GPUs can be listed, and %s is none; the CPU takes what does not fit them", name)
+		case kind == "cuda" && taken[ordinal]:
+			return nil, fmt.Errorf("cuda:%d is listed twice", ordinal)
+		}
+		taken[ordinal] = taken[ordinal] || kind == "cuda"
+	}
+	return names, nil
+}
+
+// IsGPU reports whether a name asks for a GPU, or its emulator, and will take nothing else.
+func IsGPU(name string) bool {
+	return strings.HasPrefix(name, "cuda") || strings.HasPrefix(name, "emu")
+}
+
 func parse(name string) (kind string, ordinal int, err error) {
 	switch kind, number, _ := strings.Cut(name, ":"); {
 	case name == "auto" || name == "cuda" || name == "cpu" || name == "ref" || name == "emu":

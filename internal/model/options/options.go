@@ -9,8 +9,7 @@ import (
 
 // Defaults and bounds.
 const (
-	DefaultContext = 8192 // or the model's own, if that is shorter
-	DefaultChunk   = 256
+	DefaultChunk = 256
 
 	MaxThreads = 1024
 	MaxContext = 1 << 20
@@ -29,6 +28,11 @@ type Options struct {
 	Tuning            map[string]int
 	NoAutotune        bool
 
+	GPULayers   int
+	CPUMoE      int
+	GPUMemory   int64
+	NoOpOffload bool
+
 	Context  int
 	Chunk    int
 	Batch    int
@@ -44,6 +48,7 @@ type Options struct {
 	ChatTemplate string `json:"-"`
 
 	Warn     func(message string)    `json:"-"`
+	Note     func(message string)    `json:"-"`
 	Progress func(done, total int64) `json:"-"`
 }
 
@@ -64,12 +69,23 @@ func (o Options) Check() error {
 		within("draft-max", o.DraftMax, MaxDraft),
 		within("draft-fixed", o.DraftFixed, cmp.Or(o.DraftMax, MaxDraft)),
 		o.checkSpeculation(),
+		o.checkPlacement(),
 	)
 }
 
 func (o Options) checkSpeculation() error {
 	if o.NoSpeculation && (o.Draft != "" || o.DraftMax != 0 || o.DraftFixed != 0) {
 		return errors.New("speculation is off, so draft, draft-max and draft-fixed would do nothing")
+	}
+	return nil
+}
+
+func (o Options) checkPlacement() error {
+	switch {
+	case o.GPULayers < 0 || o.CPUMoE < 0 || o.GPUMemory < 0:
+		return fmt.Errorf("gpu-layers is %d, n-cpu-moe %d and gpu-memory %d; none can be negative", o.GPULayers, o.CPUMoE, o.GPUMemory)
+	case (o.Device == "cpu" || o.Device == "ref") && o.GPULayers > 0:
+		return fmt.Errorf("gpu-layers needs a GPU, and the device is %s", o.Device)
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ func (p Placement) Of(label string) int {
 	number, part, _ := strings.Cut(rest, ".")
 	layer, _ := strconv.Atoi(number) // the loader wrote it
 	switch {
-	case strings.HasPrefix(label, "output") || label == "softcap":
+	case strings.HasPrefix(label, "output") || label == "softcap" || label == "sample":
 		return last
 	case !inLayer || layer < p.Experts && (part == "moe" || strings.HasSuffix(part, "_exps")):
 		return 0
