@@ -18,7 +18,7 @@ type moe struct {
 	shared     *sharedExpert // nil if there is none
 	residual   *kernels.RowOp
 
-	routerLogits kernels.Buffer // [rows, experts+1]
+	routerLogits kernels.Buffer // [rows, the rows of router]
 	out          kernels.Buffer // [rows, width]
 }
 
@@ -75,7 +75,7 @@ func (l layerLoader) moe() *moe {
 	norm := l.ffnNorm()
 	m := &moe{
 		norm: norm, routerNorm: norm.rms, router: []kernels.Matrix{l.matrix(whole(l.name("ffn_gate_inp"), l.Width, l.experts.count))},
-		experts: l.stackedExperts(), routerLogits: l.scratch("router logits", l.experts.count+1), out: l.scratch("experts", l.Width),
+		experts: l.stackedExperts(), routerLogits: l.scratch("router logits", l.experts.count), out: l.scratch("experts", l.Width),
 	}
 	out := kernels.All(m.out)
 	m.residual = kernels.Add(l.name("moe_residual"), kernels.All(l.stream()), out)
@@ -91,6 +91,7 @@ func (l layerLoader) moe() *moe {
 		m.residual.Label, m.residual.Norm = l.name("post_ffw_norm"), l.norm(l.name("post_ffw_norm"), l.Width)
 	case l.experts.sharedHidden > 0:
 		m.router = append(m.router, l.matrix(whole(l.name("ffn_gate_inp_shexp"), l.Width, 1)))
+		m.routerLogits = l.scratch("router logits", l.experts.count+1)
 		m.shared = l.sharedExpert("_shexp", l.experts.sharedHidden, norm.rms, out)
 		m.shared.down.finish.Gate = kernels.Columns{Buffer: m.routerLogits, First: l.experts.count, Count: 1}
 		m.shared.down.finish.Activation = kernels.Sigmoid

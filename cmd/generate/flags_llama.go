@@ -89,7 +89,7 @@ var llamaFlags = []llamaFlag{
 	{names: "-dio --direct-io -ndio --no-direct-io -nr --no-repack", idle: anyValue, why: "there is one way to hold a model"},
 	{names: "-cram --cache-ram --cache-reuse -ctxcp --ctx-checkpoints -cms -cpent -sps --slot-prompt-similarity =",
 		idle: anyValue, why: "the prefix cache is always on, within --kv-tokens"},
-	{names: "-fit --fit -fitt --fit-target -fitc --fit-ctx =", idle: anyValue, why: "`generate inspect` says how much memory a model needs"},
+	{names: "-fit --fit -fitt --fit-target -fitc --fit-ctx =", idle: anyValue, why: "a model is always fitted to memory, and --gpu-memory bounds that"},
 	{names: "-C --cpu-mask -Cr --cpu-range -Cb -Crb --prio --poll --threads-http =", idle: anyValue, why: "--threads is the only flag for threads"},
 	{names: "-bs --backend-sampling -kvo --kv-offload -no-ag --cache-prompt --warmup --no-slots --webui", idle: anyValue, why: "that is how it works anyway"},
 	{names: "-co --color -lv --verbosity --log-verbosity --log-colors =", idle: anyValue, why: "standard error has one level of detail"},

@@ -57,7 +57,7 @@ func (f *fitter) fit() (*Plan, error) {
 	share := 3 // quarters of what is left; the rest is for other programs
 	if crowded {
 		// The CPU sets the pace already, and a cache of an eighth of the weights slows it little.
-		context = largest(context, most, leastContext, func(n int) bool {
+		context = largest(context, most, contextStep, func(n int) bool {
 			s := f.sizes(n, 0)
 			return f.kvBytes(s) <= f.Config.WeightBytes()/8 && f.hostHoldsShare(p, s)
 		})

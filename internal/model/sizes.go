@@ -15,6 +15,7 @@ const (
 	maxSnapshots = 16
 	// leastContext is the shortest default context, however short memory is, unless the model's own is shorter.
 	leastContext = 8192
+	contextStep  = 1024 // a context that memory has shortened is a multiple of this
 	// hostKVBytes bounds the default KV cache in host memory, beyond its first context. Only the pages in use are ever touched.
 	hostKVBytes = 8 << 30
 )
@@ -106,14 +107,13 @@ func (r *request) check() error {
 // grow gives what memory there is first to the context, from the given one up, and then to the KV cache, until every sequence
 // can fill its context. It changes neither if the options give it.
 func (r *request) grow(context int, fits func(Sizes) bool) Sizes {
-	const step = 1024 // tokens
 	_, most := r.contexts()
-	context = largest(context, most, step, func(n int) bool { return fits(r.sizes(n, r.KVTokens)) })
+	context = largest(context, most, contextStep, func(n int) bool { return fits(r.sizes(n, r.KVTokens)) })
 	if r.KVTokens != 0 {
 		return r.sizes(context, r.KVTokens)
 	}
 	all := max(r.Batch, 1) * kernels.Pages(context) * kernels.PageLen
-	return r.sizes(context, largest(context, all, max(step, all/128), func(n int) bool { return fits(r.sizes(context, n)) }))
+	return r.sizes(context, largest(context, all, max(contextStep, all/128), func(n int) bool { return fits(r.sizes(context, n)) }))
 }
 
 // hostHolds reports whether the host has room for its share of the KV cache: half of the memory that its weights leave.

@@ -3,13 +3,13 @@
 import { $, call, element, percent, whole } from "./common.js";
 
 export async function traceStep(request) {
-  const { device, kernels } = await call("trace", request);
+  const { kernels } = await call("trace", request);
   const emulated = Boolean(kernels[0].Counters);
   const cost = (calls) => calls.reduce((sum, k) => sum + (emulated ? k.Counters.Instructions : k.Time / 1000), 0);
   const share = (calls) => cost(calls) / cost(kernels) || 0;
   const span = (...children) => element("span", {}, ...children);
   const cells = (calls) => [
-    span(device), span(whole(cost(calls))), span(percent(share(calls))), element("span", { className: "bar", share: share(calls) }),
+    span([...new Set(calls.map((k) => k.Device))].join("+")), span(whole(cost(calls))), span(percent(share(calls))), element("span", { className: "bar", share: share(calls) }),
   ];
   const row = (name, calls) => element("div", { className: "kernel" },
     span(name, element("small", {}, `${calls[0].Types} ${calls[0].Shape}, ${size(calls)}`)), ...cells(calls));
