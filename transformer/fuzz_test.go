@@ -191,7 +191,7 @@ func checkRun(t *testing.T, data []byte) bool {
 		return false
 	}
 	var results [2][]float32
-	context := min(m.Context(), 4)
+	context := min(m.Config.Context, 4)
 	for i, device := range []string{"ref", "cpu"} {
 		require.Less(t, damage.Allocated(func() {
 			in, err := m.Load(model.Options{Device: device, Threads: 1, Context: context, Chunk: 3})

@@ -45,7 +45,7 @@ func (b *benchCommand) runSpeeds(cmd *cobra.Command) error {
 	}
 	defer bench.Backend.Close()
 	if len(b.compare) > 0 && bench.Tuner == nil {
-		return fmt.Errorf("--compare needs the whole model on one GPU, or its emulator, and the device is %s", bench.Backend.Name())
+		return fmt.Errorf("--compare needs a GPU, or its emulator, that has the whole model, and the device is %s", bench.Backend.Name())
 	}
 	warnIfEmulated(cmd, bench.Backend.Name())
 

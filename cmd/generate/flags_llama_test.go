@@ -40,7 +40,7 @@ func TestLlamaCppsFlagsWorkWhereWeHaveTheFeature(t *testing.T) {
 func TestLlamaCppsOtherFlagsGetALine(t *testing.T) {
 	m := tinyFile(t)
 	for flags, code := range map[string]int{
-		"-ngl 99": 0, "-fa on": 0, "-fa": 0, "--jinja": 0, "-ctk f16": 0, "-ngl 20": exitUsage, "-ctk q8_0": exitUsage, "--draft-p-min 0.5": 0, "-a x": exitUsage,
+		"-fa on": 0, "-fa": 0, "--jinja": 0, "-ctk f16": 0, "-ctk q8_0": exitUsage, "--draft-p-min 0.5": 0, "-a x": exitUsage,
 		"-fit off": 0, "-cram 0": 0, "--color": 0, "-co on": 0, "-v": 0, "-nkvo": exitUsage,
 	} {
 		out := generate(t, "", append(strings.Fields(flags), "Hi", "-m", m, "-n", "1")...)

@@ -61,8 +61,7 @@ func (f *modelFlags) registerSizes(set *pflag.FlagSet, batch int) {
 
 // check checks the flags, and fills in their defaults.
 func (f *modelFlags) check(cmd *cobra.Command) error {
-	_, unknown := device.List(cmp.Or(f.options.Device, "auto"))
-	if err := cmp.Or(unknown, f.settlePlacement(), f.options.Check(), cuda.CheckTuning(f.options.Tuning)); err != nil {
+	if err := cmp.Or(device.CheckList(cmp.Or(f.options.Device, "auto")), f.settlePlacement(), f.options.Check(), cuda.CheckTuning(f.options.Tuning)); err != nil {
 		return usageError{err}
 	}
 	if cmd.Flags().Changed("draft") && f.options.Draft == "" {

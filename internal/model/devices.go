@@ -59,7 +59,8 @@ func (r *request) open(settings device.Options) (*Plan, []kernels.Backend, error
 }
 
 func (r *request) hostPlan(s Sizes, be kernels.Backend) *Plan {
-	return &Plan{Sizes: s, Shares: []Share{{Device: be.Name(), Layers: r.Config.Layers}}}
+	bytes := r.Config.WeightBytes() + r.kvBytes(s) + r.Config.StateBytes()*(s.Limits.Sequences+s.Snapshots+s.Checkpoints)
+	return &Plan{Sizes: s, Shares: []Share{{Device: be.Name(), Layers: r.Config.Layers, Bytes: bytes}}}
 }
 
 // fitGPUs may open the machine's other GPUs, one by one, for as long as the model overflows those that are open.
@@ -83,12 +84,25 @@ func (r *request) fitGPUs(devices []kernels.Backend, mayAdd bool, settings devic
 			p, err := f.fit()
 			return p, devices, err
 		}
-		if another, err := device.Open(fmt.Sprint("cuda:", next), devices[0].Limits(), settings); err != nil {
+		if another, err := openSpare(next, devices[0].Limits(), settings); err != nil {
 			r.Warnf("GPU %d cannot be used: %v", next, err)
 		} else {
 			devices = slices.Insert(devices, 0, another) // CUDA numbers the fastest GPU 0, so that one keeps the LM head
 		}
 	}
+}
+
+// openSpare opens a further GPU, unless it has too little memory free to be worth a crossing.
+func openSpare(ordinal int, limits kernels.Limits, settings device.Options) (kernels.Backend, error) {
+	const least = 1 << 30
+	be, err := device.Open(fmt.Sprint("cuda:", ordinal), limits, settings)
+	if err != nil {
+		return nil, err
+	}
+	if free, err := be.(device.GPU).FreeMemory(); err != nil || free < least {
+		return nil, errors.Join(cmp.Or(err, fmt.Errorf("it has only %s free", size(int(free)))), be.Close())
+	}
+	return be, nil
 }
 
 // settle gives the GPUs their plan's limits, and opens the CPU if it has a share.

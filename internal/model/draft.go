@@ -90,7 +90,7 @@ func (m *Model) LoadAsDraft(target *Model, o Options) (*Instance, error) {
 
 // Beside returns the options for another model, which shares GPUMemory with this instance.
 func (in *Instance) Beside(o Options) Options {
-	if last := in.Shares[len(in.Shares)-1]; o.GPUMemory > 0 && last.isGPU() {
+	if last := in.Shares[len(in.Shares)-1]; o.GPUMemory > 0 && in.usesGPU() {
 		o.GPUMemory = max(1, o.GPUMemory-int64(last.Bytes))
 	}
 	return o

@@ -63,7 +63,6 @@ type dryKV struct {
 
 func (kv dryKV) Layout() kernels.KVLayout { return kv.layout }
 
-func (*dryHost) NewSampler(int) (kernels.Sampler, error)      { return nil, nil }
 func (*dryHost) Write(kernels.Buffer, []float32) error        { return nil }
 func (*dryHost) Compile(func(*kernels.Batch)) kernels.Program { return idleProgram{} }
 

@@ -100,6 +100,8 @@ func (c *card) MemoryInfo() (free, total uint64, err error) {
 	return uint64(c.size - c.used), uint64(c.size), nil
 }
 
+func (*card) DeviceCount() (int, error) { return 3, nil }
+
 func (c *card) Alloc(n int) (driver.Ptr, error) {
 	if n > 1<<20 {
 		n = (n + 2<<20 - 1) &^ (2<<20 - 1)
@@ -227,6 +229,37 @@ func TestWhatCannotFitIsRefusedWithTheNumbers(t *testing.T) {
 
 	_, err = m.Plan(Options{Device: list, GPUMemory: 1 << 30})
 	assert.Regexp(t, `^with 1 layer .* more than the 1\.00 GiB`, err)
+}
+
+func TestAutoTakesAsManyGPUsAsItNeeds(t *testing.T) {
+	plan := func(model string, sizes ...int) (p *Plan, warnings string) {
+		list, _ := cards(t, sizes...)
+		for i, name := range strings.Split(list, ",") {
+			device.Register([]string{"auto", "cuda:1", "cuda:2"}[i], func(limits kernels.Limits, o device.Options) (kernels.Backend, error) {
+				if sizes[i] == 0 {
+					return nil, driver.ErrOutOfMemory
+				}
+				return device.Open(name, limits, o)
+			})
+		}
+		return must(shapes[model].head(t).Plan(Options{Warn: func(message string) { warnings += message }})), warnings
+	}
+	p, _ := plan("8B", 12*gib, 12*gib, 12*gib)
+	assert.Len(t, p.Shares, 1)
+	p, _ = plan("8B", 4*gib, 4*gib, 4*gib)
+	assert.Len(t, p.Shares, 2)
+	assert.Equal(t, 32, p.GPULayers())
+
+	p, warnings := plan("8B", 4*gib, 0, 4*gib)
+	assert.Equal(t, 32, p.GPULayers())
+	assert.Contains(t, warnings, "GPU 1 cannot be used")
+	p, warnings = plan("8B", 4*gib, 400<<20, 0)
+	assert.Len(t, p.Shares, 2, "a GPU that another program has filled is left out")
+	assert.Positive(t, p.GPULayers(), warnings)
+
+	p, warnings = plan("8B", gib, 0, 0)
+	assert.False(t, p.usesGPU())
+	assert.Contains(t, warnings, "using the CPU, because not even one layer fits")
 }
 
 func TestGPUMemoryIsTheMostThatIsTaken(t *testing.T) {

@@ -54,9 +54,6 @@ func (m *Model) Plan(o Options) (*Plan, error) {
 	r, settings := m.speculative(o), m.DeviceOptions(o)
 	settings.NoSelfCheck = true
 	p, devices, err := r.open(settings)
-	if err == nil && len(devices) == 1 && !p.Shares[0].isGPU() {
-		err = r.dryRun(p, nil)
-	}
 	return p, errors.Join(err, closeAll(devices))
 }
 
@@ -65,17 +62,15 @@ func (r *request) load() (_ *Instance, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, most := r.contexts(); r.Note != nil && (p.GPULayers() > 0 || p.Limits.Context < most) {
-		if p.GPULayers() > 0 || r.dryRun(p, nil) == nil {
-			r.Note(p.String())
-		}
+	if _, most := r.contexts(); r.Note != nil && (p.usesGPU() || p.Limits.Context < most) {
+		r.Note(p.String())
 	}
 	in := &Instance{Backend: r.join(p, devices), Plan: p}
 	in.Model, err = r.loadOn(in.Backend, p.Sizes, r.Progress)
 	if gpu, ok := in.Backend.(device.GPU); ok && err == nil {
 		in.Tuner = tuner.New(gpu, in.Walk, in.Pages)
 		err = in.Tuner.Start(r.Options)
-	} else if err == nil {
+	} else if len(devices) > 1 && err == nil {
 		err = in.Backend.Read(nil, in.Logits, 0) // a pipeline allocates as it compiles
 	}
 	if err != nil {

@@ -35,6 +35,8 @@ func (p *Plan) GPULayers() (n int) {
 	return n
 }
 
+func (p *Plan) usesGPU() bool { return slices.ContainsFunc(p.Shares, Share.isGPU) }
+
 func (s Share) isGPU() bool { return s.Budget > 0 }
 
 func (s Share) overflows() bool { return s.isGPU() && s.Bytes > s.Budget }

@@ -25,11 +25,9 @@ type Peer struct {
 
 // Run has the peer warm up and time each test once, with flash attention on.
 func (p Peer) Run(ctx context.Context) (Speeds, error) {
-	args := []string{
-		"-m", p.Model, "-t", strconv.Itoa(p.Threads), "-fa", "1", "-r", "1", "-o", "json",
-		"-p", strconv.Itoa(p.Work.Prompt), "-n", strconv.Itoa(p.Work.Generate),
-	}
-	args = append(args, p.placement()...)
+	args := slices.Concat([]string{"-m", p.Model, "-t", strconv.Itoa(p.Threads)}, p.placement(), []string{
+		"-fa", "1", "-r", "1", "-o", "json", "-p", strconv.Itoa(p.Work.Prompt), "-n", strconv.Itoa(p.Work.Generate),
+	})
 	if p.Work.Depth > 0 {
 		args = append(args, "-d", strconv.Itoa(p.Work.Depth))
 	}

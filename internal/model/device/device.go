@@ -45,25 +45,31 @@ func Check(name string) error {
 	return err
 }
 
-// List returns the devices of a name such as "cuda:0,cuda:1". Only GPUs can be listed together.
-func List(list string) ([]string, error) {
+// CheckList is [Check] for a model, which may be split over GPUs, as in "cuda:0,cuda:1".
+func CheckList(list string) error {
 	names, taken := strings.Split(list, ","), map[int]bool{}
 	for _, name := range names {
-		if _, ok := registered.Load(name); ok {
-			continue
-		}
 		kind, ordinal, err := parse(name)
 		switch {
 		case err != nil:
-			return nil, err
+			return err
 		case len(names) > 1 && !IsGPU(name):
-			return nil, fmt.Errorf("only GPUs can be listed, and %s is none; the CPU takes what does not fit them", name)
+			return fmt.Errorf("only GPUs can be listed, and %s is none; the CPU takes what does not fit them", name)
 		case kind == "cuda" && taken[ordinal]:
-			return nil, fmt.Errorf("cuda:%d is listed twice", ordinal)
+			return fmt.Errorf("cuda:%d is listed twice", ordinal)
 		}
 		taken[ordinal] = taken[ordinal] || kind == "cuda"
 	}
-	return names, nil
+	return nil
+}
+
+// List returns the names in a list that passes [CheckList], or that starts with a registered device.
+func List(list string) ([]string, error) {
+	names := strings.Split(list, ",")
+	if _, ok := registered.Load(names[0]); ok {
+		return names, nil
+	}
+	return names, CheckList(list)
 }
 
 // IsGPU reports whether a name asks for a GPU, or its emulator, and will take nothing else.
