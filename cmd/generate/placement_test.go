@@ -64,7 +64,7 @@ func TestInspectPrintsThePlan(t *testing.T) {
 	less, _ := json.Marshal(whole.Devices[0].Bytes - 1)
 	split := inspect("--gpu-memory", string(less)).Plan
 	assert.True(t, split.Fits)
-	assert.Equal(t, 1, split.CPUExperts)
+	assert.Len(t, split.Devices, 2)
 
 	refused := inspect("--gpu-memory", "1MiB", "-ngl", "2")
 	assert.True(t, refused.CanRun)

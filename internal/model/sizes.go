@@ -77,8 +77,8 @@ func (m *Model) snapshots(sequences int) int {
 
 // contexts returns the range that the context is chosen from, which is one value if the options give it.
 func (r *request) contexts() (least, most int) {
-	if r.Options.Context != 0 {
-		return r.Options.Context, r.Options.Context
+	if r.Context != 0 {
+		return r.Context, r.Context
 	}
 	least, most = min(r.Config.Context, leastContext), min(r.Config.Context, options.MaxContext, cmp.Or(r.KVTokens, options.MaxContext))
 	// LongRoPE takes other factors for a context longer than the original one. No bit may depend on how much memory there is.
