@@ -45,8 +45,10 @@ func openDraftModel(target *model.Model, o Options) (_ *draftModel, err error) {
 		return nil, fmt.Errorf("the draft model: %w", err)
 	}
 	defer closeIfFailed(&err, in.Backend.Close)
-	d := &draftModel{Instance: in, file: m.File, slots: make([]draftSlot, o.Batch), batch: kernels.Batch{Pages: make([][]int32, o.Batch)}}
-	d.pool, err = kvcache.New(kvcache.Options{Pages: in.Pages, PageLen: kernels.PageLen, MaxIdle: kernels.Pages(in.Limits.Context)})
+	d := &draftModel{Instance: in, file: m.File, slots: make([]draftSlot, o.Batch), batch: newBatch(in)}
+	cache := poolOptions(in)
+	cache.MaxIdle, cache.IdleTables, cache.Snapshots = kernels.Pages(min(in.Limits.Context, usualLen)), 1, 0
+	d.pool, err = kvcache.New(cache)
 	return d, err
 }
 
@@ -90,10 +92,18 @@ func (d *draftModel) prepare(seq *sequence, n int, _ *kvcache.Pool) (ready bool,
 	few := func() bool { return len(seq.tokens)-slot.computed <= 1+kernels.MaxDraft }
 	if !few() {
 		d.batch.Rows, d.batch.Outputs = d.batch.Rows[:0], d.batch.Outputs[:0]
-		d.read(seq, min(slot.computed+d.Chunk, len(seq.tokens)-1))
+		end := min(slot.computed+d.Chunk, len(seq.tokens)-1)
+		slide(d.pool, &slot.table, slot.computed, end)
+		d.read(seq, end)
 		err = d.Forward(&d.batch)
+		d.rewind(seq) // which publishes those pages before the window passes them
 	}
-	return few(), err
+	if !few() {
+		slide(d.pool, &slot.table, slot.computed, slot.computed)
+		return false, err
+	}
+	slide(d.pool, &slot.table, slot.computed, len(seq.tokens)+n)
+	return true, err
 }
 
 // rewind keeps the rows of guesses that came true. A recurrent model goes back to before them all.
@@ -119,7 +129,7 @@ func (d *draftModel) read(seq *sequence, end int) {
 	for ; slot.computed < end; slot.computed++ {
 		d.batch.Rows = append(d.batch.Rows, kernels.Row{Token: seq.tokens[slot.computed], Pos: int32(slot.computed), Seq: int32(seq.slot)})
 	}
-	d.batch.Pages[seq.slot] = slot.table.Pages
+	setTables(&d.batch, seq.slot, &slot.table)
 }
 
 func (d *draftModel) forward(seqs []*sequence) error {

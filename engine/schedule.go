@@ -53,9 +53,7 @@ func newScheduler(in *model.Instance, m *model.Model) (*scheduler, error) {
 	if err != nil {
 		return nil, err
 	}
-	pool, err := kvcache.New(kvcache.Options{
-		Pages: in.Pages, PageLen: kernels.PageLen, MaxIdle: in.Pages, Snapshots: in.Snapshots,
-	})
+	pool, err := kvcache.New(poolOptions(in))
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +62,7 @@ func newScheduler(in *model.Instance, m *model.Model) (*scheduler, error) {
 		model: in, tokenizer: m.Tokenizer, sampler: sampler, pool: pool, scoreCache: newScoreCache(in.Pages), scoredRows: m.ScoredRows(),
 		shares:  map[uint64]int{},
 		slots:   make([]*sequence, slots),
-		batch:   kernels.Batch{Pages: make([][]int32, slots)},
+		batch:   newBatch(in),
 		results: make([]kernels.Result, max(slots, in.Limits.Outputs)),
 		wake:    make(chan struct{}, 1),
 		done:    make(chan struct{}),
@@ -193,7 +191,8 @@ func (s *scheduler) release(seq *sequence) {
 	s.pool.Release(&seq.table)
 	s.speculator.release(seq)
 	s.leaveGroup(seq)
-	s.slots[seq.slot], s.batch.Pages[seq.slot] = nil, nil
+	s.slots[seq.slot] = nil
+	setTables(&s.batch, seq.slot, &kvcache.Table{})
 	s.running = slices.DeleteFunc(s.running, func(other *sequence) bool { return other == seq })
 }
 

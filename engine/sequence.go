@@ -49,7 +49,7 @@ type sequence struct {
 	admitted, firstToken, lastToken time.Time
 }
 
-// newSequence allocates all that decoding will need, so that a step need not.
+// newSequence allocates all that an answer of the usual length will need, so that a step need not.
 func (e *Engine) newSequence(r Request) (*sequence, error) {
 	settings, err := e.compile(r)
 	if err != nil {
@@ -63,8 +63,10 @@ func (e *Engine) newSequence(r Request) (*sequence, error) {
 		settings: settings, wantLogits: r.Logits, group: r.Group,
 		promptLen: len(r.Prompt), maxLen: len(r.Prompt) + room,
 	}
-	s.tokens = append(make([]int32, 0, s.maxLen), r.Prompt...)
-	s.table.Pages = make([]int32, 0, kernels.Pages(s.maxLen))
+	room = min(room, usualLen)
+	s.tokens = append(make([]int32, 0, s.promptLen+room), r.Prompt...)
+	s.table.Pages = make([]int32, 0, kernels.Pages(cap(s.tokens)))
+	s.table.WindowPages = make([]int32, 0, cap(s.table.Pages))
 	s.out.init()
 	s.draft.init()
 	if r.ScorePrompt {

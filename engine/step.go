@@ -53,9 +53,14 @@ func (s *scheduler) fillBatch() {
 	b.Rows, b.Outputs = b.Rows[:0], b.Outputs[:0]
 	s.shareChunk()
 	for _, seq := range s.running {
+		slide(s.pool, &seq.table, seq.computed, seq.computed)
+	}
+	for _, seq := range s.running {
 		if seq.rows == 0 {
 			continue
 		}
+		slide(s.pool, &seq.table, seq.computed, seq.computed+seq.rows+len(seq.draft.tokens))
+		setTables(b, seq.slot, &seq.table)
 		for _, token := range seq.pending()[:seq.rows] {
 			if seq.scoring.wants(seq.computed + 1) {
 				b.Outputs = append(b.Outputs, int32(len(b.Rows)))
@@ -63,7 +68,7 @@ func (s *scheduler) fillBatch() {
 			b.Rows = append(b.Rows, kernels.Row{Token: token, Pos: int32(seq.computed), Seq: int32(seq.slot)})
 			seq.computed++
 		}
-		b.Pages[seq.slot], seq.rewound = seq.table.Pages, 0
+		seq.rewound = 0
 		if len(seq.pending()) == 0 && !seq.onlyScores() {
 			b.Outputs = append(b.Outputs, int32(len(b.Rows)-1))
 			seq.addDraftRows(b)

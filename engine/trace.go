@@ -74,7 +74,12 @@ func (e *Engine) Trace(ctx context.Context, prompt []int32, c sampler.Config) ([
 func (s *scheduler) traceStep(seq *sequence) error {
 	be, b := s.model.Backend, &s.batch
 	b.Rows = append(b.Rows[:0], kernels.Row{Token: seq.pending()[0], Pos: int32(seq.computed), Seq: int32(seq.slot)})
-	b.Outputs, b.Pages[seq.slot] = append(b.Outputs[:0], 0), seq.table.Pages
+	b.Outputs = append(b.Outputs[:0], 0)
+	slide(s.pool, &seq.table, seq.computed, seq.computed+1)
+	setTables(b, seq.slot, &seq.table)
+	if err := s.model.Prepare(seq.computed + 1); err != nil {
+		return err
+	}
 
 	calls := trace.Calls(s.model.Walk)
 	var runs []func() error

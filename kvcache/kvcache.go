@@ -10,6 +10,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 )
 
 // A key names a full page's contents: the hash of the previous page's key and this page's tokens.
@@ -18,20 +19,14 @@ type key [sha256.Size]byte
 // Pool hands out pages. It is not safe for concurrent use.
 type Pool struct {
 	pageLen int
-	pages   []page
-	free    []int32 // a stack, so that memory that was touched before is used again first
-	idle    queue   // published pages that no sequence holds, least recently used first
-	maxIdle int
-	index   map[key]int32
+	full    store  // the pages of the layers that keep every position
 	scratch []byte // for hashing
 
-	snapshots *snapshots // nil if the model has no recurrent state
-}
+	maxIdle, idleTables int
 
-type page struct {
-	holders   int
-	key       key
-	published bool
+	window     store      // those of the sliding-window layers, if they have their own
+	windowSpan int        // the pages that a window reaches back from the start of one
+	snapshots  *snapshots // nil if the model has no recurrent state
 }
 
 // Options size a pool.
@@ -40,25 +35,28 @@ type Options struct {
 	PageLen int // positions in a page; a back end's is kernels.PageLen
 	// MaxIdle bounds the prefix cache, in pages that no sequence holds, so that the memory in use follows the tokens in use.
 	MaxIdle int
+	// IdleTables raises that bound, to this many times the longest table so far.
+	IdleTables int
 	// Snapshots is for a model with recurrent state: the slots for copies of it. A prefix is then shared only as far as one.
 	Snapshots int
+	// WindowPages, if it is not 0, is the size of a second pool, for the layers that see only the last Window positions.
+	// [Pool.Slide] hands those out. A prefix is then shared only as far as a point whose window is still there.
+	WindowPages, Window int
 }
 
 // New returns a pool whose pages are all free.
 func New(o Options) (*Pool, error) {
-	if min(o.Pages, o.PageLen) < 1 || min(o.MaxIdle, o.Snapshots) < 0 || max(o.Pages, o.PageLen, o.Snapshots) >= math.MaxInt32 {
-		return nil, fmt.Errorf("a pool cannot have %+v: Pages and PageLen start at 1, the others at 0, and all lie below 2^31", o)
+	if min(o.Pages, o.PageLen) < 1 || min(o.MaxIdle, o.IdleTables, o.Snapshots, o.WindowPages, o.Window) < 0 ||
+		max(o.Pages, o.PageLen, o.IdleTables, o.Snapshots, o.WindowPages, o.Window) >= math.MaxInt32 || o.WindowPages > 0 && o.Window == 0 {
+		return nil, fmt.Errorf("a pool cannot have %+v: Pages and PageLen start at 1, the others at 0, all lie below 2^31, "+
+			"and WindowPages needs a Window", o)
 	}
 	p := &Pool{
-		pageLen: o.PageLen,
-		pages:   make([]page, o.Pages),
-		idle:    newQueue(o.Pages),
-		maxIdle: o.MaxIdle,
-		index:   make(map[key]int32, o.Pages),
+		pageLen: o.PageLen, full: newStore(o.Pages), maxIdle: o.MaxIdle, idleTables: o.IdleTables,
 		scratch: make([]byte, 0, len(key{})+4*o.PageLen),
 	}
-	for id := o.Pages - 1; id >= 0; id-- {
-		p.free = append(p.free, int32(id))
+	if o.WindowPages > 0 {
+		p.window, p.windowSpan = newStore(o.WindowPages), ceilDiv(o.Window-1, o.PageLen)
 	}
 	if o.Snapshots > 0 {
 		p.snapshots = newSnapshots(o.Snapshots)
@@ -69,62 +67,72 @@ func New(o Options) (*Pool, error) {
 // Table is one sequence's block table. The zero value holds none.
 type Table struct {
 	Pages []int32 // Pages[pos/pageLen] holds a position
+	// WindowPages is the same for sliding-window layers, as far as [Pool.Slide] has come, with -1 for the pages that it gave back.
+	WindowPages []int32
 
-	// With snapshots, Acquire sets these: the one that follows the cached tokens, if there are any, and how many tokens
-	// it found pages for, which may be more.
+	// Acquire sets these: the snapshot that follows the cached tokens, if there are any, and how many tokens it found Pages for.
+	// With snapshots or windows, that may be more than it could use.
 	Snapshot, Known int
 
 	full int // how many of them are full and hashed
 	last key // of the last full page
+
+	gone        int // how many of WindowPages have been given back
+	promptPages int // the whole pages in what Acquire was given
 }
 
 // InUse counts the pages that sequences hold.
-func (p *Pool) InUse() int { return len(p.pages) - p.available() }
-
-func (p *Pool) available() int { return len(p.free) + p.idle.len }
+func (p *Pool) InUse() int { return p.full.inUse() }
 
 // Acquire fills an empty table with pages for all of the tokens, and returns how many tokens the prefix cache supplied.
 // That is whole pages, and never the last token, whose logits the caller needs.
 // If there are too few pages, it takes none and returns false.
 func (p *Pool) Acquire(t *Table, tokens []int32) (cached int, ok bool) {
-	most := len(tokens) - 1
-	if p.snapshots != nil {
-		most = p.resumable(t, tokens)
+	p.match(t, tokens)
+	for _, id := range t.Pages {
+		t.full, t.last = t.full+1, p.full.pages[p.full.share(id)].key
 	}
-	for cached+p.pageLen <= most {
-		k := p.hash(t.last, tokens[cached:])
-		id, found := p.index[k]
-		if !found {
-			break
-		}
-		if p.pages[id].holders++; p.pages[id].holders == 1 {
-			p.idle.remove(id)
-		}
-		t.Pages, t.full, t.last = append(t.Pages, id), t.full+1, k
-		cached += p.pageLen
-	}
+	t.promptPages = len(tokens) / p.pageLen
+	p.shareWindow(t)
 	if !p.Grow(t, len(tokens)) {
 		p.Release(t)
 		return 0, false
 	}
-	return cached, true
+	return t.full * p.pageLen, true
+}
+
+// match lists in an empty table the longest run of cached pages after which a sequence can resume.
+func (p *Pool) match(t *Table, tokens []int32) {
+	usable, windowFrom := 0, 0 // the window pages are cached from there on
+	for k := t.last; t.Known+p.pageLen < len(tokens); t.Known += p.pageLen {
+		k = p.hash(k, tokens[t.Known:])
+		id, found := p.full.index[k]
+		if !found {
+			break
+		}
+		t.Pages = append(t.Pages, id)
+		if _, found := p.window.index[k]; !found && p.window.size > 0 {
+			windowFrom = len(t.Pages)
+		}
+		if windowFrom <= p.firstNeeded(len(t.Pages)) && p.snapshots.find(t, k) {
+			usable = len(t.Pages)
+		}
+	}
+	if t.Pages = t.Pages[:usable]; usable > 0 && p.snapshots != nil {
+		p.snapshots.touch(int32(t.Snapshot))
+	}
 }
 
 // Grow makes the table cover n positions. If there are too few pages, it takes none and returns false.
 func (p *Pool) Grow(t *Table, n int) bool {
-	need := (n+p.pageLen-1)/p.pageLen - len(t.Pages)
-	if need > p.available() {
+	need := ceilDiv(n, p.pageLen) - len(t.Pages)
+	if need > p.full.available() {
 		return false
 	}
 	for range need {
-		if len(p.free) == 0 {
-			p.evict()
-		}
-		id := p.free[len(p.free)-1]
-		p.free = p.free[:len(p.free)-1]
-		p.pages[id].holders = 1
-		t.Pages = append(t.Pages, id)
+		t.Pages = append(t.Pages, p.full.take())
 	}
+	p.maxIdle = max(p.maxIdle, p.idleTables*len(t.Pages))
 	return true
 }
 
@@ -132,41 +140,22 @@ func (p *Pool) Grow(t *Table, n int) bool {
 func (p *Pool) Publish(t *Table, computed []int32) {
 	for ; (t.full+1)*p.pageLen <= len(computed); t.full++ {
 		t.last = p.hash(t.last, computed[t.full*p.pageLen:])
-		if _, taken := p.index[t.last]; !taken { // another sequence may have reached the same tokens first
-			id := t.Pages[t.full]
-			p.index[t.last] = id
-			p.pages[id].key, p.pages[id].published = t.last, true
-		}
+		p.full.publish(t.Pages[t.full], t.last, false)
+		p.publishWindow(t, t.full, t.last)
 	}
 }
 
 // Release empties the table. Its published pages stay in the cache until their room is needed.
 func (p *Pool) Release(t *Table) {
 	// Last page first: a page is useless without those before it, so it should be evicted before them.
-	for i := len(t.Pages) - 1; i >= 0; i-- {
-		id := t.Pages[i]
-		page := &p.pages[id]
-		switch page.holders--; {
-		case page.holders > 0:
-		case page.published:
-			p.idle.push(id)
-		default:
-			p.free = append(p.free, id)
-		}
+	for _, id := range slices.Backward(t.Pages) {
+		p.full.drop(id)
 	}
-	for p.idle.len > p.maxIdle {
-		p.evict()
+	for p.full.idle.len > p.maxIdle {
+		p.full.evict(p.full.idle.first())
 	}
-	*t = Table{Pages: t.Pages[:0]}
-}
-
-// evict forgets the least recently used idle page.
-func (p *Pool) evict() {
-	id := p.idle.first()
-	p.idle.remove(id)
-	delete(p.index, p.pages[id].key)
-	p.pages[id].published = false
-	p.free = append(p.free, id)
+	p.releaseWindow(t)
+	*t = Table{Pages: t.Pages[:0], WindowPages: t.WindowPages[:0]}
 }
 
 // hash returns the key of the page that starts with tokens and follows the page previous.

@@ -120,8 +120,26 @@ func newPool(t *testing.T, pages, pageLen, maxIdle int) *kvcache.Pool {
 }
 
 func TestImpossibleSizesAreRefused(t *testing.T) {
-	for _, o := range []kvcache.Options{{Pages: 1}, {PageLen: 1}, {Pages: 1, PageLen: 1, MaxIdle: -1}, {Pages: 1, PageLen: 1, Snapshots: -1}} {
+	for _, o := range []kvcache.Options{{Pages: 1}, {PageLen: 1}, {Pages: 1, PageLen: 1, MaxIdle: -1}, {Pages: 1, PageLen: 1, Snapshots: -1},
+		{Pages: 1, PageLen: 1, WindowPages: 1}} {
 		_, err := kvcache.New(o)
 		assert.ErrorContains(t, err, "a pool cannot have", "%+v", o)
 	}
+}
+
+func TestMemoryFollowsUse(t *testing.T) {
+	pool, err := kvcache.New(kvcache.Options{Pages: 1 << 30, PageLen: 2, MaxIdle: 4, IdleTables: 2})
+	require.NoError(t, err)
+	for i := range int32(300) {
+		var table kvcache.Table
+		tokens := []int32{i, i, i, i}
+		pool.Acquire(&table, tokens)
+		require.Less(t, slices.Max(table.Pages), int32(4+2), "short sequences take the same pages again")
+		pool.Publish(&table, tokens)
+		pool.Release(&table)
+	}
+	long := make([]int32, 101)
+	run(t, pool, long...)
+	run(t, pool, slices.Repeat([]int32{1}, 101)...)
+	assert.Equal(t, 100, run(t, pool, long...), "long ones raise the bound")
 }

@@ -16,22 +16,16 @@ func newSnapshots(n int) *snapshots {
 	return s
 }
 
-// resumable returns how many of the tokens an empty table can take over, and fills in its Snapshot and Known.
-func (p *Pool) resumable(t *Table, tokens []int32) (n int) {
-	for last := t.last; t.Known+p.pageLen < len(tokens); {
-		last = p.hash(last, tokens[t.Known:])
-		if _, found := p.index[last]; !found {
-			break
-		}
-		t.Known += p.pageLen
-		if slot, found := p.snapshots.slots[last]; found {
-			n, t.Snapshot = t.Known, int(slot)
-		}
+// find reports whether the state after a page is known, and puts its slot in the table. A model without state needs none.
+func (s *snapshots) find(t *Table, page key) bool {
+	if s == nil {
+		return true
 	}
-	if n > 0 {
-		p.snapshots.touch(int32(t.Snapshot))
+	slot, found := s.slots[page]
+	if found {
+		t.Snapshot = int(slot)
 	}
-	return n
+	return found
 }
 
 // Snapshot returns the slot for the state after the table's last published page. The caller copies the state there.

@@ -87,12 +87,12 @@ func (l layerLoader) attentionParts(shared bool) []part {
 // scaleQueries returns Llama 4's attention temperature, q *= 1 + beta * ln(1 + floor(position / original context)), as two
 // steps. The first looks up each row's factor, and the second applies it.
 func (l layerLoader) scaleQueries(queries kernels.Columns) (lookUp, multiply *kernels.RowOp) {
-	rows, context := l.limits.Rows, l.limits.Context
+	rows := l.limits.Rows
 	zeros, table := scratchKey{"zeros", 1}, scratchKey{"query factor by position", 1}
 	if l.buffers[table] == nil {
 		l.buffers[zeros] = l.constant(rows, 1, func() []float32 { return make([]float32, rows) })
-		l.buffers[table] = l.constant(context, 1, func() []float32 {
-			factors := make([]float32, context)
+		l.buffers[table] = l.byPosition(1, func(positions int) []float32 {
+			factors := make([]float32, positions)
 			for pos := range factors {
 				factors[pos] = float32(1 + float64(l.attnTemperature*exact.Log(float64(1+pos/l.ropes[0].original))))
 			}

@@ -47,3 +47,20 @@ func TestABadBatchIsRefused(t *testing.T) {
 		assert.ErrorContains(t, m.Forward(b), want)
 	}
 }
+
+func TestABadWindowTableIsRefused(t *testing.T) {
+	f, err := gguf.Open("../testdata/families/gemma4-moe.gguf") // its window has 40 positions
+	require.NoError(t, err)
+	defer f.Close()
+	be := ref.New(kernels.Limits{Rows: 2, Outputs: 1, Sequences: 1, Context: 256})
+	m, err := transformer.Load(f, be, transformer.Options{WindowPages: 2})
+	require.NoError(t, err)
+	for want, tables := range map[string][][]int32{
+		"WindowPages[0], must list 2 pages":    nil,
+		"WindowPages[0], names a page outside": {{kernels.NoPage, 0}}, // the first row still sees position 63
+		"outside the cache's 2":                {{0, 2}},
+	} {
+		b := &kernels.Batch{Rows: []kernels.Row{{Pos: 102}, {Pos: 103}}, Pages: [][]int32{{2, 3}}, WindowPages: tables}
+		assert.ErrorContains(t, m.Forward(b), want)
+	}
+}

@@ -32,6 +32,8 @@ type loader struct {
 	caches  map[int]kernels.KV // by layer
 	states  []kernels.Buffer
 
+	positions positionTables
+
 	// What became of the file's tensors.
 	wanted             map[string][]int // in these shapes; nil for one that is ignored
 	missing, misshapen []string

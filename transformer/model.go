@@ -37,6 +37,7 @@ type Model struct {
 	inBatch []bool           // by sequence, for checkBatch
 
 	windowPages int // in the pool of sliding-window layers; 0 if they have none of their own
+	positions   positionTables
 }
 
 // A layer has attention or DeltaNet, and then a feed-forward network or a mixture of experts.
@@ -105,10 +106,10 @@ func Load(f *gguf.File, be kernels.Backend, o Options) (*Model, error) {
 }
 
 // Forward runs a batch through the model. It stores every row's keys and values, and leaves logits for the batch's outputs.
-// An error means that the batch is malformed, and nothing has run. On a GPU it only starts the work: the next read waits
+// After an error, such as a malformed batch, nothing has run. On a GPU it only starts the work: the next read waits
 // for it, and reports any failure.
 func (m *Model) Forward(b *kernels.Batch) error {
-	if err := m.checkBatch(b); err != nil {
+	if err := m.admit(b); err != nil {
 		return err
 	}
 	if m.split.suits(b) {
@@ -142,7 +143,7 @@ func (l *loader) model(withMTP bool) *Model {
 	if withMTP {
 		m.mtp = l.mtp(m)
 	}
-	m.states = l.states
+	m.states, m.positions = l.states, l.positions
 	return m
 }
 

@@ -50,7 +50,7 @@ func (p *mtp) forward(ops kernels.Operations, b *kernels.Batch, x, logits kernel
 // one row, which is an output. It follows the sequence's last row in Forward or Predict, or takes the place of the one that
 // [Model.Reject] named.
 func (m *Model) Predict(b *kernels.Batch) error {
-	if err := m.checkBatch(b); err != nil {
+	if err := m.admit(b); err != nil {
 		return err
 	}
 	p, alone := m.mtp, len(b.Outputs) == len(b.Rows)

@@ -86,13 +86,13 @@ func (l *loader) ropeTable(r *rope) kernels.Buffer {
 	} else if r.freqFactors && l.has("rope_freqs.weight") {
 		freqFactors = l.freqFactors("rope_freqs.weight", r)
 	}
-	l.tables[*r] = l.constant(l.limits.Context, r.dim, func() []float32 {
+	l.tables[*r] = l.byPosition(r.dim, func(positions int) []float32 {
 		attnFactor := r.attnFactor
 		if r.yarn && r.factor > 1 {
 			attnFactor *= 1 + float64(0.1*exact.Log(r.factor))
 			attnFactor /= 1 + float64(0.1*r.mscaleAllDim*exact.Log(r.factor))
 		}
-		return kernels.RopeTable(l.limits.Context, r.frequencies(freqFactors), attnFactor)
+		return kernels.RopeTable(positions, r.frequencies(freqFactors), attnFactor)
 	})
 	return l.tables[*r]
 }

@@ -26,6 +26,8 @@ type Instance struct {
 	*transformer.Model
 	Backend kernels.Backend // the caller closes it
 	*Plan
+	// KVOnDemand says that the KV cache takes memory only as it is used, as the CPU's does, and that the user has not sized it.
+	KVOnDemand bool
 
 	Tuner *tuner.Tuner // nil unless one GPU has the whole model
 }
@@ -65,10 +67,11 @@ func (r *request) load() (_ *Instance, err error) {
 	if _, most := r.contexts(); r.Note != nil && (p.usesGPU() || p.Limits.Context < most) {
 		r.Note(p.String())
 	}
-	in := &Instance{Backend: r.join(p, devices), Plan: p}
+	in := &Instance{Backend: r.join(p, devices), Plan: p, KVOnDemand: r.KVTokens == 0 && p.GPULayers() < r.Config.Layers}
 	in.Model, err = r.loadOn(in.Backend, p.Sizes, r.Progress)
 	if gpu, ok := in.Backend.(device.GPU); ok && err == nil {
 		in.Tuner = tuner.New(gpu, in.Walk, in.Pages)
+		in.Tuner.WindowPages, in.Tuner.Prepare = in.WindowPages, in.Prepare
 		err = in.Tuner.Start(r.Options)
 	} else if len(devices) > 1 && err == nil {
 		err = in.Backend.Read(nil, in.Logits, 0) // a pipeline allocates as it compiles

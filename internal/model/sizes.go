@@ -30,6 +30,8 @@ type Sizes struct {
 	Snapshots int // of recurrent state; 0 if the model has none
 	Pages     int // in the KV cache: enough for at least one whole context
 	Drafting
+
+	WindowPages int // in the pool of the sliding-window layers; 0 if they have none of their own
 }
 
 // A request is what a model is to be loaded for.
@@ -38,6 +40,7 @@ type request struct {
 	Options
 	outputs  int // rows of logits in a step
 	drafting Drafting
+	slides   bool // the caller has a kvcache.Pool, so sliding-window layers may keep only their window
 }
 
 // sizes returns the request's for a context, and a KV cache of one context or that many tokens.
@@ -47,22 +50,28 @@ func (r *request) sizes(context, kvTokens int) Sizes {
 	s.Limits = kernels.Limits{Rows: s.Chunk + batch - 1 + s.DraftRows, Sequences: batch, Context: context}
 	s.Limits.Outputs = min(r.outputs, s.Limits.Rows)
 	s.Pages = kernels.Pages(max(context, kvTokens))
+	if r.slides {
+		s.WindowPages = windowPages(r.Config, s.Limits, s.Pages)
+	}
 	return s
 }
 
 func (r *request) loadOn(be kernels.Backend, s Sizes, progress func(done, total int64)) (*transformer.Model, error) {
 	return transformer.Load(r.File, be, transformer.Options{
-		Pages: s.Pages, Snapshots: s.Snapshots + s.Checkpoints, MTP: s.MTP, Progress: progress,
+		Pages: s.Pages, WindowPages: s.WindowPages, Snapshots: s.Snapshots + s.Checkpoints, MTP: s.MTP, Progress: progress,
 	})
 }
 
 // kvBytes is the size of a KV cache, over all layers.
-func (r *request) kvBytes(s Sizes) int { return s.Pages * r.Config.PageBytes() }
+func (r *request) kvBytes(s Sizes) int {
+	sliding := r.Config.WindowPageBytes()
+	return s.Pages*(r.Config.PageBytes()-sliding) + cmp.Or(s.WindowPages, s.Pages)*sliding
+}
 
 // ContextBytes is the size of the KV cache and the recurrent state for one sequence.
 func (m *Model) ContextBytes(o Options, context int) int {
 	o.Batch = 1
-	r := &request{Model: m, Options: o}
+	r := &request{Model: m, Options: o, slides: true}
 	s := r.sizes(context, 0)
 	return r.kvBytes(s) + (1+s.Snapshots)*m.Config.StateBytes()
 }

@@ -39,7 +39,15 @@ func (be *backend) NewBuffer(rows, cols int) (kernels.Buffer, error) {
 		}
 	}
 	stride := roundUp(cols, rowPadding)
-	return &buffer{base.NewShape(rows, cols), stride, aligned[float32](rows * stride)}, nil
+	if rows < be.limits.Context || 4*rows*stride < hugePageBytes {
+		return &buffer{base.NewShape(rows, cols), stride, aligned[float32](rows * stride)}, nil
+	}
+	// Most of a table with a row for each position is never touched, and must not count toward the garbage that Go tolerates.
+	region, err := be.memory.region(4*rows*stride, false)
+	if err != nil {
+		return nil, err
+	}
+	return &buffer{base.NewShape(rows, cols), stride, unsafe.Slice((*float32)(unsafe.Pointer(&region[0])), rows*stride)}, nil
 }
 
 // Write implements [kernels.Backend].

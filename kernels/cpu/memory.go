@@ -13,7 +13,7 @@ const (
 	maxSlabBytes  = 256 << 20
 )
 
-// memory owns the large allocations: weights and KV pools. The system gives a page of them only when it is first touched.
+// memory owns the large allocations: weights, KV pools and RoPE tables. The system gives a page of them only when it is first touched.
 type memory struct {
 	regions   [][]byte
 	slab      []byte // what is left of the latest region of weights

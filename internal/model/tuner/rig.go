@@ -1,6 +1,7 @@
 package tuner
 
 import (
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -17,9 +18,10 @@ import (
 // launch that the driver refuses ends only the sibling.
 type rig struct {
 	*Tuner
-	sibling device.GPU
-	options cuda.Options
-	filled  map[kernels.KV]int // pages
+	sibling  device.GPU
+	options  cuda.Options
+	filled   map[kernels.KV]int // pages
+	prepared int                // positions
 
 	sampler kernels.Sampler
 	logits  kernels.Buffer // a peaked row and a flat one
@@ -64,6 +66,9 @@ func (r *rig) variant(c tuning.Class, choices tuning.Choices) (variant, error) {
 		return r.draws()
 	}
 	batch, calls := r.batchOf(c), r.callsOf(c)
+	if err := r.prepare(len(batch.Pages[0]) * kernels.PageLen); err != nil {
+		return variant{}, err
+	}
 	var operations []func(*kernels.Batch)
 	for _, call := range calls {
 		operations = append(operations, func(b *kernels.Batch) { call.Run(r.sibling, b) })
@@ -85,6 +90,15 @@ func (r *rig) variant(c tuning.Class, choices tuning.Choices) (variant, error) {
 	}}, err
 }
 
+// prepare waits for what it starts, since the sibling's stream would not.
+func (r *rig) prepare(positions int) error {
+	if positions <= r.prepared {
+		return nil
+	}
+	r.prepared = positions
+	return cmp.Or(r.Prepare(positions), r.gpu.Read(nil, r.calls[0].Out, 0))
+}
+
 // reset gives the calls ordinary keys, values and state. Their outputs become NaN, so none can pass on an earlier run's work.
 func (r *rig) reset(calls []trace.Call, pages int) {
 	const nan, hundredth = 0xff, 0x3c // as the bytes of a float32
@@ -97,9 +111,13 @@ func (r *rig) reset(calls []trace.Call, pages int) {
 		if c.State != nil {
 			r.sibling.Fill(c.State, hundredth)
 		}
-		if c.KV != nil && r.filled[c.KV] < pages {
-			r.filled[c.KV] = pages
-			r.sibling.FillKV(c.KV, pages)
+		n := pages
+		if slides(c) {
+			n = cmp.Or(r.WindowPages, pages)
+		}
+		if c.KV != nil && r.filled[c.KV] < n {
+			r.filled[c.KV] = n
+			r.sibling.FillKV(c.KV, n)
 		}
 	}
 }

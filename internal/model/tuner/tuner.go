@@ -32,6 +32,9 @@ type Tuner struct {
 	Tunables []cuda.Tunable   // those to try
 	Choices  tuning.Choices   // in use
 
+	WindowPages int                       // in the pool of the sliding-window layers, if they have their own
+	Prepare     func(positions int) error // readies the model for a batch that deep
+
 	gpu   device.GPU
 	calls []trace.Call
 	pages int // in the KV cache
@@ -41,7 +44,7 @@ type Tuner struct {
 func New(gpu device.GPU, walk func(kernels.Operations), pages int) *Tuner {
 	return &Tuner{
 		Clock: tuning.ClockOf(gpu.Driver()), Now: time.Now, Tunables: cuda.Tunables(),
-		gpu: gpu, calls: trace.Calls(walk), pages: pages,
+		Prepare: func(int) error { return nil }, gpu: gpu, calls: trace.Calls(walk), pages: pages,
 	}
 }
 

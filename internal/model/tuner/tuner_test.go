@@ -19,6 +19,7 @@ import (
 	"github.com/lockstep/lockstep/internal/verify/testmodel"
 	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/kernels/cuda"
+	"github.com/lockstep/lockstep/kvcache"
 	"github.com/lockstep/lockstep/tensor"
 )
 
@@ -270,6 +271,22 @@ func TestEveryBatchLiesInItsClassAndWithinTheLimits(t *testing.T) {
 			}
 		}
 		assert.Contains(t, tuner.classes(), tuning.NewClass(tuning.Layers, min(limits.Rows, limits.Context), 0))
+	}
+}
+
+func TestWindowLayersAreTimedWithinTheirOwnPool(t *testing.T) {
+	f, err := gguf.Open("../../../testdata/families/gemma4-moe.gguf")
+	require.NoError(t, err)
+	defer f.Close()
+	limits, sliding := kernels.Limits{Rows: 263, Outputs: 8, Sequences: 8, Context: 1 << 16}, kernels.Attention{Window: 40}
+	tuner := planned(t, f, limits)
+	tuner.WindowPages = kvcache.WindowPages(sliding.Window, kernels.PageLen, limits.Sequences, limits.Rows)
+	for _, c := range tuner.classes()[1:] {
+		b := tuner.batchOf(c)
+		for _, r := range b.Rows {
+			require.GreaterOrEqual(t, sliding.Page(b, r, sliding.FirstVisible(r)/kernels.PageLen), 0, c)
+			require.Less(t, sliding.Page(b, r, int(r.Pos)/kernels.PageLen), tuner.WindowPages, c)
+		}
 	}
 }
 

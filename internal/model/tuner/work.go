@@ -68,8 +68,29 @@ func (t *Tuner) batchOf(c tuning.Class) *kernels.Batch {
 	for page := range sequences * pages {
 		b.Pages[page/pages] = append(b.Pages[page/pages], int32(page))
 	}
+	if t.WindowPages > 0 {
+		b.WindowPages = t.windowTables(b, pages)
+	}
 	return b
 }
+
+// windowTables gives each sequence of a batch the pages of its window, of which any step has enough.
+func (t *Tuner) windowTables(b *kernels.Batch, pages int) (tables [][]int32) {
+	sliding, next := t.calls[slices.IndexFunc(t.calls, slides)].Attention, int32(0)
+	for _, r := range b.Rows {
+		if int(r.Seq) < len(tables) {
+			continue
+		}
+		table := slices.Repeat([]int32{kernels.NoPage}, sliding.FirstVisible(r)/kernels.PageLen)
+		for ; len(table) < pages; next++ {
+			table = append(table, next)
+		}
+		tables = append(tables, table)
+	}
+	return tables
+}
+
+func slides(c trace.Call) bool { return c.Attention != nil && c.Attention.Window > 0 }
 
 // callsOf returns the part of the model that is timed for a class: the embedding, a layer of each kind or else the logits,
 // and then more layers until a pass leaves nothing in the L2 cache for the next.
