@@ -21,13 +21,16 @@ type Conv struct {
 // where beta = sigmoid(b) and the decay g = exp(A * softplus(dt + DtBias)).
 //
 // A row holds its queries, keys and values, and from the column Gates on each value head's b and then each one's dt.
-// Value head h has the query and key of head h % KeyHeads.
+// Value head h has the query and key of head h % KeyHeads, unless the heads are Grouped.
 type DeltaNet struct {
 	Label string // in a trace
 
 	KeyHeads, ValueHeads, Dim int
 	Gates                     int
 	DtBias, A                 Buffer // [1, ValueHeads]; A is negative
+
+	// Grouped gives each key head to n = ValueHeads/KeyHeads neighbours: value head h has key head h / n.
+	Grouped bool
 }
 
 // StateLen is the size of one sequence's state, which a back end lays out as it likes.
@@ -37,5 +40,9 @@ func (d *DeltaNet) StateLen() int {
 
 // Head returns the columns of a value head: where its query, key and value start, and its b and dt.
 func (d *DeltaNet) Head(h int) (q, k, v, b, dt int) {
-	return h % d.KeyHeads * d.Dim, (d.KeyHeads + h%d.KeyHeads) * d.Dim, (2*d.KeyHeads + h) * d.Dim, d.Gates + h, d.Gates + d.ValueHeads + h
+	key := h % d.KeyHeads
+	if d.Grouped {
+		key = h / (d.ValueHeads / d.KeyHeads)
+	}
+	return key * d.Dim, (d.KeyHeads + key) * d.Dim, (2*d.KeyHeads + h) * d.Dim, d.Gates + h, d.Gates + d.ValueHeads + h
 }

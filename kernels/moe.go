@@ -19,6 +19,13 @@ type Experts struct {
 	Activation  Activation
 	Scales      Buffer // [1, Count] multiplies each expert's weight
 
+	// Clamped puts gpt-oss's SwiGLU in place of Activation: g * sigmoid(1.702 * g) * (u + 1), where g is the gate's
+	// output but at most 7, and u is up's, kept from -7 to 7.
+	Clamped bool
+	// The biases are added to the products. There are all three, or none.
+	GateBias, UpBias Buffer // [Count, hidden]
+	DownBias         Buffer // [Count, width]
+
 	// Scratch, with a row for each of a batch's choices.
 	Hidden Buffer // [Limits.Rows*Used, hidden]
 	Out    Buffer // [Limits.Rows*Used, width]

@@ -63,26 +63,21 @@ func (l layerLoader) deltaNetParts(s deltaNetShape) []part {
 func (l layerLoader) deltaNet() *deltaNet {
 	s := l.Config.deltaNet
 	filter, _ := l.find(l.name("ssm_conv1d.weight"), s.taps, s.channels())
-	parts, stored := l.deltaNetParts(s), func(channel int) int { return channel }
-	if l.groupedHeads {
-		stored = s.groupedChannel
-		s.keyHeads = s.valueHeads
-	}
 	keys, values, channels := s.keyHeads*s.dim, s.valueHeads*s.dim, s.channels()
 	d := &deltaNet{
 		norm: l.preNorm(l.name("attn_norm")), qkv: l.scratch("qkv", channels+values+2*s.valueHeads), out: l.scratch("attention", values),
 		params: kernels.DeltaNet{
-			Label: l.name("delta_rule"), KeyHeads: s.keyHeads, ValueHeads: s.valueHeads, Dim: s.dim, Gates: channels + values,
+			Label: l.name("delta_rule"), KeyHeads: s.keyHeads, ValueHeads: s.valueHeads, Dim: s.dim, Gates: channels + values, Grouped: l.groupedHeads,
 			DtBias: l.vector(l.name("ssm_dt.bias"), s.valueHeads), A: l.vector(l.name("ssm_a"), s.valueHeads),
 		},
-		w: l.matrices(l.name("ssm_in"), parts...),
+		w: l.matrices(l.name("ssm_in"), l.deltaNetParts(s)...),
 	}
 	d.convState, d.state = l.state(s.taps*channels), l.state(d.params.StateLen())
 
 	d.conv = kernels.Conv{Label: l.name("ssm_conv1d"), Filter: l.constant(s.taps, channels, func() []float32 {
 		byChannel, byTap := filter.Floats(), make([]float32, s.taps*channels)
 		for i := range byTap {
-			byTap[i] = byChannel[stored(i%channels)*s.taps+i/channels]
+			byTap[i] = byChannel[i%channels*s.taps+i/channels]
 		}
 		return byTap
 	})}

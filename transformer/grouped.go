@@ -1,8 +1,7 @@
 package transformer
 
 // Qwen3-Next's DeltaNet has its value heads grouped: with n of them for each key head, value head h takes key head h / n.
-// The kernels take key head h % keyHeads, and Qwen3.5's files are reordered to suit. We cannot reorder these, since that
-// would split the quantized blocks in ssm_out's rows. So each value head gets its own copy of the rows for its query and key.
+// Its files also lay out DeltaNet's input matrices group by group.
 
 // groupedParts is [layerLoader.deltaNetParts] for such a model.
 func (l layerLoader) groupedParts(s deltaNetShape) []part {
@@ -14,16 +13,7 @@ func (l layerLoader) groupedParts(s deltaNetShape) []part {
 		gate = all.gather(values, func(i int) int { return s.channels() + i })
 	}
 	ba, n := whole(l.name("ssm_ba"), l.Width, 2*s.valueHeads), s.valueHeads/s.keyHeads // each group's b, and then its dt
-	return []part{qkv.gather(3*values, s.groupedChannel), gate, ba.alternate(n, 0), ba.alternate(n, 1)}
-}
-
-// groupedChannel returns the file's channel for one of ours, where there are as many key heads as value heads.
-func (s deltaNetShape) groupedChannel(i int) int {
-	head, n := i/s.dim, s.valueHeads/s.keyHeads
-	if head < 2*s.valueHeads {
-		return head/n*s.dim + i%s.dim
-	}
-	return i - 2*(s.valueHeads-s.keyHeads)*s.dim
+	return []part{qkv, gate, ba.alternate(n, 0), ba.alternate(n, 1)}
 }
 
 // qkvzRow returns ssm_in's row for row i of all queries, keys, values and gates. That matrix, which the first files have,

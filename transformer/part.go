@@ -31,7 +31,7 @@ func (p part) reordered(order func(int) int) part {
 	return p
 }
 
-// gather takes the part's row order(i) for each i below rows, and may take one many times.
+// gather takes the part's row order(i) for each i below rows.
 func (p part) gather(rows int, order func(int) int) part {
 	p = p.reordered(order)
 	p.rows = rows

@@ -9,6 +9,15 @@ const (
 // GELU is the usual approximation by tanh, written as a logistic function.
 func GELU(x float32) float32 { return x / (1 + Exp(float32(x*FMA(x*x, geluCubic, geluLinear)))) }
 
+// The constants of [ClampedSwiGLU].
+const SwiGLUAlpha, SwiGLULimit = 1.702, 7
+
+// ClampedSwiGLU is gpt-oss's gated linear unit. NaN passes through it.
+func ClampedSwiGLU(gate, up float32) float32 {
+	gate, up = min(gate, SwiGLULimit), max(min(up, SwiGLULimit), -SwiGLULimit)
+	return gate / (1 + Exp(-float32(SwiGLUAlpha*gate))) * (up + 1)
+}
+
 // SoftCap returns limit * tanh(x / limit).
 func SoftCap(x, limit float32) float32 { return 2*limit/(1+Exp(float32(x*(-2/limit)))) - limit }
 

@@ -3,15 +3,17 @@
 package cpu
 
 import (
+	"math"
 	"slices"
 
+	"github.com/lockstep/lockstep/internal/exact"
 	"github.com/lockstep/lockstep/kernels"
 )
 
 // GLU implements [kernels.Operations].
 func (be *backend) GLU(b *kernels.Batch, y, x kernels.Buffer, norm kernels.Norm, gate, up kernels.Matrix, f kernels.Activation) {
 	be.input.from(x, norm, len(b.Rows), nil)
-	be.matmul.activation = f
+	be.matmul.gating = gating{activation: f}
 	be.multiply(y, gated, gate, up)
 }
 
@@ -21,8 +23,33 @@ func (p *matmul) gluTile(s *matmulScratch, first, end, token int) {
 	p.tile(s, gate, p.matrices[0], first, end, token)
 	firstRow, rows, tokens := p.tile(s, up, p.matrices[1], first, end, token)
 	for t := range tokens {
-		activate(p.activation, row(p.y, token+t)[firstRow:][:rows], gate[t][:], up[t][:])
+		p.gating.apply(row(p.y, token+t)[firstRow:][:rows], gate[t][:rows], up[t][:rows], firstRow)
 	}
+}
+
+// A gating is how a GLU makes one value of its two products.
+type gating struct {
+	activation       kernels.Activation
+	clamped          bool      // [exact.ClampedSwiGLU] takes its place
+	gateBias, upBias []float32 // both or neither
+}
+
+// apply sets y, which starts at the given output, and overwrites the products.
+func (g *gating) apply(y, gate, up []float32, first int) {
+	n := len(y)
+	if g.gateBias != nil {
+		add(&gate[0], &g.gateBias[first], n)
+		add(&up[0], &g.upBias[first], n)
+	}
+	if !g.clamped {
+		activate(g.activation, y, gate, up)
+		return
+	}
+	clamp(&gate[0], &gate[0], float32(math.Inf(-1)), exact.SwiGLULimit, n)
+	clamp(&up[0], &up[0], -exact.SwiGLULimit, exact.SwiGLULimit, n)
+	add(&up[0], &ones[0], n)
+	rescale(&y[0], &gate[0], &ones[0], exact.SwiGLUAlpha, n)
+	logistic(&y[0], &gate[0], &y[0], &up[0], n)
 }
 
 // ones is a factor that changes nothing.

@@ -26,14 +26,14 @@ type matmul struct {
 	in      *input
 	scratch []matmulScratch // [threads]
 
-	y          kernels.Buffer
-	ending     ending
-	activation kernels.Activation // if it is gated
-	matrices   []*matrix
-	pairs      int  // of panels, in all
-	shares     int  // that the pairs are split into
-	tokens     int  // in an item, at most
-	unpacks    bool // an item unpacks its weights once for all its tiles
+	y        kernels.Buffer
+	ending   ending
+	gating   gating // if it is gated
+	matrices []*matrix
+	pairs    int  // of panels, in all
+	shares   int  // that the pairs are split into
+	tokens   int  // in an item, at most
+	unpacks  bool // an item unpacks its weights once for all its tiles
 }
 
 // A matmulScratch is one thread's. It takes the outputs of two matrices for a tile, and an item's unpacked weights.

@@ -32,7 +32,7 @@ func (be *backend) MoE(b *kernels.Batch, y, x kernels.Buffer, norm kernels.Norm,
 		router.TopK(c.chosen[c.next[r]:][:e.Used], row(routerLogits, r)[:e.Count], row(e.Scales, 0))
 		clear(row(y, r))
 	}
-	be.matmul.activation = e.Activation
+	be.matmul.gating = gating{activation: e.Activation, clamped: e.Clamped}
 	for expert := range e.Count {
 		picks := c.picks[:0]
 		for r := range b.Rows {
@@ -44,12 +44,18 @@ func (be *backend) MoE(b *kernels.Batch, y, x kernels.Buffer, norm kernels.Norm,
 			continue
 		}
 		c.gate, c.up, c.down = part(e.Gate, expert, e.Count), part(e.Up, expert, e.Count), part(e.Down, expert, e.Count)
+		if g := &be.matmul.gating; e.GateBias != nil {
+			g.gateBias, g.upBias = row(e.GateBias, expert), row(e.UpBias, expert)
+		}
 		be.input.from(x, norm, len(picks), picks)
 		be.multiply(e.Hidden, gated, &c.gate, &c.up)
 		be.input.from(e.Hidden, kernels.Norm{}, len(picks), nil)
 		be.multiply(e.Out, store, &c.down)
 		for i, r := range picks {
 			sum, output := row(y, int(r)), row(e.Out, i)
+			if e.DownBias != nil {
+				add(&output[0], &row(e.DownBias, expert)[0], len(output))
+			}
 			fill(c.weights[:], c.chosen[c.next[r]].Weight)
 			for at := 0; at < len(sum); at += pieceLen {
 				addProducts(&sum[at], &output[at], &c.weights[0], min(pieceLen, len(sum)-at))

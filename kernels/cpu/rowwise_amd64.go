@@ -37,6 +37,11 @@ func addProducts(y *float32, x *float32, weight *float32, n int)
 //go:noescape
 func affine(y *float32, x *float32, scale float32, shift float32, n int)
 
+// clamp sets y = max(min(x, high), low). NaN stays NaN.
+//
+//go:noescape
+func clamp(y *float32, x *float32, low float32, high float32, n int)
+
 // deltaRule takes one stripe of a head's memory through a token.
 //
 //go:noescape

@@ -357,6 +357,27 @@ loop7:
 	VZEROUPPER
 	RET
 
+// func clamp(y *float32, x *float32, low float32, high float32, n int)
+// Requires: AVX
+TEXT ·clamp(SB), NOSPLIT, $0-32
+	MOVQ         y+0(FP), AX
+	VBROADCASTSS low+16(FP), Y0
+	VBROADCASTSS high+20(FP), Y1
+	MOVQ         x+8(FP), CX
+	MOVQ         n+24(FP), DX
+	XORQ         BX, BX
+
+loop8:
+	VMOVUPS (CX)(BX*4), Y2
+	VMINPS  Y2, Y1, Y2
+	VMAXPS  Y2, Y0, Y2
+	VMOVUPS Y2, (AX)(BX*4)
+	ADDQ    $0x08, BX
+	SUBQ    $0x00000008, DX
+	JG      loop8
+	VZEROUPPER
+	RET
+
 // func deltaRule(y *float32, memory *float32, q *float32, k *float32, v *float32, beta float32, decay float32, dim int)
 // Requires: AVX, FMA3, MMX+
 TEXT ·deltaRule(SB), NOSPLIT, $0-56
@@ -371,7 +392,7 @@ TEXT ·deltaRule(SB), NOSPLIT, $0-56
 	IMUL3Q $0x00000080, BX, BX
 	MOVQ   dim+48(FP), BX
 
-loop8:
+loop9:
 	VBROADCASTSS (CX), Y4
 	VBROADCASTSS (DX), Y5
 	VFMADD231PS  (AX), Y4, Y0
@@ -382,7 +403,7 @@ loop8:
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, DX
 	SUBQ         $0x00000001, BX
-	JG           loop8
+	JG           loop9
 	VBROADCASTSS beta+40(FP), Y4
 	VBROADCASTSS decay+44(FP), Y5
 	MOVQ         v+32(FP), AX
@@ -413,7 +434,7 @@ loop8:
 	IMUL3Q       $0x00000080, BX, BX
 	MOVQ         dim+48(FP), SI
 
-loop9:
+loop10:
 	VBROADCASTSS (CX), Y9
 	VBROADCASTSS (DX), Y10
 	PREFETCHT0   (AX)(BX*1)
@@ -438,7 +459,7 @@ loop9:
 	ADDQ         $0x04, CX
 	ADDQ         $0x04, DX
 	SUBQ         $0x00000001, SI
-	JG           loop9
+	JG           loop10
 	MOVQ         y+0(FP), AX
 	VMOVUPS      Y4, (AX)
 	VMOVUPS      Y6, 32(AX)
@@ -456,7 +477,7 @@ TEXT ·rotate(SB), NOSPLIT, $0-32
 	MOVQ n+24(FP), BX
 	XORQ SI, SI
 
-loop10:
+loop11:
 	VMOVUPS   (DX)(SI*4), Y0
 	VMOVSLDUP (CX)(SI*4), Y1
 	VMOVSHDUP (CX)(SI*4), Y2
@@ -467,7 +488,7 @@ loop10:
 	VMOVUPS   Y0, (AX)(SI*4)
 	ADDQ      $0x08, SI
 	SUBQ      $0x00000008, BX
-	JG        loop10
+	JG        loop11
 	VZEROUPPER
 	RET
 
@@ -479,12 +500,12 @@ TEXT ·toHalves(SB), NOSPLIT, $0-24
 	MOVQ n+16(FP), DX
 	XORQ BX, BX
 
-loop11:
+loop12:
 	VMOVUPS   (CX)(BX*4), Y0
 	VCVTPS2PH $0x00, Y0, (AX)(BX*2)
 	ADDQ      $0x08, BX
 	SUBQ      $0x00000008, DX
-	JG        loop11
+	JG        loop12
 	VZEROUPPER
 	RET
 
@@ -497,12 +518,12 @@ TEXT ·divide(SB), NOSPLIT, $0-32
 	MOVQ         n+24(FP), DX
 	XORQ         BX, BX
 
-loop12:
+loop13:
 	VMOVUPS (CX)(BX*4), Y1
 	VDIVPS  Y0, Y1, Y1
 	VMOVUPS Y1, (AX)(BX*4)
 	ADDQ    $0x08, BX
 	SUBQ    $0x00000008, DX
-	JG      loop12
+	JG      loop13
 	VZEROUPPER
 	RET

@@ -24,6 +24,9 @@ func addProducts(y, x, weight *float32, n int)
 func affine(y, x *float32, scale, shift float32, n int)
 
 //go:noescape
+func clamp(y, x *float32, low, high float32, n int)
+
+//go:noescape
 func deltaRule(y, memory, q, k, v *float32, beta, decay float32, dim int)
 
 //go:noescape

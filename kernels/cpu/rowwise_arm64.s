@@ -9,7 +9,7 @@ TEXT ·add(SB), NOSPLIT, $0-24
 	MOVD y+0(FP), R2
 	MOVD n+16(FP), R3
 
-loop13:
+loop14:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
@@ -18,7 +18,7 @@ loop13:
 	ADD $16, R1
 	ADD $16, R2
 	SUBS $4, R3
-	BGT loop13
+	BGT loop14
 	RET
 
 // func addSquares(y, x *float32, n int)
@@ -28,7 +28,7 @@ TEXT ·addSquares(SB), NOSPLIT, $0-24
 	MOVD y+0(FP), R2
 	MOVD n+16(FP), R3
 
-loop14:
+loop15:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	WORD $0x4e20cc01 // fmla v1.4s, v0.4s, v0.4s
@@ -37,7 +37,7 @@ loop14:
 	ADD $16, R1
 	ADD $16, R2
 	SUBS $4, R3
-	BGT loop14
+	BGT loop15
 	RET
 
 // func rescale(y, x, weight *float32, scale float32, n int)
@@ -49,7 +49,7 @@ TEXT ·rescale(SB), NOSPLIT, $0-40
 	MOVD weight+16(FP), R2
 	MOVD n+32(FP), R3
 
-loop15:
+loop16:
 	FMOVQ 0(R1), F1
 	FMOVQ 0(R2), F2
 	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
@@ -59,7 +59,7 @@ loop15:
 	ADD $16, R1
 	ADD $16, R2
 	SUBS $4, R3
-	BGT loop15
+	BGT loop16
 	RET
 
 // func logistic(y, top, x, up *float32, n int)
@@ -102,7 +102,7 @@ TEXT ·logistic(SB), NOSPLIT, $0-40
 	MOVD up+24(FP), R3
 	MOVD n+32(FP), R4
 
-loop16:
+loop17:
 	FMOVQ 0(R1), F16
 	FMOVQ 0(R2), F17
 	FMOVQ 0(R3), F18
@@ -139,7 +139,7 @@ loop16:
 	ADD $16, R2
 	ADD $16, R3
 	SUBS $4, R4
-	BGT loop16
+	BGT loop17
 	RET
 
 // func cubicLogistic(y, top, x, up *float32, n int)
@@ -182,7 +182,7 @@ TEXT ·cubicLogistic(SB), NOSPLIT, $0-40
 	MOVD up+24(FP), R3
 	MOVD n+32(FP), R4
 
-loop17:
+loop18:
 	FMOVQ 0(R1), F16
 	FMOVQ 0(R2), F17
 	FMOVQ 0(R3), F18
@@ -222,7 +222,7 @@ loop17:
 	ADD $16, R2
 	ADD $16, R3
 	SUBS $4, R4
-	BGT loop17
+	BGT loop18
 	RET
 
 // func addProducts(y, x, weight *float32, n int)
@@ -233,7 +233,7 @@ TEXT ·addProducts(SB), NOSPLIT, $0-32
 	MOVD weight+16(FP), R3
 	MOVD n+24(FP), R4
 
-loop18:
+loop19:
 	FMOVQ 0(R1), F0
 	FMOVQ 0(R2), F1
 	FMOVQ 0(R3), F2
@@ -244,7 +244,7 @@ loop18:
 	ADD $16, R2
 	ADD $16, R3
 	SUBS $4, R4
-	BGT loop18
+	BGT loop19
 	RET
 
 // func affine(y, x *float32, scale, shift float32, n int)
@@ -257,7 +257,7 @@ TEXT ·affine(SB), NOSPLIT, $0-32
 	MOVD x+8(FP), R1
 	MOVD n+24(FP), R2
 
-loop19:
+loop20:
 	FMOVQ 0(R1), F2
 	WORD $0x4ea11c23 // orr v3.16b, v1.16b, v1.16b
 	WORD $0x4e20cc43 // fmla v3.4s, v2.4s, v0.4s
@@ -265,7 +265,28 @@ loop19:
 	ADD $16, R0
 	ADD $16, R1
 	SUBS $4, R2
-	BGT loop19
+	BGT loop20
+	RET
+
+// func clamp(y, x *float32, low, high float32, n int)
+TEXT ·clamp(SB), NOSPLIT, $0-32
+	FMOVS low+16(FP), F0
+	WORD $0x4e040400 // dup v0.4s, v0.s[0]
+	FMOVS high+20(FP), F1
+	WORD $0x4e040421 // dup v1.4s, v1.s[0]
+	MOVD y+0(FP), R0
+	MOVD x+8(FP), R1
+	MOVD n+24(FP), R2
+
+loop21:
+	FMOVQ 0(R1), F2
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	WORD $0x4e20f442 // fmax v2.4s, v2.4s, v0.4s
+	FMOVQ F2, 0(R0)
+	ADD $16, R0
+	ADD $16, R1
+	SUBS $4, R2
+	BGT loop21
 	RET
 
 // func deltaRule(y, memory, q, k, v *float32, beta, decay float32, dim int)
@@ -283,7 +304,7 @@ TEXT ·deltaRule(SB), NOSPLIT, $0-56
 	MOVD k+24(FP), R2
 	MOVD dim+48(FP), R3
 
-loop20:
+loop22:
 	FMOVS 0(R1), F8
 	FMOVS 0(R2), F9
 	FMOVQ 0(R0), F10
@@ -306,7 +327,7 @@ loop20:
 	ADD $4, R1
 	ADD $4, R2
 	SUBS $1, R3
-	BGT loop20
+	BGT loop22
 	FMOVS beta+40(FP), F8
 	WORD $0x4e040508 // dup v8.4s, v8.s[0]
 	FMOVS decay+44(FP), F9
@@ -357,7 +378,7 @@ loop20:
 	MOVD k+24(FP), R7
 	MOVD dim+48(FP), R8
 
-loop21:
+loop23:
 	FMOVS 0(R6), F18
 	FMOVS 0(R7), F19
 	FMOVQ 0(R5), F20
@@ -404,7 +425,7 @@ loop21:
 	ADD $4, R6
 	ADD $4, R7
 	SUBS $1, R8
-	BGT loop21
+	BGT loop23
 	MOVD y+0(FP), R9
 	FMOVQ F10, 0(R9)
 	FMOVQ F11, 16(R9)
@@ -427,7 +448,7 @@ TEXT ·rotate(SB), NOSPLIT, $0-32
 	MOVD turns+16(FP), R2
 	MOVD n+24(FP), R3
 
-loop22:
+loop24:
 	FMOVQ 0(R1), F2
 	FMOVQ 0(R2), F3
 	WORD $0x4e832864 // trn1 v4.4s, v3.4s, v3.4s
@@ -442,7 +463,7 @@ loop22:
 	ADD $16, R1
 	ADD $16, R2
 	SUBS $4, R3
-	BGT loop22
+	BGT loop24
 	RET
 
 // func divide(y, x *float32, by float32, n int)
@@ -453,14 +474,14 @@ TEXT ·divide(SB), NOSPLIT, $0-32
 	MOVD x+8(FP), R1
 	MOVD n+24(FP), R2
 
-loop23:
+loop25:
 	FMOVQ 0(R1), F1
 	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
 	FMOVQ F1, 0(R0)
 	ADD $16, R0
 	ADD $16, R1
 	SUBS $4, R2
-	BGT loop23
+	BGT loop25
 	RET
 
 // func toHalves(y *uint16, x *float32, n int)
@@ -469,12 +490,12 @@ TEXT ·toHalves(SB), NOSPLIT, $0-24
 	MOVD x+8(FP), R1
 	MOVD n+16(FP), R2
 
-loop24:
+loop26:
 	FMOVQ 0(R1), F0
 	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
 	FMOVD F0, 0(R0)
 	ADD $8, R0
 	ADD $16, R1
 	SUBS $4, R2
-	BGT loop24
+	BGT loop26
 	RET

@@ -27,14 +27,19 @@ type deltaRuleArgs struct {
 	batch                                 batchArgs
 	x, dtBias, logDecay, y, state         driver.Ptr
 	xCols, stateLen, keyHeads, dim, gates int32
+	group                                 int32
 }
 
 // GatedDeltaRule implements [kernels.Operations].
 func (be *backend) GatedDeltaRule(_ *kernels.Batch, y, x, state kernels.Buffer, r *kernels.DeltaNet) {
 	be.markCold(address(state))
+	group := 1
+	if r.Grouped {
+		group = r.ValueHeads / r.KeyHeads
+	}
 	add(be, call{"deltanet", "delta_rule", grid(be.sequences(), r.ValueHeads, ceilDiv(r.Dim, warpSize)), warpSize, 0}, &deltaRuleArgs{
 		be.batchArgs(), address(x), address(r.DtBias), address(r.A), address(y), address(state),
-		int32(x.Cols()), int32(state.Cols()), int32(r.KeyHeads), int32(r.Dim), int32(r.Gates),
+		int32(x.Cols()), int32(state.Cols()), int32(r.KeyHeads), int32(r.Dim), int32(r.Gates), int32(group),
 	})
 	be.reading(reads{other: be.sequences() * 4 * state.Cols()})
 }

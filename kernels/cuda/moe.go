@@ -10,8 +10,12 @@ const (
 	expertTileBytes = 12
 )
 
-// These mirror Router in route.cuh, Route in route.cu, and MoE and MoEDown in moe.cu.
+// These mirror Gating in gating.cuh, Router in route.cuh, Route in route.cu, and MoE and MoEDown in moe.cu.
 type (
+	gatingArgs struct {
+		gateBias, upBias driver.Ptr
+		clamped          int32
+	}
 	routerArgs struct {
 		logits, scales, chosen, weights driver.Ptr
 		logitCols, experts, used        int32
@@ -19,24 +23,25 @@ type (
 	routeArgs struct {
 		router                                  routerArgs
 		count, places, picks, placeCount, tiles driver.Ptr
-		outputs, y                              driver.Ptr
+		outputs, bias, y                        driver.Ptr
 		epilogue                                epilogueArgs
 		width, tileCount, tileLen               int32
 	}
 	moeArgs struct {
 		glu                gluArgs
+		gating             gatingArgs
 		router             routerArgs
 		tiles              driver.Ptr
 		prefetch           prefetchArgs
 		expertLines, plain int32
 	}
 	moeDownArgs struct {
-		gemv        gemvArgs
-		router      routerArgs
-		down, y     driver.Ptr
-		epilogue    epilogueArgs
-		prefetch    prefetchArgs
-		expertLines int32
+		gemv          gemvArgs
+		router        routerArgs
+		down, bias, y driver.Ptr
+		epilogue      epilogueArgs
+		prefetch      prefetchArgs
+		expertLines   int32
 	}
 )
 
@@ -47,7 +52,7 @@ func (be *backend) MoE(_ *kernels.Batch, y, x kernels.Buffer, norm kernels.Norm,
 			logits: address(routerLogits), scales: address(e.Scales),
 			logitCols: int32(routerLogits.Cols()), experts: int32(e.Count), used: int32(e.Used),
 		},
-		count: be.batchWord(rowCountAt), outputs: address(e.Out), y: address(y), width: int32(y.Cols()),
+		count: be.batchWord(rowCountAt), outputs: address(e.Out), bias: address(e.DownBias), y: address(y), width: int32(y.Cols()),
 	}
 	places := be.plan.rows * e.Used
 	lists := []*driver.Ptr{&r.router.chosen, &r.router.weights, &r.places, &r.picks, &r.placeCount, &r.tiles}
@@ -68,15 +73,19 @@ func expertLines(m *matrix, e *kernels.Experts) int32 {
 	return int32(m.panels()/e.Count) * m.geometry.panelLines
 }
 
+func gatingOf(e *kernels.Experts) gatingArgs {
+	return gatingArgs{address(e.GateBias), address(e.UpBias), flag(e.Clamped)}
+}
+
 // eachGLU calls add for the one launch of the experts' GLU, or for two if its matrices differ in type.
 func eachGLU(e *kernels.Experts, add func(m *matrix, args *moeArgs)) {
 	gate, up := e.Gate.(*matrix), e.Up.(*matrix)
 	if gate.Type() == up.Type() {
-		add(gate, &moeArgs{glu: gluArgs{up: up.lines, activation: e.Activation}})
+		add(gate, &moeArgs{glu: gluArgs{up: up.lines, activation: e.Activation}, gating: gatingOf(e)})
 		return
 	}
 	add(up, &moeArgs{plain: 1})
-	add(gate, &moeArgs{glu: gluArgs{activation: e.Activation}})
+	add(gate, &moeArgs{glu: gluArgs{activation: e.Activation}, gating: gatingOf(e)})
 }
 
 // addExperts completes the arguments of a matmul whose grid has a row for each tile or choice, and adds its launch.
@@ -104,7 +113,7 @@ func (be *backend) moeRow(y kernels.Buffer, in *input, router routerArgs, e *ker
 	blockPanels := be.blockPanels(panels, runs, 1, 1, 1)
 	args := &moeDownArgs{
 		gemv:   gemvArgs{input: be.allRows(e.Hidden).inputArgs, geometry: down.geometry, panels: int32(panels), blockPanels: int32(blockPanels)},
-		router: router, down: down.lines, y: address(y), expertLines: expertLines(down, e),
+		router: router, down: down.lines, bias: address(e.DownBias), y: address(y), expertLines: expertLines(down, e),
 	}
 	sharedBytes := runs * (layouts[down.Type()].activations.runBytes + blockPanels*unitBytes)
 	add(be, call{down.module("moe"), "moe_down_row", grid(ceilDiv(panels, blockPanels), 1, 1), gemvThreads, sharedBytes}, args)

@@ -12,6 +12,7 @@ var minTiledExpertRows = tunable("tiled-expert-rows", 8, 4, 8, 16, 32)
 type moeMMQArgs struct {
 	mmq          mmqArgs
 	tiles, picks driver.Ptr
+	gating       gatingArgs
 	expertLines  int32
 }
 
@@ -25,7 +26,7 @@ func (be *backend) expertTiles(in, hidden *input, r *routeArgs, e *kernels.Exper
 		g.panels, g.parts[0].rows = g.panels/e.Count, g.parts[0].rows/int32(e.Count)
 		_, _, panelBytes := onTiles(g.first)
 		t := be.fit(tiling{ragged, maxTiledWarps, 1, 2, int(r.tileCount) * ragged.rows, g.panels, panelBytes})
-		args := &moeMMQArgs{be.mmqArgs(in, g, t), r.tiles, picks, expertLines(g.first, e)}
+		args := &moeMMQArgs{be.mmqArgs(in, g, t), r.tiles, picks, gatingOf(e), expertLines(g.first, e)}
 		add(be, t.call(g.first), args)
 		be.reading(reads{other: min(int(r.tileCount), e.Count) * len(g.weights) * int(args.expertLines) * lineBytes})
 	}

@@ -46,6 +46,7 @@ func (w *work) gatedDeltaRule(k *Kernel) {
 	w.theirs, w.ours = op, func(u *setup) (kernels.Buffer, func() call) {
 		x, y := u.input(beside(rows, queries, op.K, op.V, op.B, op.Dt)), u.output(values)
 		d := d
+		d.Grouped = false // ggml has only the other order, which costs the same
 		d.Gates, d.DtBias, d.A = 2*keys+values, u.constant(d.ValueHeads, op.DtBias), u.constant(d.ValueHeads, op.A)
 		start := slices.Repeat([]float32{op.State}, w.sequences*d.StateLen())
 		return y, func() call {

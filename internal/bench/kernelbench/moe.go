@@ -71,7 +71,7 @@ func (w *work) moe(k *Kernel) {
 		for _, version := range routings {
 			logits = append(logits, u.input(version))
 		}
-		stack, turn := *e, 0
+		stack, turn := kernels.Experts{Label: e.Label, Count: e.Count, Used: e.Used, Activation: e.Activation}, 0 // no biases or clamp, as theirs
 		stack.Scales, stack.Hidden, stack.Out = u.constant(e.Count, scales), u.buffer(choices, op.Down.Cols()), u.buffer(choices, width)
 		return y, func() call {
 			if turn%len(logits) == 0 {

@@ -11,6 +11,7 @@ import (
 func deltaNetCases() []Case {
 	return []Case{
 		deltaNet{2, 4, 16, 4, [][]int{{1, 0}, {2, 6}, {1, 1}, {0, 1}}}.asCase(),
+		deltaNet{2, 6, 8, 2, [][]int{{3}, {1}}}.grouped(),
 		deltaNet{1, 2, 8, kernels.MaxTaps, [][]int{{3, 35}, {17, 8}}}.asCase(),
 		deltaNet{1, 1, 41, 1, [][]int{{2}, {1}}}.asCase(),
 		deltaNet{3, 3, kernels.MaxStateDim, 3, [][]int{{3}, {1}}}.asCase(),
@@ -23,20 +24,23 @@ type deltaNet struct {
 	steps                           [][]int // as attention's
 }
 
-func (c deltaNet) asCase() Case {
+func (c deltaNet) asCase() Case  { return c.inOrder("", false) }
+func (c deltaNet) grouped() Case { return c.inOrder(" grouped", true) }
+
+func (c deltaNet) inOrder(order string, grouped bool) Case {
 	limits := attention{steps: c.steps}.limits()
 	limits.Sequences, limits.Context = limits.Sequences+1, limits.Context+1
-	name := fmt.Sprintf("DeltaNet of %d heads on %d of size %d", c.valueHeads, c.keyHeads, c.dim)
-	return compare(name, limits, func(r *rig) { c.play(r, limits) })
+	name := fmt.Sprintf("DeltaNet of %d%s heads on %d of size %d", c.valueHeads, order, c.keyHeads, c.dim)
+	return compare(name, limits, func(r *rig) { c.play(r, limits, grouped) })
 }
 
-func (c deltaNet) play(r *rig, limits kernels.Limits) {
+func (c deltaNet) play(r *rig, limits kernels.Limits, grouped bool) {
 	cols, rates := (2*c.keyHeads+c.valueHeads)*c.dim, r.normal(c.valueHeads, 0.5)
 	for i, rate := range rates {
 		rates[i] = -rate * rate
 	}
 	rec := &kernels.DeltaNet{
-		KeyHeads: c.keyHeads, ValueHeads: c.valueHeads, Dim: c.dim, Gates: cols + 3,
+		KeyHeads: c.keyHeads, ValueHeads: c.valueHeads, Dim: c.dim, Gates: cols + 3, Grouped: grouped,
 		DtBias: r.constant(c.valueHeads, r.normal(c.valueHeads, 2)), A: r.constant(c.valueHeads, rates),
 	}
 	width := rec.Gates + 2*c.valueHeads

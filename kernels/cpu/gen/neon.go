@@ -186,6 +186,7 @@ var (
 	fmla  = instruction{0x4e20cc00, "fmla" + threeWords}
 	fmls  = instruction{0x4ea0cc00, "fmls" + threeWords}
 	fmax  = instruction{0x4e20f400, "fmax" + threeWords}
+	fmin  = instruction{0x4ea0f400, "fmin" + threeWords}
 	fcmgt = instruction{0x6ea0e400, "fcmgt" + threeWords}
 	iadd  = instruction{0x4ea08400, "add" + threeWords}
 	isub  = instruction{0x6ea08400, "sub" + threeWords}

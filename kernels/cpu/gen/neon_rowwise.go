@@ -51,6 +51,10 @@ func (a *neon) rowwise() {
 		scale, shift := a.broadcast(a.argument("scale")), a.broadcast(a.argument("shift"))
 		a.mapRow(func(x vreg, _ []vreg) vreg { return a.op(fmla, a.move(a.vector(), shift), x, scale) })
 	})
+	a.function("clamp", clampSignature, func() {
+		low, high := a.broadcast(a.argument("low")), a.broadcast(a.argument("high"))
+		a.mapRow(func(x vreg, _ []vreg) vreg { return a.apply(fmax, a.apply(fmin, x, high), low) })
+	})
 	a.function("deltaRule", deltaSignature, a.deltaRule)
 	a.function("rotate", "func(y, x, turns *float32, n int)", func() {
 		evenSigns := a.apply(trn1, a.bits(1<<31), a.zero())

@@ -19,6 +19,7 @@ func init() {
 		}
 		emitAddProducts()
 		emitAffine()
+		emitClamp()
 		emitDeltaRule()
 		emitRotate()
 		emitToHalves()
@@ -81,6 +82,18 @@ func emitAffine() {
 	y, scale, shift := pointer("y"), avx2.floatParam("scale"), avx2.floatParam("shift")
 	eachVector(func(x reg.VecVirtual, i reg.Register) {
 		VFMADD213PS(shift, scale, x)
+		VMOVUPS(x, y.Idx(i, 4))
+	})
+}
+
+const clampSignature = "func(y, x *float32, low, high float32, n int)"
+
+func emitClamp() {
+	function("clamp", clampSignature, "clamp sets y = max(min(x, high), low). NaN stays NaN.")
+	y, low, high := pointer("y"), avx2.floatParam("low"), avx2.floatParam("high")
+	eachVector(func(x reg.VecVirtual, i reg.Register) {
+		VMINPS(x, high, x) // in this order, a NaN in x is the result
+		VMAXPS(x, low, x)
 		VMOVUPS(x, y.Idx(i, 4))
 	})
 }

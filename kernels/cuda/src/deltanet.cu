@@ -55,6 +55,7 @@ struct DeltaRule {
     float* y;     // [rows, value heads * dim]
     float* state; // [sequences, state_len], each [value heads, dim of keys, dim of values]
     int x_cols, state_len, key_heads, dim, gates;
+    int group; // neighbouring value heads that share a key head
 };
 
 // Token is a lane's share of one row, on its way to shared memory. A smaller head is padded with zeros, which change no sum.
@@ -66,7 +67,7 @@ struct Token {
     float q[Own], k[Own], v;
 
     DEVICE Token(const DeltaRule& a, size_t row, unsigned col) {
-        const float *x = a.x + row * a.x_cols, *query = x + blockIdx.y % a.key_heads * a.dim;
+        const float *x = a.x + row * a.x_cols, *query = x + blockIdx.y / a.group % a.key_heads * a.dim;
 #pragma unroll
         for (int i = 0, d = threadIdx.x; i < Own; i++, d += WarpSize) q[i] = d < a.dim ? query[d] : 0, k[i] = d < a.dim ? query[a.key_heads * a.dim + d] : 0;
         v = col < a.dim ? x[(2 * a.key_heads + blockIdx.y) * a.dim + col] : 0;

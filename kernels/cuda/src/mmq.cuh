@@ -9,7 +9,7 @@
 #pragma once
 
 #include "batch.cuh"
-#include "exact.cuh"
+#include "gating.cuh"
 #include "matmul.cuh"
 #include "mmq_run.cuh"
 
@@ -81,6 +81,7 @@ struct TileInput {
     int first_row, rows;
     size_t first_line = 0;      // of the weights, in each matrix
     const int* picks = nullptr; // the activations of each row of y, if those are not the same row
+    Gating gating = {};
 
     DEVICE int source(int row) const { return picks ? picks[first_row + row] : first_row + row; }
 };
@@ -246,11 +247,12 @@ template <class W, class Shape> struct TileWork {
             return;
         }
         if (a.finish >= Finish::GateOnto) {
+            const Gating::Biases biases = input.gating.biases(col);
 #pragma unroll 2
             for (int row = first; row < rows; row += step) {
                 const float gate = sums[row * stride];
                 const float up = a.finish == Finish::GatePairs ? sums[row * stride + PanelRows] : y[row * a.y_cols];
-                y[row * a.y_cols] = exact::apply(a.activation, gate) * up;
+                y[row * a.y_cols] = input.gating.apply(a.activation, gate, up, biases);
             }
             return;
         }

@@ -11,6 +11,7 @@ using Run = WEIGHTS::Activations;
 // The grid is a matmul's blocks by expert tiles, or for a single row by its choices.
 struct MoE {
     GLU glu; // for the first expert, and all places
+    Gating gating;
     Router router;
     const ExpertTile* tiles;
     Prefetch prefetch; // for a single row
@@ -32,7 +33,7 @@ KERNEL(GemvThreads, 1) moe_tile(const MoE a) {
     const ExpertTile& tile = a.tiles[blockIdx.y];
     GLU own = narrowed(a, tile.expert, tile.first);
     own.gemv.input.count = &tile.count;
-    glu<WEIGHTS, false, true>(own, nullptr, a.plain);
+    glu<WEIGHTS, false, true>(own, nullptr, a.plain, a.gating.of_expert(tile.expert, own.outputs));
 }
 
 // moe_glu_row has every block route the row for itself, which is quicker than a launch. The first leaves the choices for
@@ -41,7 +42,11 @@ KERNEL(GemvThreads, GemvBlocksPerSM) moe_glu_row(const MoE a) {
     await_inputs();
     const int* ranked = a.router.top_k(0);
     const int expert = ranked[blockIdx.y];
-    glu<WEIGHTS, true, true>(narrowed(a, expert, a.router.position(ranked, expert)), nullptr, a.plain);
+    const Gating gating = a.gating.of_expert(expert, a.glu.outputs);
+    if (gating.gate_bias && threadIdx.x < 2) { // or the block would end by waiting for DRAM
+        prefetch_line((threadIdx.x ? gating.up_bias : gating.gate_bias) + blockIdx.x * (a.glu.gemv.block_panels >> !!a.glu.up) * PanelRows, 0);
+    }
+    glu<WEIGHTS, true, true>(narrowed(a, expert, a.router.position(ranked, expert)), nullptr, a.plain, gating);
     a.prefetch.share(blockIdx.x, gridDim.x, expert);
     if (blockIdx.x + blockIdx.y == 0 && threadIdx.x >= GemvThreads - WarpSize) a.router.weigh(0, ranked);
 }
@@ -50,6 +55,7 @@ struct MoEDown {
     Gemv gemv; // of one expert; the input has a row for each choice
     Router router;
     const Line* down;
+    const float* bias; // [experts, width], or null
     float* y;
     Epilogue epilogue; // of y
     Prefetch prefetch;
@@ -67,9 +73,11 @@ KERNEL(GemvThreads, GemvBlocksPerSM) moe_down_row(const MoEDown a) {
         const Line* lines = a.down + size_t(a.router.chosen[run / runs]) * a.expert_lines + size_t(panel) * p.geometry.panel_lines;
         return locate<WEIGHTS>(lines, p.geometry, row, run % runs * WEIGHTS::Pieces + piece);
     };
+    const auto bias = [&](int choice, int panel) { return a.bias + (a.router.chosen[choice] * p.panels + panel) * PanelRows; };
     multiply_tile<WEIGHTS, false>(tile, dynamic_shared<Run>(), &a.prefetch, stored, [&] {
         const auto load = [&](unsigned run) { return InputRow(p.input, min(run / runs, used - 1)).load<true>(run % runs * RunLen + 8 * lane).x; };
         const float weight = a.router.weights[min(threadIdx.x, used - 1)];
+        if (a.bias && threadIdx.x < used) prefetch_line(bias(threadIdx.x, tile.first_panel), 0);
         Eight next = load(threadIdx.x / WarpSize);
 #pragma unroll 1
         for (int run = threadIdx.x / WarpSize; run < tile.runs; run += NormWarps) {
@@ -83,7 +91,10 @@ KERNEL(GemvThreads, GemvBlocksPerSM) moe_down_row(const MoEDown a) {
     tile.each(1, [&](int, int panel, int row) {
         float y = 0;
 #pragma unroll 1
-        for (int i = 0; i < used; i++) y = __fmaf_rn(weights[i], tile.sum(0, panel, row, i * runs, runs), y);
+        for (int i = 0; i < used; i++) {
+            const float added = a.bias ? bias(i, panel)[row] : -0.0f; // adding -0 changes no bit
+            y = __fmaf_rn(weights[i], tile.sum(0, panel, row, i * runs, runs) + added, y);
+        }
         a.y[panel * PanelRows + row] = y;
         if (a.epilogue) a.epilogue.apply(0, panel * PanelRows + row, y);
     });

@@ -8,6 +8,7 @@ struct MoEMMQ {
     MMQ mmq; // for the first expert, and all places
     const ExpertTile* tiles;
     const int* picks; // the row of activations of each place, or null if each has its own
+    Gating gating;
     int expert_lines;
 };
 
@@ -37,5 +38,6 @@ struct Ragged : Shape<2, 64, 1, false> {
 template <class W> DEVICE void expert_tile(const MoEMMQ& a) {
     await_inputs(); // even which weights to read is an input
     const ExpertTile tile = a.tiles[blockIdx.x];
-    mmq<W, Ragged>(a.mmq, blockIdx.y, a.mmq.prefetch, {tile.first, tile.count, size_t(tile.expert) * a.expert_lines, a.picks});
+    const Gating gating = a.gating.of_expert(tile.expert, a.mmq.y_cols);
+    mmq<W, Ragged>(a.mmq, blockIdx.y, a.mmq.prefetch, {tile.first, tile.count, size_t(tile.expert) * a.expert_lines, a.picks, gating});
 }

@@ -11,6 +11,7 @@ struct Route {
     int* place_count;
     ExpertTile* tiles;
     const float* outputs; // [places, width]
+    const float* bias;    // [experts, width], or null
     float* y;             // [rows, width]
     Epilogue epilogue;    // of y
     int width;
@@ -81,7 +82,8 @@ KERNEL(RouteThreads) combine(const Route a) {
     float sum = 0;
 #pragma unroll 4
     for (int i = row * used; i < (row + 1) * used; i++) {
-        sum = __fmaf_rn(a.router.weights[i], a.outputs[size_t(a.places[i]) * a.width + col], sum);
+        const float added = a.bias ? a.bias[a.router.chosen[i] * a.width + col] : -0.0f; // adding -0 changes no bit
+        sum = __fmaf_rn(a.router.weights[i], a.outputs[size_t(a.places[i]) * a.width + col] + added, sum);
     }
     a.y[size_t(row) * a.width + col] = sum;
     if (a.epilogue) a.epilogue.apply(row, col, sum);
