@@ -130,6 +130,19 @@ def muse_glimmer(pattern: str) -> dict[str, Any]:
     return {"text_config": text, "vision_config": vision, "out_hidden_size": 64, "projector_hidden_size": 16}
 
 
+def gpt_oss(truncate: bool) -> dict[str, Any]:
+    return plain(
+        layer_types=layer_types("sf"),
+        head_dim=32,
+        intermediate_size=32,
+        num_local_experts=5,
+        num_experts_per_tok=2,
+        sliding_window=WINDOW,
+        max_position_embeddings=2048,
+        rope_parameters=rope("yarn", 500.0, factor=4.0, original_max_position_embeddings=512, truncate=truncate),
+    )
+
+
 def qwen3vl(**settings: Any) -> dict[str, Any]:
     """Its image encoder is as small as can be, and the converter leaves it out."""
     mrope = rope(mrope_section=[6, 5, 5], mrope_interleaved=True)
@@ -255,4 +268,9 @@ CASES = {
     "qwen3next": Case("qwen3_next", qwen3next(2, 6, mtp_num_hidden_layers=1)),
     "qwen3next-qkvz": Case("qwen3_next", qwen3next(3, 6), {"no_mtp": True, "modify_tensors": keep_qkvz}),
     "muse-glimmer": Case("muse_glimmer", muse_glimmer("sfs")),
+    "gpt-oss": Case("gpt_oss", gpt_oss(truncate=True)),
+    # As OpenAI's models have it.
+    "gpt-oss-smooth": Case(
+        "gpt_oss", gpt_oss(truncate=False), llama_cpp_fault="llama.cpp always rounds the ends of YaRN's ramp."
+    ),
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from family_cases import CASES, Case, layer_types
+from family_cases import CASES, Case, layer_types, rope
 from record_families import build, convert
 
 SIZES = ("hidden_size", "intermediate_size", "num_attention_heads", "num_key_value_heads", "head_dim")
@@ -19,13 +19,18 @@ FEW_TOKENS = 32768
 
 
 def sized(case: str, sizes: tuple[int, ...], layers: int | str, vocabulary: int = FEW_TOKENS, **more: Any) -> Case:
-    settings = {**CASES[case].settings, **dict(zip(SIZES, sizes, strict=False)), "vocab_size": vocabulary}
+    whole = CASES[case].settings
+    settings = {**whole.get("text_config", whole), **dict(zip(SIZES, sizes, strict=False)), "vocab_size": vocabulary}
     settings |= {"max_position_embeddings": 4096, "num_hidden_layers": layers, **more}
     if isinstance(layers, str):
         settings |= {"num_hidden_layers": len(layers), "layer_types": layer_types(layers)}
     if "per_layer_config" in settings and isinstance(layers, str):
         full = {"head_dim": 512, "num_key_value_heads": max(1, sizes[3] // 4)}
         settings |= {"per_layer_config": {i: full for i, letter in enumerate(layers) if letter == "f"}}
+    if "layer_rope_theta" in settings and isinstance(layers, str):
+        settings["layer_rope_theta"] = [settings["layer_rope_theta"][0] if letter == "s" else 0 for letter in layers]
+    if "text_config" in whole:
+        settings = whole | {"text_config": settings}
     return replace(CASES[case], settings=settings)
 
 
@@ -34,11 +39,12 @@ def delta_net(value_heads: int) -> dict[str, Any]:
     return heads | {"linear_key_head_dim": 128, "linear_value_head_dim": 128}
 
 
-def experts(count: int, hidden: int) -> dict[str, Any]:
-    return {"num_experts": count, "moe_intermediate_size": hidden, "num_experts_per_tok": 8}
+def experts(count: int, hidden: int, used: int = 8) -> dict[str, Any]:
+    return {"num_experts": count, "moe_intermediate_size": hidden, "num_experts_per_tok": used}
 
 
 TIED: dict[str, Any] = {"tie_word_embeddings": True}
+MROPE: dict[str, Any] = {"rope_parameters": rope(mrope_section=[24, 20, 20], mrope_interleaved=True)}
 GEMMA: dict[str, Any] = {"sliding_window": 512}
 MODELS = {
     "llama-1b": sized("mistral", (2048, 8192, 32, 8, 64), 4),
@@ -76,6 +82,23 @@ MODELS = {
         shared_expert_intermediate_size=512,
         **delta_net(32),
         **experts(256, 512),
+    ),
+    "ministral-3b": sized("mistral3", (3072, 9216, 32, 8, 128), 8, **TIED),
+    "smollm3-3b": sized("smollm3", (2048, 11008, 16, 4), 12),
+    "qwen3vl-2b": sized("qwen3vl", (2048, 6144, 16, 8, 128), 14, **MROPE, **TIED),
+    "qwen3vlmoe-30b": sized("qwen3vlmoe", (2048, 6144, 32, 4, 128), 4, **MROPE, **experts(128, 768)),
+    "qwen3next-80b": sized(
+        "qwen3next",
+        (2048, 5120, 16, 2, 256),
+        "llf",
+        full_attention_interval=3,
+        shared_expert_intermediate_size=512,
+        **delta_net(32),
+        **experts(512, 512, 10),
+    ),
+    "muse-glimmer-30b": sized("muse-glimmer", (6656, 19968, 32, 2, 128), "sf", sliding_window=2048),
+    "gpt-oss-20b": sized(
+        "gpt-oss", (2880, 2880, 64, 8, 64), "sfsf", num_local_experts=32, num_experts_per_tok=4, sliding_window=128
     ),
 }
 

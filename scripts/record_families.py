@@ -34,6 +34,10 @@ def spread(name: str, shape: torch.Size, model_type: str) -> tuple[float, float]
     gemma = model_type.startswith("gemma")
     if name.endswith("A_log"):
         return -2.0, 1.0  # heads that forget within a few tokens, and heads that remember dozens
+    if name.endswith("sinks"):
+        return 3.0, 2.0  # so that a sink takes a good part of a long row's softmax
+    if name.endswith("gate_up_proj_bias"):
+        return 0.0, 5.0  # so that gpt-oss's clamps cut some of the values, on either side
     if name.endswith("bias"):
         return 0.0, 0.3
     if len(shape) == 1:
@@ -49,7 +53,9 @@ def spread(name: str, shape: torch.Size, model_type: str) -> tuple[float, float]
         return gain - adds_one, gain / 4
     inputs = shape[0] if model_type == "gpt2" and ".h." in name else shape[-1]
     gain = 1.0
-    if any(part in name for part in ("lm_head", "embed_tokens", "wte", "wpe")):
+    if model_type == "gpt_oss" and ".experts." in name:
+        inputs, gain = shape[1], 0.1 if "down_proj" in name else 2.0
+    elif any(part in name for part in ("lm_head", "embed_tokens", "wte", "wpe")):
         gain = 1.25 if gemma else 2.5
     elif any(part in name for part in ("q_proj", "k_proj", "qkv_proj", "c_attn", ".gate.", "router")):
         gain = 1.4
@@ -99,7 +105,8 @@ class CloseCalls(TorchFunctionMode):
         result = func(*args, **(kwargs or {}))
         if func is torch.topk:
             taken = result.indices.shape[-1]
-            ranked = args[0].reshape(LENGTH, -1).log().sort(descending=True).values  # of probabilities
+            scores = args[0].reshape(LENGTH, -1)  # gpt-oss ranks logits, and the others probabilities
+            ranked = (scores if scores.min() < 0 else scores.log()).sort(descending=True).values
             self.positions.update((ranked[:, taken - 1] - ranked[:, taken] < MARGIN).nonzero().flatten().tolist())
         return result
 

@@ -28,6 +28,9 @@ func (l layerLoader) attention() *attention {
 		norm: l.preNorm(l.name("attn_norm")), out: l.scratch("attention", queries), rope: l.ropeTable(l.rope),
 		params: kernels.Attention{Label: l.name("attention"), Heads: l.heads, Scale: l.scale, Window: l.window, Shared: shared},
 	}
+	if l.attnSinks {
+		a.params.Sinks = l.vector(l.name("attn_sinks.weight"), l.heads)
+	}
 	if !shared {
 		l.caches[l.index] = l.cache(l.kv)
 	}

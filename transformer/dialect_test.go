@@ -81,6 +81,32 @@ func (v *variant) negatePair() *variant {
 	return v
 }
 
+func (v *variant) asGptoss() *variant {
+	return v.become("gptoss").set("rope.scaling.type", nil).set("rope.scaling.yarn_truncate", nil).
+		set("expert_feed_forward_length", nil).set("feed_forward_length", nil).
+		renameTensors("attn_output", "attn_out").renameTensors("attn_sinks.weight", "attn_sinks").renameTensors("post_attention_norm", "ffn_norm")
+}
+
+// interleave makes one tensor of the experts' gate and up, which take turns along an axis.
+func (v *variant) interleave(suffix string, axis int) *variant {
+	for {
+		at := slices.IndexFunc(v.Tensors, func(t tensor.Tensor) bool { return strings.HasSuffix(t.Name, "ffn_gate_exps"+suffix) })
+		if at < 0 {
+			return v
+		}
+		gate := v.Tensors[at]
+		upAt := slices.IndexFunc(v.Tensors, func(t tensor.Tensor) bool { return t.Name == strings.Replace(gate.Name, "gate", "up", 1) })
+		both := tensor.Tensor{Name: strings.Replace(gate.Name, "gate", "gate_up", 1), Type: gate.Type, Shape: slices.Clone(gate.Shape)}
+		both.Shape[axis] *= 2
+		step := gate.Type.Bytes([]int{1, gate.Cols()}[axis])
+		for i := 0; i < len(gate.Data); i += step {
+			both.Data = append(append(both.Data, gate.Data[i:i+step]...), v.Tensors[upAt].Data[i:i+step]...)
+		}
+		v.Tensors[at] = both
+		v.Tensors = slices.Delete(v.Tensors, upAt, upAt+1)
+	}
+}
+
 const int32s = tensor.Type(26)
 
 // The changes follow Ollama's converter and its llama/compat.
@@ -126,6 +152,9 @@ func TestOtherDialectsGiveTheSameLogits(t *testing.T) {
 				move("rope.scaling.yarn_log_multiplier", "rope.scaling.mscale_all_dim").move("attention.temperature_scale", "rope.scaling_beta").
 				set("rope.scaling.mscale", float32(1)).set("rope.scaling.extrapolation_factor", float32(1)),
 		},
+		"gpt-oss from before yarn_truncate was written": {of("gpt-oss-smooth"), of("gpt-oss-smooth").set("rope.scaling.yarn_truncate", nil)},
+		"gptoss":                             {of("gpt-oss-smooth"), of("gpt-oss-smooth").asGptoss()},
+		"gptoss with its gate and up as one": {of("gpt-oss-smooth"), of("gpt-oss-smooth").asGptoss().interleave(".weight", 1).interleave(".bias", 0)},
 		"SmolLM3 from before its pattern was written": {of("smollm3"), of("smollm3").set("attention.rope_pattern", nil)},
 		"a key that llama.cpp does not read":          {of("qwen3-yarn"), of("qwen3-yarn").set("rope.scaling.yarn_attn_factor", float32(0.88))},
 	} {
@@ -165,7 +194,9 @@ func TestWhatIsNotHonouredIsNamed(t *testing.T) {
 		`"mistral3.rope.scaling.mscale" is not known`:   of("mistral3").set("rope.scaling.mscale", float32(0.7)),
 		"llama.attention.temperature_scale is not":      of("mistral3").become("llama"),
 		"qwen3.rope.scaling.yarn_ext_factor is not":     of("qwen3-yarn").set("rope.scaling.extrapolation_factor", float32(0.5)),
-		"qwen3.rope.scaling.yarn_truncate is not":       of("qwen3-yarn").set("rope.scaling.yarn_truncate", false),
+		"its RoPE cannot vary by layer":                 of("gpt-oss").set("rope.freq_base_swa", float32(100)),
+		"lacks tensors: blk.0.attn_sinks.weight":        of("gpt-oss").renameTensors("attn_sinks.weight", "attn_sinks"),
+		"lacks tensors: blk.0.ffn_up_exps.bias":         of("gpt-oss").renameTensors("up_exps.bias", "up_exps.other"),
 		"only a softmax over the chosen experts":        of("qwen3moe").set("norm_top_k_prob", false),
 		"recurrent heads are in an order":               of("qwen35").set("ssm.v_head_reordered", false),
 		"its recurrent heads are in an order":           of("qwen3next").set("ssm.v_head_reordered", true),

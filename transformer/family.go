@@ -25,10 +25,15 @@ type family struct {
 	noRopePattern  int  // every n-th layer has no RoPE (NoPE), unless the file says
 	noRopeGlobal   bool // only sliding layers have RoPE, and rope.freq_base is theirs
 	longContext    bool // the file may damp YaRN's attention factor, and scale queries by their position
+	ropeShared     bool // sliding layers have the others' RoPE, with its scaling
+	smoothYaRN     bool // the ends of YaRN's ramp are not rounded to whole pairs, unless the file says
+	attnSinks      bool // each head's softmax has a learned logit more, with no value (Xiao et al., 2023)
 	hybrid         bool // most layers have Gated DeltaNet in place of attention
 	groupedHeads   bool // its value heads that share a key head lie together; see grouped.go
 
 	gelu           bool   // in place of SiLU
+	clampedSwiGLU  bool   // the experts' GLU is that of [kernels.Experts.Clamped]
+	gateUpByTurns  bool   // in ffn_gate_up_exps, a row of the gate is followed by its row of up
 	ungatedFFN     bool   // the feed-forward network is a plain MLP, not a GLU
 	ffnNormName    string // if it is not ffn_norm
 	denseBesideMoE bool   // a dense network runs beside any experts, each with norms of its own
@@ -57,7 +62,14 @@ var families = map[string]family{
 		qkNorm: true, normEmbeddings: true, postNorms: true, postNormEpsilon: 1e-8, scaleLogits: true,
 		attnGate: true, gateApart: true, swaPattern: 4, noRopeGlobal: true,
 	},
-	"gpt2": {learnedPositions: true, layerNorm: true, gelu: true, ungatedFFN: true},
+	"gpt-oss": gptOSS,
+	"gptoss":  gptOSS, // as Ollama spells it
+	"gpt2":    {learnedPositions: true, layerNorm: true, gelu: true, ungatedFFN: true},
+}
+
+var gptOSS = family{
+	ropeNeoX: true, swaPattern: 2, ropeShared: true, smoothYaRN: true, attnSinks: true,
+	clampedSwiGLU: true, gateUpByTurns: true, ffnNormName: "post_attention_norm",
 }
 
 func (f family) activation() kernels.Activation {

@@ -13,6 +13,7 @@ type moe struct {
 	norm       preNorm
 	routerNorm kernels.Norm
 	router     []kernels.Matrix // [experts, width], and then the gate of a shared expert
+	routerBias *kernels.RowOp
 	experts    kernels.Experts
 	outNorm    *kernels.RowOp
 	shared     *sharedExpert // nil if there is none
@@ -36,6 +37,7 @@ func (m *moe) forward(ops kernels.Operations, b *kernels.Batch, x kernels.Buffer
 	}
 	in, norm := m.norm.apply(ops, b, x)
 	ops.MatMul(b, m.routerLogits, in, m.routerNorm, m.router)
+	rowWise(ops, b, m.routerBias)
 	ops.MoE(b, m.out, in, norm, m.routerLogits, &m.experts) // top-k, softmax, and the weighted sum of those experts
 	rowWise(ops, b, m.outNorm)
 	if s := m.shared; s != nil {
@@ -96,6 +98,9 @@ func (l layerLoader) moe() *moe {
 		m.shared.down.finish.Gate = kernels.Columns{Buffer: m.routerLogits, First: l.experts.count, Count: 1}
 		m.shared.down.finish.Activation = kernels.Sigmoid
 	}
+	if bias := l.bias(l.name("ffn_gate_inp"), l.experts.count); bias != nil {
+		m.routerBias = kernels.AddBias(l.name("ffn_gate_inp_bias"), kernels.Columns{Buffer: m.routerLogits, Count: l.experts.count}, bias)
+	}
 	return m
 }
 
@@ -112,19 +117,40 @@ func (l layerLoader) stackedExperts() kernels.Experts {
 	e := l.experts
 	gate, up := whole(l.name("ffn_gate_exps"), l.Width, e.hidden, e.count), whole(l.name("ffn_up_exps"), l.Width, e.hidden, e.count)
 	if both := whole(l.name("ffn_gate_up_exps"), l.Width, 2*e.hidden, e.count); l.has(both.name + ".weight") {
-		gate, up = both.alternate(e.hidden, 0), both.alternate(e.hidden, 1)
+		run := e.hidden
+		if l.gateUpByTurns {
+			run = 1
+		}
+		gate, up = both.alternate(run, 0), both.alternate(run, 1)
 	}
+	down := whole(l.name("ffn_down_exps"), e.hidden, l.Width, e.count)
 	scales := func() []float32 { return slices.Repeat([]float32{1}, e.count) }
 	if name := l.name("ffn_down_exps.scale"); l.has(name) {
 		t, _ := l.find(name, e.count)
 		scales = t.Floats
 	}
-	return kernels.Experts{
-		Label: l.name("moe"), Count: e.count, Used: e.used, Activation: l.activation(),
-		Gate: l.matrix(gate), Up: l.matrix(up), Down: l.matrix(whole(l.name("ffn_down_exps"), e.hidden, l.Width, e.count)),
+	experts := kernels.Experts{
+		Label: l.name("moe"), Count: e.count, Used: e.used, Activation: l.activation(), Clamped: l.clampedSwiGLU,
+		Gate: l.matrix(gate), Up: l.matrix(up), Down: l.matrix(down),
 		Scales: l.constant(1, e.count, func() []float32 { return times(scales(), e.scale) }),
 		Hidden: l.scratchRows("experts' hidden", e.used, e.hidden), Out: l.scratchRows("experts' outputs", e.used, l.Width),
 	}
+	if l.has(gate.name + ".bias") {
+		experts.GateBias, experts.UpBias, experts.DownBias = l.expertBias(gate), l.expertBias(up), l.expertBias(down)
+	}
+	return experts
+}
+
+// expertBias returns the bias of a stack of matrices, with a row for each expert.
+func (l layerLoader) expertBias(p part) kernels.Buffer {
+	t, _ := l.find(p.name+".bias", p.shape[1:]...)
+	return l.constant(l.experts.count, p.rows/l.experts.count, func() []float32 {
+		stored, values := t.Floats(), make([]float32, p.rows)
+		for row := range values {
+			values[row] = stored[p.source(row)]
+		}
+		return values
+	})
 }
 
 func times(values []float32, factor float32) []float32 {

@@ -22,6 +22,7 @@ type rope struct {
 	original           int // the context before it was extended
 	yarn               bool
 	betaFast, betaSlow float64 // turns within the original context, between which YaRN blends
+	truncate           bool    // the ends of that ramp are rounded outwards to whole pairs
 	mscaleAllDim       float64 // YaRN's attention factor is (1 + 0.1 ln factor) / (1 + 0.1 mscaleAllDim ln factor)
 }
 
@@ -44,7 +45,7 @@ func (c *Config) readRopes(s *settings, dims [2]int) [2]rope {
 	case "yarn":
 		r.yarn, r.betaFast, r.betaSlow = true, s.float("rope.scaling.yarn_beta_fast", 1e-3, 32), s.float("rope.scaling.yarn_beta_slow", 1e-3, 1)
 		r.mscaleAllDim = s.float("rope.scaling.yarn_log_multiplier", 0, 0)
-		s.refuse(!s.fields.Bool(s.key("rope.scaling.yarn_truncate"), true), "%s is not supported unless it is true", s.key("rope.scaling.yarn_truncate"))
+		r.truncate = s.fields.Bool(s.key("rope.scaling.yarn_truncate"), !c.smoothYaRN)
 		s.refuse(cmp.Or(s.float("rope.scaling.yarn_ext_factor", 0, 1), 1) != 1, "%s is not supported", s.key("rope.scaling.yarn_ext_factor"))
 		s.refuse(r.base == 1, "YaRN needs a RoPE base above 1")
 	default:
@@ -55,8 +56,10 @@ func (c *Config) readRopes(s *settings, dims [2]int) [2]rope {
 	if c.learnedPositions {
 		r.rotaryDim = 0
 	}
-	if c.swaPattern == 0 {
+	if c.swaPattern == 0 || c.ropeShared {
 		s.refuse(dims[1] != dims[0], "its head size cannot vary by layer")
+		s.refuse(c.ropeShared && (s.float("rope.freq_base_swa", 1, r.base) != r.base || rotaryDim("_swa", dims[1], r.rotaryDim) != r.rotaryDim),
+			"its RoPE cannot vary by layer")
 		return [2]rope{r, r}
 	}
 	// Sliding-window layers were never extended.
@@ -123,7 +126,11 @@ func (r *rope) frequencies(freqFactors []float32) []float64 {
 			pairThatMakes := func(turns float64) float64 {
 				return pairs * exact.Log(float64(r.original)/(turns*2*math.Pi)) / exact.Log(r.base)
 			}
-			low, high := max(0, math.Floor(pairThatMakes(r.betaFast))), min(float64(r.rotaryDim-1), math.Ceil(pairThatMakes(r.betaSlow)))
+			low, high := pairThatMakes(r.betaFast), pairThatMakes(r.betaSlow)
+			if r.truncate {
+				low, high = math.Floor(low), math.Ceil(high)
+			}
+			low, high = max(0, low), min(float64(r.rotaryDim-1), high)
 			blend := min(max((float64(i)-low)/max(high-low, 0.001), 0), 1)
 			frequencies[i] = float64(frequencies[i]*blend) + float64(f*(1-blend))
 		}

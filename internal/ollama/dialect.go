@@ -28,10 +28,20 @@ var keys = map[string]string{
 // suffixes pairs the ends of llama.cpp's names for tensors with Ollama's.
 var suffixes = [][2]string{{".ssm_dt.bias", ".ssm_dt"}, {".ffn_down_exps.scale", ".ffn_gate_inp.per_expert_scale"}}
 
+// gptOSSSuffixes are more of those for gptoss alone, since other families have both norms.
+var gptOSSSuffixes = append([][2]string{
+	{".attn_output.weight", ".attn_out.weight"}, {".attn_output.bias", ".attn_out.bias"},
+	{".attn_sinks.weight", ".attn_sinks"}, {".post_attention_norm.weight", ".ffn_norm.weight"},
+}, suffixes...)
+
 // Tensor finds a tensor by llama.cpp's name, in a file of either dialect.
 func Tensor(f *gguf.File, name string) (tensor.Tensor, bool) {
 	t, ok := f.Tensor(name)
-	for _, pair := range suffixes {
+	pairs := suffixes
+	if f.Metadata["general.architecture"] == "gptoss" {
+		pairs = gptOSSSuffixes
+	}
+	for _, pair := range pairs {
 		if stem, found := strings.CutSuffix(name, pair[0]); found && !ok {
 			return f.Tensor(stem + pair[1])
 		}
@@ -77,6 +87,9 @@ func Settings(f *gguf.File, architecture string) gguf.Metadata {
 				supply(m, key("rope.scaling.factor"), float32(8))
 			}
 		}
+	case "gptoss":
+		supply(m, key("rope.scaling.type"), "yarn")
+		fallthrough
 	case "qwen3moe", "qwen3vlmoe":
 		if down, ok := f.Tensor("blk.0.ffn_down_exps.weight"); ok {
 			supply(m, key("expert_feed_forward_length"), int64(down.Cols()))

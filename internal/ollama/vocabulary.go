@@ -12,6 +12,7 @@ import (
 // the maker's vocabulary, since some models pair one maker's layers with another's tokenizer.
 var preTokenizers = map[string]struct{ mark, name string }{
 	"llama":      {"<|start_header_id|>", "llama-bpe"},
+	"gptoss":     {harmonyTurn, "gpt-4o"},
 	"mistral3":   {"[INST]", "tekken"},
 	"qwen2":      {"<|im_start|>", "qwen2"},
 	"qwen3":      {"<|im_start|>", "qwen2"},
@@ -39,7 +40,7 @@ func Tokenizer(metadata gguf.Metadata) gguf.Metadata {
 	return m
 }
 
-const gemmaTurn = "<start_of_turn>"
+const gemmaTurn, harmonyTurn = "<start_of_turn>", "<|channel|>"
 
 // gemmaTemplate is Gemma 3's format for chat. It has no system role, so a system message opens the first turn.
 const gemmaTemplate = `{{- bos_token -}}
