@@ -40,6 +40,9 @@ type Chat struct {
 	Messages []Message
 	// Think turns a reasoning model's thinking on or off. Nil leaves it to the template.
 	Think *bool
+	// ReasoningEffort, such as "low", "medium" or "high", is for a template that takes one, as gpt-oss's does. With "none",
+	// any reasoning model answers without thinking. Empty leaves it to the template.
+	ReasoningEffort string
 }
 
 // EncodeChat returns the prompt that the model's chat template makes of a conversation.
@@ -53,6 +56,9 @@ func (e *Engine) EncodeChat(c Chat) ([]int32, error) {
 	for i, m := range c.Messages {
 		e.warnIfUnspellable(m.Content)
 		messages[i] = chat.Message{Role: m.Role, Content: m.Content}
+	}
+	if c.ReasoningEffort != "" {
+		return e.encodeWithEffort(template, messages, c)
 	}
 	return template.Encode(messages, chat.Options{Think: c.Think})
 }

@@ -1,11 +1,15 @@
 package engine
 
 import (
+	"encoding/json"
+	"errors"
 	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/grammar"
 	"github.com/lockstep/lockstep/internal/thought"
 	"github.com/lockstep/lockstep/tokenizer"
+	"github.com/lockstep/lockstep/tokenizer/chat"
 )
 
 // A guide follows a sequence's text: it keeps the thoughts apart, and holds the answer to a grammar. Its zero value takes every
@@ -52,6 +56,28 @@ func (e *Engine) follow(s *sequence, r Request) error {
 		s.guide.Splitter, s.guide.thoughts = e.thinking().After(r.Prompt, r.Grammar != nil), new(textStream)
 	}
 	return nil
+}
+
+// encodeWithEffort is [Engine.EncodeChat] for a chat that has a ReasoningEffort.
+func (e *Engine) encodeWithEffort(template *chat.Template, messages []chat.Message, c Chat) ([]int32, error) {
+	effort, _ := json.Marshal(c.ReasoningEffort) // as any string can be
+	o := chat.Options{Think: c.Think, Variables: map[string]json.RawMessage{"reasoning_effort": effort}}
+	source, thinks := e.model.File.Metadata.Fields().String(chatTemplateKey, ""), c.ReasoningEffort != "none"
+	switch {
+	case c.Think != nil && *c.Think != thinks:
+		return nil, errors.New("the reasoning effort and the switch for thinking contradict each other")
+	case thinks && !strings.Contains(source, "reasoning_effort") && !strings.Contains(source, "reasoning_strength"):
+		return nil, errors.New("the model's chat template takes no reasoning effort, other than none")
+	}
+	o.Think = &thinks
+	prompt, err := template.Encode(messages, o)
+	if errors.Is(err, chat.ErrNoThinkSwitch) {
+		o.Think = nil
+		if prompt, err = template.Encode(messages, o); err == nil && !thinks {
+			prompt = append(prompt, e.thinking().Skip(prompt)...)
+		}
+	}
+	return prompt, err
 }
 
 // split returns the bytes that a token adds to the answer, and sets its Reasoning.

@@ -67,7 +67,6 @@ var llamaFlags = []llamaFlag{
 	{names: "--chat-template =", why: "use --chat-template-file"},
 	{names: "-sysf --system-prompt-file =", why: "use --system"},
 	{names: "-e --escape", why: "a prompt is taken as it is, and --file can hold any"},
-	{names: "--reasoning-effort =", why: `give serve --chat-template-kwargs '{"reasoning_effort": "low"}'`},
 	{names: "-to =", why: "use --timeout, with a unit, as in 600s"},
 	{names: "--api-key-file =", why: "set " + apiKeyVariable},
 	{names: "--ssl-key-file --ssl-cert-file --api-prefix =", why: "a proxy can add that"},

@@ -9,6 +9,8 @@ import (
 	"github.com/lockstep/lockstep/sampler"
 )
 
+const effortUsage = "how long a reasoning model thinks: a `LEVEL` such as none, low, medium or high"
+
 // settingsFlags are the flags that shape one completion: sampling, ending and chat.
 type settingsFlags struct {
 	set      *pflag.FlagSet
@@ -27,6 +29,7 @@ func (f *settingsFlags) register(set *pflag.FlagSet, maxTokens int) {
 	set.StringVar(&v.System, "system", "", "`TEXT` of the system message")
 	set.BoolVar(&v.Raw, "raw", false, "continue the prompt as it is, without the chat template")
 	set.BoolVar(&f.think, "think", false, "turn a reasoning model's thinking on, or off with --think=false")
+	set.StringVar(&v.ReasoningEffort, "reasoning-effort", "", effortUsage)
 }
 
 // apply returns the settings, in which a flag beats a model's defaults.

@@ -28,6 +28,7 @@ type serveCommand struct {
 	address, host string
 	port          uint16
 	think         bool
+	effort        string
 	variables     string
 	options       server.Options
 }
@@ -61,6 +62,7 @@ func newServeCommand() *cobra.Command {
 	registerTemplate(set)
 	set.StringVar(&s.variables, "chat-template-kwargs", "{}", "give the template the variables of a `JSON` object")
 	set.BoolVar(&s.think, "think", false, "turn thinking on, or off with --think=false, unless a request says otherwise")
+	set.StringVar(&s.effort, "reasoning-effort", "", effortUsage+", unless a request says otherwise")
 	s.model.registerDevice(set)
 	s.model.registerEngine(set)
 	s.model.registerSpeculation(set)
@@ -130,6 +132,10 @@ func (s *serveCommand) readDefaults(cmd *cobra.Command, o *server.Options) (err 
 		return usagef("max-tokens is %d; it must be 1 or more, or -1 for no limit", o.MaxTokens)
 	} else if json.Unmarshal([]byte(s.variables), &o.Variables) != nil || o.Variables == nil {
 		return usagef(`--chat-template-kwargs must be a JSON object, as in {"reasoning_effort": "low"}`)
+	}
+	if s.effort != "" { // as a request's field does
+		o.Variables["reasoning_effort"], _ = json.Marshal(s.effort)
+		o.Variables["enable_thinking"] = strconv.AppendBool(nil, s.effort != "none")
 	}
 	if cmd.Flags().Changed("think") {
 		o.Variables["enable_thinking"] = strconv.AppendBool(nil, s.think)

@@ -55,7 +55,7 @@ func Check(f *gguf.File) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	ollama.MendGemma3(f, config.Vocab)
+	ollama.Mend(f, config.Vocab)
 	tok, err := tokenizer.New(f.Metadata)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package ollama
 
 import (
+	_ "embed"
 	"maps"
 	"reflect"
 	"slices"
@@ -51,9 +52,15 @@ const gemmaTemplate = `{{- bos_token -}}
 {%- endfor -%}
 {{- '<start_of_turn>model\n' if add_generation_prompt else '' -}}`
 
-// MendGemma3 changes the metadata of Ollama's Gemma 3, which lists an image token that has no embedding, and may have no
-// chat template. Any other file stays as it is.
-func MendGemma3(f *gguf.File, embeddings int) {
+//go:embed harmony.jinja
+var harmonyTemplate string
+
+// Mend changes the metadata of Ollama's gpt-oss and Gemma 3, which may have no chat template. Gemma 3 also lists an image
+// token that has no embedding. Any other file stays as it is.
+func Mend(f *gguf.File, embeddings int) {
+	if architecture := f.Metadata["general.architecture"]; (architecture == "gptoss" || architecture == "gpt-oss") && hasToken(f.Metadata, harmonyTurn) {
+		supply(f.Metadata, "tokenizer.chat_template", harmonyTemplate)
+	}
 	if !isGemma3Blob(f) {
 		return
 	}

@@ -20,10 +20,12 @@ type Config struct {
 	// ChatTemplate is the one that replaced the model's. It says whether the model may think ahead of a constraint.
 	ChatTemplate string `json:"chat_template,omitempty"`
 
+	// SplitReasoning is set in the server's chats, and in any with a model whose replies have headers.
+	SplitReasoning bool `json:"split_reasoning,omitempty"`
+
 	// Only the server sets these.
-	SplitReasoning bool            `json:"split_reasoning,omitempty"`
-	Generated      []int32         `json:"generated,omitempty"`
-	Tools          *toolcall.Saved `json:"tools,omitempty"` // from which the Grammar was made
+	Generated []int32         `json:"generated,omitempty"`
+	Tools     *toolcall.Saved `json:"tools,omitempty"` // from which the Grammar was made
 }
 
 // NoLimit is the MaxTokens that lets a completion run to the end of the context.
@@ -50,9 +52,17 @@ type Settings struct {
 	Constraint
 
 	// These shape the prompt's tokens.
-	System string `json:"system,omitempty"`
-	Raw    bool   `json:"raw"`
-	Think  *bool  `json:"think,omitempty"`
+	System          string `json:"system,omitempty"`
+	Raw             bool   `json:"raw"`
+	Think           *bool  `json:"think,omitempty"`
+	ReasoningEffort string `json:"reasoning_effort,omitempty"`
+}
+
+// chatFlags are the flags whose settings need a chat template.
+const chatFlags = "--reasoning-effort, --system and --think"
+
+func (s *Settings) needsTemplate() bool {
+	return s.System != "" || s.Think != nil || s.ReasoningEffort != ""
 }
 
 // SetSampling replaces the sampler's settings.
@@ -75,8 +85,8 @@ func (s *Settings) Validate() error {
 	switch {
 	case s.MaxTokens < 1 && s.MaxTokens != NoLimit:
 		return fmt.Errorf("max-tokens is %d; it must be 1 or more, or -1 for no limit", s.MaxTokens)
-	case s.Raw && (s.System != "" || s.Think != nil):
-		return errors.New("--system and --think work through the chat template, which --raw turns off")
+	case s.Raw && s.needsTemplate():
+		return errors.New(chatFlags + " work through the chat template, which --raw turns off")
 	case s.IgnoreEOS && s.count() > 0:
 		return errors.New("constrained text must be able to end, so --ignore-eos cannot go with a constraint")
 	}

@@ -23,14 +23,13 @@ func CheckLength(e *engine.Engine, bytes int) error {
 // Encode returns the prompt for the user's text, which follows the earlier turns. It uses the model's chat template if there
 // is one, unless the settings are raw or there is nothing to say.
 func (s *Settings) Encode(e *engine.Engine, earlier []engine.Message, text string) ([]int32, error) {
-	needsTemplate := s.System != "" || s.Think != nil
-	if needsTemplate && !e.Info().Chat {
-		return nil, errors.New("--system and --think need a chat template, and this model has none")
+	if s.needsTemplate() && !e.Info().Chat {
+		return nil, errors.New(chatFlags + " need a chat template, and this model has none")
 	}
 	if err := CheckLength(e, len(s.System)+len(text)); err != nil {
 		return nil, err
 	}
-	if !needsTemplate && (s.Raw || !e.Info().Chat || text == "") {
+	if !s.needsTemplate() && (s.Raw || !e.Info().Chat || text == "") {
 		return e.Encode(text)
 	}
 	prompt, err := s.encodeChat(e, slices.Concat(earlier, []engine.Message{{Role: "user", Content: text}}))
@@ -41,7 +40,7 @@ func (s *Settings) encodeChat(e *engine.Engine, messages []engine.Message) ([]in
 	if s.System != "" {
 		messages = slices.Concat([]engine.Message{{Role: "system", Content: s.System}}, messages)
 	}
-	return e.EncodeChat(engine.Chat{Messages: messages, Think: s.Think})
+	return e.EncodeChat(engine.Chat{Messages: messages, Think: s.Think, ReasoningEffort: s.ReasoningEffort})
 }
 
 // Encode returns the line's prompt. A text follows the earlier turns.
@@ -72,7 +71,7 @@ func advise(err error) error {
 	case errors.Is(err, chat.ErrDropsMessage):
 		return fmt.Errorf("%w, or use --raw", err)
 	case errors.Is(err, chat.ErrNoThinkSwitch):
-		return fmt.Errorf("%w; leave out --think", err)
+		return fmt.Errorf("%w; leave out --think; --reasoning-effort none needs no switch", err)
 	}
 	return err
 }

@@ -85,8 +85,8 @@ func (l *Line) readPrompt(prompt []byte) error {
 	case json.Unmarshal(prompt, &l.Text) == nil:
 	case json.Unmarshal(prompt, &l.Tokens) != nil || len(l.Tokens) == 0 || bytes.Contains(prompt, []byte("null")):
 		return errors.New(`"prompt" must be a string, or a list of one or more token ids`)
-	case l.System != "" || l.Think != nil:
-		return errors.New("token ids are the whole prompt, so --system and --think cannot go with them")
+	case l.needsTemplate():
+		return errors.New("token ids are the whole prompt, so " + chatFlags + " cannot go with them")
 	}
 	return nil
 }

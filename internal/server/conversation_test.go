@@ -22,6 +22,10 @@ const (
 		`<|channel|>commentary json<|message|>{{ c.function.arguments | tojson }}<|call|>{% else %}<|channel|>final<|message|>{{ m.content }}<|end|>{% endfor %}` +
 		`{% endfor %}{% if add_generation_prompt %}<|start|>assistant{% endif %}{# <|channel|>analysis<|message|> #}`
 
+	museTemplate = `{{ tools | tojson if tools }}{% for m in messages %}<|start|>{{ m.role }}{% for c in (m.tool_calls or [])[:1] %} to={{ c.function.name }}` +
+		`<|message|>{{ c.function.arguments | tojson }}{% else %} to=user<|message|>{{ m.content }}{% endfor %}<|eot|>` +
+		`{% endfor %}{% if add_generation_prompt %}<|start|>assistant{% endif %}{# to=self<|message|> #}`
+
 	citySchema = `{"type":"object","properties":{"city":{"type":"string"}},"required":["city"]}`
 	cityTools  = `"tools": [{"type": "function", "function": {"name": "weather", "parameters": ` + citySchema + `}}]`
 	cityFormat = `"response_format": {"type": "json_schema", "json_schema": {"schema": ` + citySchema + `}}`
@@ -32,6 +36,7 @@ const (
 var (
 	osloCall = []call{{"weather", object{"city": "Oslo"}}}
 	mistral  = testmodel.Script{Template: toolTemplate + "{# [THINK] #}", Control: []string{"[THINK]", "[/THINK]"}}
+	muse     = testmodel.Script{Template: museTemplate, Control: strings.Fields("<|start|> <|message|> <|eom|> <|eot|>")}
 	harmony  = testmodel.Script{
 		Template: harmonyTemplate, Control: strings.Fields("<|start|> <|end|> <|channel|> <|message|> <|constrain|> <|call|> <|return|>"),
 	}
@@ -51,6 +56,7 @@ func TestThoughtsInEachFamilysMarkers(t *testing.T) {
 	gemma := testmodel.Script{Template: toolTemplate + "{# <channel|> #}", User: []string{"<|channel>", "<channel|>"}}
 	const analysis, final = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant", "<|channel|>final<|message|>"
 	const commentary = "<|channel|>commentary to=functions.weather <|constrain|>json<|message|>" + oslo + "<|call|>"
+	const toSelf, toUser, toTool = " to=self<|message|>Hm.<|eom|><|start|>assistant", " to=user<|message|>", " to=weather<|message|>" + oslo + "<|eot|>"
 	said := func(text string) outcome { return outcome{Reasoning: "Hm.", Content: text, Finish: "stop"} }
 	called := outcome{Reasoning: "Hm.", Calls: osloCall, Finish: "tool_calls"}
 	for name, c := range map[string]struct {
@@ -74,6 +80,15 @@ func TestThoughtsInEachFamilysMarkers(t *testing.T) {
 		"gpt-oss, with a call":    {harmony, cityTools + `, "tool_choice": "required"`, analysis + commentary, called},
 		"gpt-oss, cut in a label": {harmony, cityFormat + `, "max_tokens": 3`, analysis, outcome{Finish: "length"}},
 		"gpt-oss, with a preamble": {harmony, cityTools, analysis + "<|channel|>commentary<|message|>I will.<|end|><|start|>assistant" + commentary,
+			outcome{Reasoning: "Hm.", Content: "I will.", Calls: osloCall, Finish: "tool_calls"}},
+		"gpt-oss, unasked JSON": {harmony, "", analysis + "<|channel|>final <|constrain|>JSON<|message|>" + oslo, said(oslo)},
+		"Muse":                  {muse, "", toSelf + toUser + "Yes.<|eot|>", said("Yes.")},
+		"Muse, at once":         {muse, "", toUser + "Yes.<|eot|>", outcome{Content: "Yes.", Finish: "stop"}},
+		"Muse, to nobody":       {muse, "", toSelf + "<|message|>Yes.<|eot|>", said("Yes.")},
+		"Muse, for JSON":        {muse, cityFormat, toSelf + toUser + oslo, said(oslo)},
+		"Muse, with no call":    {muse, cityTools, toSelf + toUser + "Go to=day.", said("Go to=day.")},
+		"Muse, with a call":     {muse, cityTools + `, "tool_choice": "required"`, toSelf + toTool, called},
+		"Muse, with a preamble": {muse, cityTools, toSelf + toUser + "I will.<|eom|><|start|>assistant" + toTool,
 			outcome{Reasoning: "Hm.", Content: "I will.", Calls: osloCall, Finish: "tool_calls"}},
 		"ruled by a grammar": {thinker(""), `"stop": "!", "grammar": "root ::= <think> (!</think>)* </think> [a-z!]+"`, "<think>Hm.</think>yes!",
 			outcome{Content: "<think>Hm.</think>yes", Finish: "stop"}},
@@ -120,6 +135,7 @@ func TestAnEffortOfNoneClosesTheThoughtsOfATemplateWithNoSwitch(t *testing.T) {
 		"never opened":           {testmodel.Script{Template: toolTemplate}, "", ""},
 		"Mistral":                {mistral, "[THINK][/THINK]", ""},
 		"gpt-oss":                {harmony, "<|channel|>analysis<|message|><|end|><|start|>assistant", "<|channel|>final<|message|>"},
+		"Muse":                   {muse, " to=self<|message|><|eom|><|start|>assistant", " to=user<|message|>"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			body := chatBody(`"reasoning_effort": "none"`)

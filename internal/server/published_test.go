@@ -221,3 +221,35 @@ func TestEveryPublishedTemplateTakesAnAgentsChat(t *testing.T) {
 		})
 	}
 }
+
+// The replies follow the makers' descriptions of their formats.
+func TestRepliesWithHeadersUnderTheirOwnTemplates(t *testing.T) {
+	type format struct{ template, effort, thought, answer, preamble, call string }
+	sources := published(t)
+	harmony := format{
+		sources["openai-gpt-oss-120b"], "Reasoning: low", "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant", "<|channel|>final<|message|>",
+		"<|channel|>commentary<|message|>I will.<|end|><|start|>assistant",
+		`<|channel|>commentary to=functions.edit_file <|constrain|>json<|message|>{"path":"a","text":"b"}<|call|>`,
+	}
+	supplied, err := os.ReadFile("../ollama/harmony.jinja")
+	require.NoError(t, err)
+	ollama := harmony
+	ollama.template = string(supplied)
+	for name, f := range map[string]format{"gpt-oss": harmony, "Ollama's": ollama, "Muse Glimmer": {
+		sources["muse-glimmer"], "Reasoning strength: low", " to=self<|message|>Hm.<|eom|><|start|>assistant", " to=user<|message|>",
+		" to=user<|message|>I will.<|eom|><|start|>assistant",
+		" to=edit_file<|message|><atem:function_calls>\n<atem:invoke name=\"edit_file\">\n<atem:parameter name=\"path\">a</atem:parameter>\n" +
+			"<atem:parameter name=\"text\">b</atem:parameter>\n</atem:invoke>\n</atem:function_calls><|eot|>",
+	}} {
+		t.Run(name, func(t *testing.T) {
+			body := chatBody(`"reasoning_effort": "low"`, cityFormat)
+			s := startScripted(t, scriptFor(f.template), body, f.thought+f.answer+oslo)
+			assert.Contains(t, s.prompts[0], f.effort)
+			s.expect(body, outcome{Reasoning: "Hm.", Content: oslo, Finish: "stop"})
+
+			body = chatBody(`"tools": [` + editTool + "]")
+			startScripted(t, scriptFor(f.template), body, f.thought+f.preamble+f.call).expect(body,
+				outcome{Reasoning: "Hm.", Content: "I will.", Calls: []call{{"edit_file", object{"path": "a", "text": "b"}}}, Finish: "tool_calls"})
+		})
+	}
+}

@@ -44,10 +44,10 @@ func (m *Markers) After(prompt []int32, constrained bool) Splitter {
 	for _, id := range prompt[start:] {
 		turn.WriteString(m.symbol(id))
 	}
-	last, lastAt := "", -1
-	for _, marker := range m.markers() {
-		if at := strings.LastIndex(turn.String(), marker); at > lastAt && m.open != "" {
-			last, lastAt = marker, at
+	last, lastEnd := "", 0
+	for _, marker := range m.markers() { // one may be the end of an earlier one
+		if at := strings.LastIndex(turn.String(), marker); at >= 0 && at+len(marker) > lastEnd && m.open != "" {
+			last, lastEnd = marker, at+len(marker)
 		}
 	}
 	if last != "" {

@@ -23,7 +23,9 @@ var families = []family{
 	{open: "[THINK]", close: "[/THINK]"},                          // Mistral
 	{open: "<|channel|>analysis<|message|>", close: "<|end|><|start|>assistant", answers: []string{ // gpt-oss
 		"<|channel|>final<|message|>", "<|channel|>final <|constrain|>json<|message|>", "<|channel|>commentary<|message|>",
+		"<|channel|>final <|constrain|>JSON<|message|>", "<|channel|>final<|constrain|>json<|message|>", "<|channel|>final json<|message|>",
 	}},
+	{open: " to=self<|message|>", close: "<|eom|><|start|>assistant", answers: []string{" to=user<|message|>", "<|message|>"}}, // Muse
 	{open: "<seed:think>", close: "</seed:think>"},
 	{open: "<mm:think>", close: "</mm:think>"},
 	{open: "<|START_THINKING|>", close: "<|END_THINKING|>"},
@@ -37,6 +39,12 @@ func (f family) markers() []string {
 
 func (f family) isIn(template string) bool {
 	return slices.ContainsFunc([]string{f.open, f.close, f.sign}, func(sign string) bool { return sign != "" && strings.Contains(template, sign) })
+}
+
+// HasHeaders reports whether a template's model starts its thoughts and its answer each with a header, as gpt-oss does.
+// Such a reply is unreadable unless it is split, since control tokens have no text.
+func HasHeaders(template string) bool {
+	return slices.ContainsFunc(families, func(f family) bool { return f.open != "" && f.answers != nil && f.isIn(template) })
 }
 
 // Markers are one model's. Where the vocabulary has a token for a tag, only that token counts, and not its name spelled out. So

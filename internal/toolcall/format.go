@@ -44,7 +44,8 @@ var variants = map[string]syntax{
 		between: product([]string{" ", " <|channel|>commentary ", " <|channel|>analysis "},
 			[]string{"<|message|>", "json <|message|>", "<|constrain|> json <|message|>"}),
 	},
-	"": {before: []string{">>>"}}, // Functionary, whose prompt ends with the first >>>
+	"to=": {before: []string{"<|eom|><|start|>assistant to="}}, // Muse, after it has said what it will do
+	"":    {before: []string{">>>"}},                           // Functionary, whose prompt ends with the first >>>
 }
 
 func product(firsts, seconds []string) (all []string) {

@@ -34,6 +34,9 @@ func values(h habits, messages []Message, options Options, edit editor) (map[str
 		}
 		variables[name] = b.json(value)
 	}
+	if effort, ok := variables["reasoning_effort"]; ok && options.Variables["reasoning_strength"] == nil {
+		variables["reasoning_strength"] = effort // Muse's name for it
+	}
 	return variables, b.err
 }
 
