@@ -208,7 +208,7 @@ func (e *Engine) compile(r Request) (*kernels.Sampling, error) {
 		return nil, err
 	}
 	settings.Sample, settings.Top, settings.LogProb = r.Sample, min(r.Top, e.info.Vocab), r.LogProb
-	return settings, nil
+	return settings, e.scheduler.sampler.Check(settings)
 }
 
 // Sampling returns the settings with which a request draws, as [sampler.Explain] needs them: its own, and a ban on the tokens that

@@ -19,6 +19,15 @@ import (
 	"github.com/lockstep/lockstep/sampler"
 )
 
+// echo is a stage on the host that favours the token before the last.
+type echo struct{}
+
+func (echo) Process(logits []float32, _, generated []int32) {
+	if n := len(generated); n >= 2 {
+		logits[generated[n-2]] += 2
+	}
+}
+
 // randomRequest has any settings, and a prompt that repeats itself and ends a little short of a page's edge.
 func randomRequest(t *testing.T, rng *rand.Rand, tokens int) Request {
 	maybe := func(value float64) float64 { return value * float64(rng.IntN(2)) }
@@ -30,6 +39,9 @@ func randomRequest(t *testing.T, rng *rand.Rand, tokens int) Request {
 			LogitBias: map[int32]float64{token("a"): maybe(6), token("b"): maybe(6)}, Seed: rng.Uint64(),
 		},
 		MaxTokens: tokens - rng.IntN(tokens/4), Top: rng.IntN(3), LogProb: rng.IntN(2) == 0, Logits: rng.IntN(3) > 0, SplitReasoning: true,
+	}
+	if r.Sampling.Seed%3 == 0 {
+		r.Sampling.Processors = []sampler.Processor{echo{}}
 	}
 	var err error
 	switch rng.IntN(4) {

@@ -18,6 +18,8 @@ const (
 type Sampler interface {
 	sealed
 
+	// Check refuses settings that use a stage which this back end lacks. So does Start. Any goroutine may call Check at any time.
+	Check(s *Sampling) error
 	// Start gives a slot to a sequence. The penalties see both lists; generated is not empty when a sequence resumes.
 	// Every token lies in the vocabulary. Start keeps none of its arguments.
 	Start(slot int, s *Sampling, prompt, generated []int32) error
@@ -38,12 +40,17 @@ type Given struct {
 }
 
 // Sampling is one sequence's settings, checked and in the form that the kernels use.
+//
+// A back end lists the fields that it honours, and refuses any other that is not zero. So zero must turn a new stage off.
 type Sampling struct {
 	Bias []Bias // ascending by token, each at most once
 
 	Repeat              float32 // 1 is off
 	RepeatLastN         int     // how far back Repeat looks, at most Limits.Context
 	Frequency, Presence float32
+
+	// Process, if it is set, changes the row on the host after the penalties and the mask. The mask then applies again.
+	Process func(logits []float32, prompt, generated []int32)
 
 	Greedy   bool
 	InvTemp  float32 // 1/T; finite and above 0 unless Greedy

@@ -2,6 +2,7 @@ package sampler_test
 
 import (
 	"math"
+	"reflect"
 	"slices"
 	"testing"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/internal/exact"
+	"github.com/lockstep/lockstep/internal/setting/settingtest"
 	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/sampler"
 )
@@ -95,39 +97,71 @@ func TestEverySettingChangesTheToken(t *testing.T) {
 		return func(r *request) { r.FrequencyPenalty, r.PresencePenalty = frequency, presence }
 	}
 	bias := func(b float64) func(*request) { return func(r *request) { r.LogitBias = map[int32]float64{0: b} } }
+	cases := map[string]struct {
+		request
+		change        func(*request)
+		before, after int32
+	}{
+		"temperature": {uncut(0, -20), func(r *request) { r.Temperature = 2 }, 0, 1}, // e^-20 is below 2^-26
+		"top-k":       {uncut(3, 2, 1), func(r *request) { r.TopK = 2 }, 2, 1},
+		"top-p":       {uncut(3, 2, 1), func(r *request) { r.TopP = 0.8 }, 2, 1},
+		"min-p":       {uncut(3, 2, 1), func(r *request) { r.MinP = 0.2 }, 2, 1},
+		"temp-last":   {uncut(2, 0, -1).cut(0.7, 0.9), func(r *request) { r.TempLast = true }, 0, 1},
+		"seed":        {uncut(-100, 2, 3, 1), func(r *request) { r.Seed = firstKept }, 3, 2},
+		"mask":        {greedy(nil, nil, 2, 1), allow(0b10), 0, 1},
+		"bias":        {greedy(nil, nil, 1, 2), bias(1.5), 1, 0},
+		"ban":         {greedy(nil, nil, 1e30, 2), bias(math.Inf(-1)), 0, 1},
+
+		"repeat in the prompt":       {greedy(zero, nil, 2, 1.5), repeat, 0, 1},
+		"repeat in the output":       {greedy(nil, zero, 2, 1.5), repeat, 0, 1},
+		"repeat of a negative logit": {greedy(zero, nil, -1, -1.5), repeat, 0, 1},
+		"repeat only once":           {greedy([]int32{0, 0}, nil, 4, 1.5), repeat, 0, 0},
+		"repeat after bias":          {greedy(zero, nil, 0, 1.5).with(bias(2)), repeat, 0, 1},
+		"repeat-last-n":              {greedy(zero, one, 2, 0, 1.5).with(repeat), lastN(1), 2, 0},
+		"repeat-last-n 0":            {greedy(zero, nil, 2, 1.5).with(repeat), lastN(0), 1, 0},
+		"repeat-last-n -1":           {greedy(zero, one, 2, 0, 1.5).with(repeat), lastN(-1), 2, 2},
+
+		"frequency":               {greedy(nil, []int32{0, 0}, 2, 1.5), penalty(0.3, 0), 0, 1},
+		"neither sees the prompt": {greedy([]int32{0, 0}, nil, 2, 1.5), penalty(9, 9), 0, 0},
+		"presence":                {greedy(nil, zero, 2, 1.5), penalty(0, 0.6), 0, 1},
+		"presence only once":      {greedy(nil, []int32{0, 0}, 2, 1.5), penalty(0, 0.3), 0, 0},
+	}
+	for _, s := range settingtest.Declared {
+		tried := false
+		for _, c := range cases {
+			changed := c.with(c.change)
+			tried = tried || c.before != c.after && !reflect.DeepEqual(s.Pointer(&c.Config), s.Pointer(&changed.Config))
+		}
+		assert.True(t, tried, "this test needs a case in which %s changes the token", s.Field.Name)
+	}
 	onEveryDevice(t, func(t *testing.T, b *bench) {
-		for name, c := range map[string]struct {
-			request
-			change        func(*request)
-			before, after int32
-		}{
-			"temperature": {uncut(0, -20), func(r *request) { r.Temperature = 2 }, 0, 1}, // e^-20 is below 2^-26
-			"top-k":       {uncut(3, 2, 1), func(r *request) { r.TopK = 2 }, 2, 1},
-			"top-p":       {uncut(3, 2, 1), func(r *request) { r.TopP = 0.8 }, 2, 1},
-			"min-p":       {uncut(3, 2, 1), func(r *request) { r.MinP = 0.2 }, 2, 1},
-			"temp-last":   {uncut(2, 0, -1).cut(0.7, 0.9), func(r *request) { r.TempLast = true }, 0, 1},
-			"seed":        {uncut(-100, 2, 3, 1), func(r *request) { r.Seed = firstKept }, 3, 2},
-			"mask":        {greedy(nil, nil, 2, 1), allow(0b10), 0, 1},
-			"bias":        {greedy(nil, nil, 1, 2), bias(1.5), 1, 0},
-			"ban":         {greedy(nil, nil, 1e30, 2), bias(math.Inf(-1)), 0, 1},
-
-			"repeat in the prompt":       {greedy(zero, nil, 2, 1.5), repeat, 0, 1},
-			"repeat in the output":       {greedy(nil, zero, 2, 1.5), repeat, 0, 1},
-			"repeat of a negative logit": {greedy(zero, nil, -1, -1.5), repeat, 0, 1},
-			"repeat only once":           {greedy([]int32{0, 0}, nil, 4, 1.5), repeat, 0, 0},
-			"repeat after bias":          {greedy(zero, nil, 0, 1.5).with(bias(2)), repeat, 0, 1},
-			"repeat-last-n":              {greedy(zero, one, 2, 0, 1.5).with(repeat), lastN(1), 2, 0},
-			"repeat-last-n 0":            {greedy(zero, nil, 2, 1.5).with(repeat), lastN(0), 1, 0},
-			"repeat-last-n -1":           {greedy(zero, one, 2, 0, 1.5).with(repeat), lastN(-1), 2, 2},
-
-			"frequency":               {greedy(nil, []int32{0, 0}, 2, 1.5), penalty(0.3, 0), 0, 1},
-			"neither sees the prompt": {greedy([]int32{0, 0}, nil, 2, 1.5), penalty(9, 9), 0, 0},
-			"presence":                {greedy(nil, zero, 2, 1.5), penalty(0, 0.6), 0, 1},
-			"presence only once":      {greedy(nil, []int32{0, 0}, 2, 1.5), penalty(0, 0.3), 0, 0},
-		} {
+		for name, c := range cases {
+			if err := b.check(t, c.with(c.change)); err != nil {
+				t.Log(err) // a back end may refuse a stage, and may not ignore it
+				continue
+			}
 			assert.Equal(t, c.before, b.draw(t, c.request).Token, "without %s", name)
 			assert.Equal(t, c.after, b.draw(t, c.with(c.change)).Token, "with %s", name)
 		}
+	})
+}
+
+// best is a stage on the host that moves the best logit to a token.
+type best int32
+
+func (b best) Process(logits []float32, _, _ []int32) { logits[b] = slices.Max(logits) + 1 }
+
+func TestAProcessorFollowsBiasAndMaskAndLeavesTheRawLogits(t *testing.T) {
+	onEveryDevice(t, func(t *testing.T, b *bench) {
+		r := request{logits: []float32{3, 2, 1, nan}, mask: []uint32{0b0111}}
+		r.Processors, r.LogitBias = []sampler.Processor{best(1), best(2)}, map[int32]float64{0: 50}
+		assert.EqualValues(t, 2, b.draw(t, r).Token)
+		r.Processors = []sampler.Processor{best(3)}
+		assert.EqualValues(t, 0, b.draw(t, r).Token, "the mask has the last word")
+
+		r.logits, r.mask, r.top = []float32{3, 2, 1, 0}, nil, 1
+		drawn := b.draw(t, r)
+		assert.Equal(t, []any{int32(3), int32(0), float32(3)}, []any{drawn.Token, drawn.Top[0].Token, drawn.Top[0].Logit})
 	})
 }
 

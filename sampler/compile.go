@@ -1,6 +1,7 @@
 package sampler
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -23,7 +24,7 @@ func (c Config) Compile(vocab, context int) (*kernels.Sampling, error) {
 		return nil, err
 	}
 	k := &kernels.Sampling{
-		Repeat:      float32(c.repeat()),
+		Repeat:      float32(cmp.Or(c.RepeatPenalty, 1)),
 		RepeatLastN: min(c.RepeatLastN, context),
 		Frequency:   float32(c.FrequencyPenalty),
 		Presence:    float32(c.PresencePenalty),
@@ -33,6 +34,7 @@ func (c Config) Compile(vocab, context int) (*kernels.Sampling, error) {
 		TopP:        uint64(c.TopP * kernels.FullShare),
 		MinP:        uint64(c.MinP * kernels.FullWeight),
 		Seed:        c.Seed,
+		Process:     chain(c.Processors),
 	}
 	if c.RepeatLastN == wholeContext {
 		k.RepeatLastN = context

@@ -7,36 +7,48 @@
 // NEON or a GPU.
 package sampler
 
+import "github.com/lockstep/lockstep/internal/setting"
+
 // Config holds the settings. Its zero value is greedy. For anything else start from [Defaults], since zero does not
 // mean "off" for TopP, nor "the usual" for RepeatLastN.
+//
+// The tags declare each setting's name in JSON, flag, default and range, for the command, the server, the lab and records.
 type Config struct {
 	// Temperature divides the logits, and lies from 0 to 1e6. At 0 the best token wins, the lowest id on a tie.
-	Temperature float64
+	Temperature float64 `name:"temperature" flag:"temp" default:"0.7" range:"0,1e6" slider:"2,0.01" record:"always" help:"temperature <T>; 0 always takes the best token"`
 	// TopK keeps the k best tokens. 0 is off.
-	TopK int
-	// TopP keeps the fewest best tokens that hold this share of the probability that TopK left.
+	TopK int `name:"top_k" flag:",k" range:"0,inf" must:"1 or more, or 0 for off" slider:"100,1" record:"always" help:"keep the <K> best tokens; 0 is off"`
+	// TopP keeps the fewest best tokens that hold this share of the probability that the earlier cuts left.
 	// 1 is off, and 0 keeps the best token alone.
-	TopP float64
+	TopP float64 `name:"top_p" flag:",p" default:"0.9" range:"0,1" slider:"1,0.01" record:"always" help:"keep the fewest best tokens whose probabilities reach <P>; 1 is off"`
 	// MinP drops tokens less likely than this fraction of the best one. 0 is off.
-	MinP float64
+	MinP float64 `name:"min_p" range:"0,1" slider:"1,0.01" record:"always" help:"drop tokens less than <P> times as likely as the best"`
 	// TempLast cuts at temperature 1, and applies Temperature to the survivors, as llama.cpp does.
-	TempLast bool
+	TempLast bool `name:"temp_last" record:"always" help:"apply the temperature after the cuts, as llama.cpp does"`
 	// Seed fixes the draws. 0 is a seed like any other.
-	Seed uint64
+	Seed uint64 `name:"seed" flag:",s" record:"always" help:"seed <N> for the draws (default, or -1: random)"`
 
 	// RepeatPenalty divides the positive logits, and multiplies the negative ones, of recent tokens. 1 and 0 are off.
-	RepeatPenalty float64
+	RepeatPenalty float64 `name:"repeat_penalty,repetition_penalty" default:"1" off:"1" range:"1e-6,1e6" record:"always" help:"weaken recent tokens by a factor <R>; 1 is off"`
 	// RepeatLastN is how many tokens count as recent, the prompt included: 0 for none, -1 for the whole context.
-	RepeatLastN int
+	RepeatLastN int `name:"repeat_last_n" default:"64" range:"-1,inf" must:"0 or more, or -1 for the whole context" record:"always" help:"count the last <N> tokens as recent; -1 for all"`
 	// FrequencyPenalty is taken from a token's logit for each time that it was generated.
-	FrequencyPenalty float64
+	FrequencyPenalty float64 `name:"frequency_penalty" range:"-1e6,1e6" record:"always" help:"take <F> from a token's logit each time it is generated"`
 	// PresencePenalty is taken from a token's logit once, if it was generated.
-	PresencePenalty float64
+	PresencePenalty float64 `name:"presence_penalty" range:"-1e6,1e6" record:"always" help:"take <F> from a token's logit once it is generated"`
 	// LogitBias is added to the logits of the tokens that it names, before the penalties. -Inf bans a token.
-	LogitBias map[int32]float64
+	LogitBias map[int32]float64 `name:"logit_bias" flag:",l" help:"add to a logit: <ID+B> or ID-B; ID-inf bans (repeatable)"`
+
+	// Processors are stages of the program's own, which run in this order.
+	Processors []Processor `name:"-" json:"-"`
 }
 
+var declared = setting.Of[Config]()
+
 // Defaults returns temperature 0.7 and top-p 0.9, with no other cut, no penalty, a RepeatLastN of 64 and seed 0.
-func Defaults() Config {
-	return Config{Temperature: 0.7, TopP: 0.9, RepeatPenalty: 1, RepeatLastN: 64}
+func Defaults() (c Config) {
+	for _, s := range declared {
+		s.SetDefault(&c)
+	}
+	return c
 }

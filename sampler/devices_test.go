@@ -54,8 +54,8 @@ type request struct {
 	top               int
 }
 
-// start gives a request to n sequences, with sample numbers from 0. step draws the next token of each.
-func (b *bench) start(t *testing.T, r request, sequences int) (step func() []kernels.Result) {
+// compile also makes the sampler for the request's vocabulary.
+func (b *bench) compile(t *testing.T, r request) *kernels.Sampling {
 	vocab := len(r.logits)
 	settings, err := r.Compile(vocab, benchContext)
 	require.NoError(t, err)
@@ -63,6 +63,17 @@ func (b *bench) start(t *testing.T, r request, sequences int) (step func() []ker
 		b.samplers[vocab], err = b.NewSampler(vocab)
 		require.NoError(t, err)
 	}
+	return settings
+}
+
+func (b *bench) check(t *testing.T, r request) error {
+	settings := b.compile(t, r)
+	return b.samplers[len(r.logits)].Check(settings)
+}
+
+// start gives a request to n sequences, with sample numbers from 0. step draws the next token of each.
+func (b *bench) start(t *testing.T, r request, sequences int) (step func() []kernels.Result) {
+	vocab, settings := len(r.logits), b.compile(t, r)
 	buffer, err := b.NewBuffer(1, vocab)
 	require.NoError(t, err)
 	require.NoError(t, b.Write(buffer, r.logits))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"math"
 
 	"github.com/lockstep/lockstep/sampler"
 )
@@ -67,4 +68,32 @@ func ExampleExplain() {
 	// top-k [0.629 0.231 0.140]
 	// top-p [0.731 0.269]
 	// min-p [0.731 0.269]
+}
+
+// noRepeatedPairs is a stage that bans any pair of tokens that has come before, as no_repeat_ngram_size=2 does in transformers.
+type noRepeatedPairs struct{}
+
+func (noRepeatedPairs) Process(logits []float32, _, generated []int32) {
+	for i := 1; i < len(generated); i++ {
+		if generated[i-1] == generated[len(generated)-1] {
+			logits[generated[i]] = float32(math.Inf(-1))
+		}
+	}
+}
+
+// A program adds a stage of its own. The same Config works in a request to package engine, on any device.
+func ExampleProcessor() {
+	logits := []float32{3, 2, 1}
+	s, err := sampler.New(sampler.Config{Processors: []sampler.Processor{noRepeatedPairs{}}}, len(logits), nil) // greedy
+	if err != nil {
+		log.Fatal(err)
+	}
+	tokens := make([]int32, 6)
+	for i := range tokens {
+		if tokens[i], err = s.Sample(logits, nil); err != nil {
+			log.Fatal(err)
+		}
+	}
+	fmt.Println(tokens)
+	// Output: [0 0 1 0 2 0]
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/lockstep/lockstep/internal/base"
+	"github.com/lockstep/lockstep/internal/setting"
 	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/kernels/ref"
 )
@@ -18,7 +19,7 @@ type Input struct {
 
 // Explanation shows how a row of logits narrows to the tokens that may be drawn.
 type Explanation struct {
-	Logits []float32 // by token, after bias, penalties and mask
+	Logits []float32 // by token, after bias, penalties, mask and processors
 	Ranked []int32   // the tokens above -Inf, best first
 	// Stages are in the order in which they apply, those that are off too: "temperature", "top-k", "top-p" and "min-p", with
 	// the first moved to the end by TempLast. At temperature 0 there is only "greedy". A later release may add others.
@@ -40,16 +41,21 @@ func Explain(c Config, in Input) (*Explanation, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Explanation{Logits: s.Logits, Ranked: s.Ranked, P: shares(s.Kept)}
-	if s.Weights == nil {
-		e.Stages = []Stage{{"greedy", e.P}}
+	e := &Explanation{Logits: s.Logits, Ranked: s.Ranked, P: shares(s.Drawn)}
+	if s.Cuts == nil {
+		e.Stages = []Stage{{Name: "greedy", P: e.P}}
 		return e, nil
 	}
-	cuts := []Stage{{"top-k", shares(s.Weights[:s.TopK])}, {"top-p", shares(s.Weights[:s.TopP])}, {"min-p", shares(s.Weights[:s.MinP])}}
+	if !c.TempLast {
+		e.Stages = []Stage{{Name: "temperature", P: shares(s.All)}}
+	}
+	for _, cut := range s.Cuts {
+		if by := setting.ForStage(declared, cut.Name); by == nil || by.Always || by.On(&c) {
+			e.Stages = append(e.Stages, Stage{Name: cut.Name, P: shares(cut)})
+		}
+	}
 	if c.TempLast {
-		e.Stages = append(cuts, Stage{"temperature", e.P})
-	} else {
-		e.Stages = append([]Stage{{"temperature", shares(s.Weights)}}, cuts...)
+		e.Stages = append(e.Stages, Stage{Name: "temperature", P: e.P})
 	}
 	return e, nil
 }
@@ -80,14 +86,15 @@ type narrower interface {
 	Narrow(slot int, logits []float32, mask []uint32) (base.Stages, kernels.Fault)
 }
 
-func shares(weights []uint64) []float64 {
+// shares returns probabilities by rank.
+func shares(kept base.Kept) []float64 {
 	var total uint64
-	for _, w := range weights {
+	for _, w := range kept.Weights {
 		total += w
 	}
-	p := make([]float64, len(weights))
-	for i, w := range weights {
-		p[i] = float64(w) / float64(total)
+	p := make([]float64, kept.First+len(kept.Weights))
+	for i, w := range kept.Weights {
+		p[kept.First+i] = float64(w) / float64(total)
 	}
 	return p
 }

@@ -1,8 +1,6 @@
 package sampler
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -11,48 +9,27 @@ import (
 // wholeContext is the RepeatLastN that looks at every token.
 const wholeContext = -1
 
-// These bounds are far past any useful setting. They keep a model's logits finite, and 1/T above zero.
-const (
-	largest       = 1e6
-	smallestRatio = 1e-6
-)
+// largestBias is far past any useful one. Like the other bounds, it keeps a model's logits finite.
+const largestBias = 1e6
 
 // Validate reports the first setting that is out of range, and gives the range. The error is a [*SettingError].
 func (c Config) Validate() error {
-	err := cmp.Or(
-		within("temperature", c.Temperature, 0, largest),
-		within("top-p", c.TopP, 0, 1),
-		within("min-p", c.MinP, 0, 1),
-		within("repeat-penalty", c.repeat(), smallestRatio, largest),
-		within("frequency-penalty", c.FrequencyPenalty, -largest, largest),
-		within("presence-penalty", c.PresencePenalty, -largest, largest),
-	)
-	switch {
-	case err != nil:
-		return err
-	case c.TopK < 0:
-		return refusef("top-k", "top-k is %d; it must be 1 or more, or 0 for off", c.TopK)
-	case c.RepeatLastN < wholeContext:
-		return refusef("repeat-last-n", "repeat-last-n is %d; it must be 0 or more, or -1 for the whole context", c.RepeatLastN)
+	for _, s := range declared {
+		if err := s.Check(&c); err != nil {
+			return refusef(s.Spelt(), "%v", err)
+		}
+	}
+	if slices.Contains(c.Processors, nil) {
+		return refusef("processors", "one of the processors is nil")
 	}
 	for _, token := range slices.Sorted(maps.Keys(c.LogitBias)) {
 		if token < 0 {
 			return refusef("logit-bias", "logit-bias names token %d; ids start at 0", token)
 		}
-		if bias := c.LogitBias[token]; !math.IsInf(bias, -1) {
-			if err := within(fmt.Sprintf("the logit-bias of token %d", token), bias, -largest, largest); err != nil {
-				return refusef("logit-bias", "%v, or -inf to ban the token", err)
-			}
+		if bias := c.LogitBias[token]; !math.IsInf(bias, -1) && !(math.Abs(bias) <= largestBias) {
+			return refusef("logit-bias", "the logit-bias of token %d is %g; it must be from %g to %g, or -inf to ban the token",
+				token, bias, -largestBias, largestBias)
 		}
 	}
 	return nil
 }
-
-func within(name string, value, low, high float64) error {
-	if value >= low && value <= high {
-		return nil
-	}
-	return refusef(name, "%s is %g; it must be from %g to %g", name, value, low, high)
-}
-
-func (c Config) repeat() float64 { return cmp.Or(c.RepeatPenalty, 1) }

@@ -12,10 +12,13 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/lockstep/lockstep/internal/setting"
 	"github.com/lockstep/lockstep/sampler"
 )
 
-// samplingFlags are the flags of every command that samples.
+var declared = setting.Of[sampler.Config]()
+
+// samplingFlags are the flags of every command that samples: one for each setting that [sampler.Config] declares.
 type samplingFlags struct {
 	set       *pflag.FlagSet
 	values    sampler.Config
@@ -30,18 +33,26 @@ const seedLimit = 1 << 53
 // register adds the flags to a command's own set; a persistent set would lose the difference between -t and --temp.
 func (f *samplingFlags) register(set *pflag.FlagSet) {
 	f.set, f.values = set, sampler.Defaults()
-	v := &f.values
-	set.Float64Var(&v.Temperature, "temp", v.Temperature, "temperature `T`; 0 always takes the best token")
-	set.VarP((*topPValue)(&v.TopP), "top-p", "p", "keep the fewest best tokens whose probabilities reach `P`; 1 is off")
-	set.IntVarP(&v.TopK, "top-k", "k", v.TopK, "keep the `K` best tokens; 0 is off")
-	set.Float64Var(&v.MinP, "min-p", v.MinP, "drop tokens less than `P` times as likely as the best")
-	set.VarP(&f.seed, "seed", "s", "seed `N` for the draws (default, or -1: random)")
-	set.BoolVar(&v.TempLast, "temp-last", v.TempLast, "apply the temperature after the cuts, as llama.cpp does")
-	set.Float64Var(&v.RepeatPenalty, "repeat-penalty", v.RepeatPenalty, "weaken recent tokens by a factor `R`; 1 is off")
-	set.IntVar(&v.RepeatLastN, "repeat-last-n", v.RepeatLastN, "count the last `N` tokens as recent; -1 for all")
-	set.Float64Var(&v.FrequencyPenalty, "frequency-penalty", 0, "take `F` from a token's logit each time it is generated")
-	set.Float64Var(&v.PresencePenalty, "presence-penalty", 0, "take `F` from a token's logit once it is generated")
-	set.StringArrayVarP(&f.biases, "logit-bias", "l", nil, "add to a logit: `ID+B` or ID-B; ID-inf bans (repeatable)")
+	for _, s := range declared {
+		switch p := s.Pointer(&f.values).(type) {
+		case *float64:
+			if s.Flag == "top-p" {
+				set.VarP((*topPValue)(p), s.Flag, s.Short, s.Help)
+			} else {
+				set.Float64VarP(p, s.Flag, s.Short, *p, s.Help)
+			}
+		case *int:
+			set.IntVarP(p, s.Flag, s.Short, *p, s.Help)
+		case *bool:
+			set.BoolVarP(p, s.Flag, s.Short, *p, s.Help)
+		case *uint64:
+			set.VarP(&f.seed, s.Flag, s.Short, s.Help)
+		case *map[int32]float64:
+			set.StringArrayVarP(&f.biases, s.Flag, s.Short, nil, s.Help)
+		default:
+			panic(fmt.Sprintf("--%s is a %s, for which there is no kind of flag", s.Flag, s.Field.Type))
+		}
+	}
 
 	// pflag does not say which spelling of a flag was used. So -t is parsed as a hidden flag of its own, and only the
 	// help shows it beside --temp.
@@ -52,17 +63,13 @@ func (f *samplingFlags) register(set *pflag.FlagSet) {
 
 // apply returns base with the flags that were given in place of its values, and a random seed unless one was given.
 func (f *samplingFlags) apply(base sampler.Config) (sampler.Config, error) {
-	c, v := base, &f.values
+	c := base
+	for _, s := range declared {
+		if f.set.Changed(s.Flag) {
+			s.In(&c).Set(s.In(&f.values))
+		}
+	}
 	c.Seed = *cmp.Or(f.seed.given, new(rand.Uint64N(seedLimit)))
-	override(f.set, "temp", &c.Temperature, v.Temperature)
-	override(f.set, "top-p", &c.TopP, v.TopP)
-	override(f.set, "top-k", &c.TopK, v.TopK)
-	override(f.set, "min-p", &c.MinP, v.MinP)
-	override(f.set, "temp-last", &c.TempLast, v.TempLast)
-	override(f.set, "repeat-penalty", &c.RepeatPenalty, v.RepeatPenalty)
-	override(f.set, "repeat-last-n", &c.RepeatLastN, v.RepeatLastN)
-	override(f.set, "frequency-penalty", &c.FrequencyPenalty, v.FrequencyPenalty)
-	override(f.set, "presence-penalty", &c.PresencePenalty, v.PresencePenalty)
 
 	var err error
 	if f.set.Changed("t") {
@@ -74,12 +81,6 @@ func (f *samplingFlags) apply(base sampler.Config) (sampler.Config, error) {
 		return c, err
 	}
 	return c, c.Validate()
-}
-
-func override[T any](set *pflag.FlagSet, flag string, setting *T, value T) {
-	if set.Changed(flag) {
-		*setting = value
-	}
 }
 
 // parseShortTemp refuses what looks like llama.cpp's -t, a number of threads.

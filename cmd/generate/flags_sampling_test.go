@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"math"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/internal/setting/settingtest"
 	"github.com/lockstep/lockstep/sampler"
 )
 
@@ -24,8 +26,20 @@ func parseSamplingFlags(base sampler.Config, args string) (sampler.Config, error
 	return f.apply(base)
 }
 
-func TestEverySamplingFlagReachesItsSetting(t *testing.T) {
-	got, err := parseSamplingFlags(sampler.Defaults(), "-t 1.5 -p 0.5 -k 7 --min-p 0.25 "+
+func TestEverySettingHasAFlag(t *testing.T) {
+	want, args := settingtest.Unusual(), "--logit-bias=10+1.5"
+	for _, s := range declared {
+		if s.Flag != "logit-bias" {
+			args += fmt.Sprintf(" --%s=%s", s.Flag, strings.Trim(fmt.Sprint(s.In(&want)), "[]"))
+		}
+	}
+	got, err := parseSamplingFlags(sampler.Defaults(), args)
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
+
+func TestSamplingFlagsReachTheirSettings(t *testing.T) {
+	got, err := parseSamplingFlags(sampler.Config{}, "-t 1.5 -p 0.5 -k 7 --min-p 0.25 "+
 		"-s 18446744073709551615 --temp-last "+
 		"--repeat-penalty 1.1 --repeat-last-n -1 --frequency-penalty 0.2 --presence-penalty -0.3 "+
 		"-l 15+2.5 -l 15-1 --logit-bias 3-inf -l 0+1e-2")

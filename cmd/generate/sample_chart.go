@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/internal/setting"
 	"github.com/lockstep/lockstep/sampler"
 )
 
@@ -22,20 +23,18 @@ func (c *sampleChart) stages(row *sampleRow, config sampler.Config, e *sampler.E
 	}
 	temperature, before := fmt.Sprintf("temperature %g", config.Temperature), len(e.Ranked)
 	for _, stage := range e.Stages {
-		keeps := func(value any) string {
-			return fmt.Sprintf("%s %v keeps %d of %d", stage.Name, value, len(stage.P), before)
-		}
-		switch name := stage.Name; {
-		case name == "greedy":
+		by := setting.ForStage(declared, stage.Name)
+		switch {
+		case stage.Name == "greedy":
 			c.table(temperature+" takes the best token", e, stage.P)
-		case name == "temperature" && row.settings.InvTemp != 1:
-			c.table(temperature, e, stage.P)
-		case name == "top-k" && config.TopK > 0:
-			c.table(keeps(config.TopK), e, stage.P)
-		case name == "top-p" && config.TopP < 1:
-			c.table(keeps(config.TopP), e, stage.P)
-		case name == "min-p" && config.MinP > 0:
-			c.table(keeps(config.MinP), e, stage.P)
+		case stage.Name == "temperature":
+			if row.settings.InvTemp != 1 {
+				c.table(temperature, e, stage.P)
+			}
+		case by == nil:
+			c.table(fmt.Sprintf("%s keeps %d of %d", stage.Name, len(stage.P), before), e, stage.P)
+		case stage.Name == "top-p" && config.TopP < 1, stage.Name != "top-p" && by.On(&config): // top-p alone cuts at zero
+			c.table(fmt.Sprintf("%s %v keeps %d of %d", stage.Name, by.In(&config), len(stage.P), before), e, stage.P)
 		}
 		before = len(stage.P)
 	}

@@ -33,17 +33,7 @@ const NoLimit = -1
 
 // Settings are the part of a [Config] that each prompt of a run may set for itself.
 type Settings struct {
-	Temperature      float64 `json:"temperature"`
-	TopK             int     `json:"top_k"`
-	TopP             float64 `json:"top_p"`
-	MinP             float64 `json:"min_p"`
-	TempLast         bool    `json:"temp_last"`
-	Seed             uint64  `json:"seed"`
-	RepeatPenalty    float64 `json:"repeat_penalty"`
-	RepeatLastN      int     `json:"repeat_last_n"`
-	FrequencyPenalty float64 `json:"frequency_penalty"`
-	PresencePenalty  float64 `json:"presence_penalty"`
-	LogitBias        Biases  `json:"logit_bias,omitempty"`
+	Sampling
 
 	MaxTokens int   `json:"max_tokens"`
 	Stop      Stops `json:"stop,omitempty"`
@@ -66,19 +56,9 @@ func (s *Settings) needsTemplate() bool {
 }
 
 // SetSampling replaces the sampler's settings.
-func (s *Settings) SetSampling(c sampler.Config) {
-	s.Temperature, s.TopK, s.TopP, s.MinP, s.TempLast, s.Seed = c.Temperature, c.TopK, c.TopP, c.MinP, c.TempLast, c.Seed
-	s.RepeatPenalty, s.RepeatLastN, s.LogitBias = c.RepeatPenalty, c.RepeatLastN, c.LogitBias
-	s.FrequencyPenalty, s.PresencePenalty = c.FrequencyPenalty, c.PresencePenalty
-}
+func (s *Settings) SetSampling(c sampler.Config) { s.Sampling = Sampling(c) }
 
-func (s *Settings) sampling() sampler.Config {
-	return sampler.Config{
-		Temperature: s.Temperature, TopK: s.TopK, TopP: s.TopP, MinP: s.MinP, TempLast: s.TempLast, Seed: s.Seed,
-		RepeatPenalty: s.RepeatPenalty, RepeatLastN: s.RepeatLastN, LogitBias: s.LogitBias,
-		FrequencyPenalty: s.FrequencyPenalty, PresencePenalty: s.PresencePenalty,
-	}
-}
+func (s *Settings) sampling() sampler.Config { return sampler.Config(s.Sampling) }
 
 // Validate reports the first setting that is wrong whatever the model.
 func (s *Settings) Validate() error {

@@ -51,7 +51,7 @@ func parseLine(value []byte, base Settings) (Line, error) {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(value))
 	decoder.DisallowUnknownFields()
-	err := decoder.Decode(&given)
+	err := decode(decoder, &given)
 	if value[0] != '{' || err == nil && (given.Prompt == nil) == (given.Messages == nil) {
 		return Line{}, errors.New(`each line must be an object with a "prompt" or else "messages", as in {"prompt": "Hello"}`)
 	} else if err != nil {

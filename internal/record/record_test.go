@@ -9,7 +9,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -18,18 +17,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/gguf"
+	"github.com/lockstep/lockstep/internal/setting/settingtest"
 	"github.com/lockstep/lockstep/internal/verify/testmodel"
 	"github.com/lockstep/lockstep/sampler"
 )
 
 func TestEverySamplerSettingSurvivesARecord(t *testing.T) {
-	want := sampler.Config{
-		Temperature: 0.1, TopK: 2, TopP: 0.3, MinP: 0.4, TempLast: true, Seed: math.MaxUint64, RepeatPenalty: 1.5, RepeatLastN: 6,
-		FrequencyPenalty: 0.7, PresencePenalty: 0.8, LogitBias: map[int32]float64{9: math.Inf(-1), 10: 1.1},
-	}
-	for field, value := range reflect.ValueOf(want).Fields() {
-		require.False(t, value.IsZero(), "this test must set %s", field.Name)
-	}
+	want := settingtest.Unusual()
+	want.LogitBias[9] = math.Inf(-1)
 	r := Record{Format: Format}
 	r.Config.SetSampling(want)
 	line, err := json.Marshal(r)
@@ -37,6 +32,23 @@ func TestEverySamplerSettingSurvivesARecord(t *testing.T) {
 	back, _, err := Parse(string(line))
 	require.NoError(t, err)
 	assert.Equal(t, want, back[0].Config.Request(nil).Sampling)
+}
+
+func TestALineOfPromptsTakesEverySamplerSettingAndLeavesTheCommonOnes(t *testing.T) {
+	base := Settings{Sampling: Sampling(sampler.Defaults()), MaxTokens: 1}
+	line, err := parseLine([]byte(`{"prompt": "a", `+settingtest.JSON(settingtest.Unusual())[1:]), base)
+	require.NoError(t, err)
+	assert.Equal(t, settingtest.Unusual(), line.sampling())
+	assert.Equal(t, sampler.Defaults(), base.sampling())
+}
+
+// These are the bytes that the first release wrote.
+func TestAStageThatIsOffChangesNoRecord(t *testing.T) {
+	c := Config{Settings: Settings{Sampling: Sampling(sampler.Defaults())}}
+	text, err := json.Marshal(c)
+	require.NoError(t, err)
+	assert.Equal(t, `{"temperature":0.7,"top_k":0,"top_p":0.9,"min_p":0,"temp_last":false,"seed":0,"repeat_penalty":1,"repeat_last_n":64,`+
+		`"frequency_penalty":0,"presence_penalty":0,"max_tokens":0,"ignore_eos":false,"raw":false,"sample":0,"ctx":0,"invariant":false}`, string(text))
 }
 
 func TestTallyTrimsAndPrefersTheEarliest(t *testing.T) {

@@ -28,7 +28,7 @@ func newLab(s *Server) *lab {
 
 func (l *lab) routes() []route {
 	routes := []route{
-		{"GET", "/{$}", true, file("index.html")},
+		{"GET", "/{$}", true, index},
 		{"GET", "/lab/info", false, l.info},
 		{"POST", "/lab/generate", false, l.generate},
 		{"POST", "/lab/next", false, l.next},
@@ -42,9 +42,11 @@ func (l *lab) routes() []route {
 	return routes
 }
 
+const pagePolicy = "default-src 'self'; img-src data:; frame-ancestors 'none'; form-action 'none'"
+
 func file(name string) func(*exchange) error {
 	return func(x *exchange) error {
-		x.writer.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; frame-ancestors 'none'; form-action 'none'")
+		x.writer.Header().Set("Content-Security-Policy", pagePolicy)
 		http.ServeFileFS(x.writer, x.request, page, "lab/"+name)
 		return nil
 	}
@@ -54,7 +56,7 @@ func (l *lab) info(x *exchange) error {
 	info, c := l.engine.Info(), l.newSettings().sampling
 	return x.reply(object{
 		"model": l.options.Name, "device": info.Device, "invariant": info.Invariant, "chat": info.Chat,
-		"defaults": object{"temperature": c.Temperature, "top_k": c.TopK, "top_p": c.TopP, "min_p": c.MinP},
+		"defaults": sliderValues(c),
 	})
 }
 

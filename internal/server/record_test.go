@@ -18,6 +18,7 @@ import (
 
 	"github.com/lockstep/lockstep/engine"
 	"github.com/lockstep/lockstep/internal/record"
+	"github.com/lockstep/lockstep/internal/setting/settingtest"
 	"github.com/lockstep/lockstep/internal/verify/testmodel"
 )
 
@@ -74,6 +75,19 @@ func TestEveryResponseGivesTheSeedThatRepeatsItAndNamesItsRecord(t *testing.T) {
 		}
 	}
 	assert.Len(t, s.recorded(), 4*len(seededRequests))
+}
+
+func TestEverySamplerSettingIsAFieldAndReplays(t *testing.T) {
+	s, want := start(t, recording(t)), settingtest.Unusual()
+	for route, prompt := range seededRequests {
+		answer := s.send("POST", route, `{"max_tokens": 8, `+prompt+", "+settingtest.JSON(want)[1:])
+		require.Equal(t, http.StatusOK, answer.StatusCode, answer.body)
+	}
+	replay := s.replayer()
+	for _, r := range s.recorded() {
+		assert.Equal(t, want, r.Config.Request(nil).Sampling)
+		assert.Empty(t, replay(r))
+	}
 }
 
 func TestRecordsOfEveryKindOfCompletionReplay(t *testing.T) {

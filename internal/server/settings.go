@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep/lockstep/engine"
 	"github.com/lockstep/lockstep/grammar"
 	"github.com/lockstep/lockstep/internal/record"
+	"github.com/lockstep/lockstep/internal/setting"
 	"github.com/lockstep/lockstep/sampler"
 )
 
@@ -33,16 +34,22 @@ func (s *Server) newSettings() settings {
 	return t
 }
 
+var declared = setting.Of[sampler.Config]()
+
 func (t *settings) fields() fields {
-	c := &t.sampling
-	return idle().with(fields{
-		"temperature": &c.Temperature, "top_p": &c.TopP, "top_k": &c.TopK, "min_p": &c.MinP, "temp_last": &c.TempLast,
-		"frequency_penalty": &c.FrequencyPenalty, "presence_penalty": &c.PresencePenalty,
-		"repeat_penalty": &c.RepeatPenalty, "repeat_last_n": &c.RepeatLastN, "logit_bias": new(decoder(t.readBiases)),
-		"seed": new(decoder(t.readSeed)), "max_tokens": &t.maxTokens, "stop": new(decoder(t.readStop)), "ignore_eos": &t.ignoreEOS,
+	f := idle()
+	for _, s := range declared {
+		f[s.Name] = s.Pointer(&t.sampling)
+		for _, other := range s.Aliases {
+			f[other] = alias(s.Name)
+		}
+	}
+	return f.with(fields{
+		"logit_bias": new(decoder(t.readBiases)),
+		"seed":       new(decoder(t.readSeed)), "max_tokens": &t.maxTokens, "stop": new(decoder(t.readStop)), "ignore_eos": &t.ignoreEOS,
 		"grammar": new(decoder(t.readGrammar)), "regex": &t.constraint.Regex, "json_schema": &t.constraint.JSONSchema,
 
-		"repetition_penalty": alias("repeat_penalty"), "stop_sequences": alias("stop"),
+		"stop_sequences":        alias("stop"),
 		"max_completion_tokens": alias("max_tokens"), "max_output_tokens": alias("max_tokens"), "max_new_tokens": alias("max_tokens"),
 		"n_predict": alias("max_tokens"), "guided_json": alias("json_schema"), "guided_regex": alias("regex"),
 		"guided_grammar": alias("grammar"),

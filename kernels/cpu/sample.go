@@ -32,6 +32,7 @@ type sampler struct {
 type sampleSlot struct {
 	kernels.Sampling
 	penalties penalty.State
+	history   penalty.History
 	top       []kernels.Candidate // room for Sampling.Top from each row of a draft
 }
 
@@ -54,11 +55,22 @@ func (be *backend) NewSampler(vocab int) (kernels.Sampler, error) {
 	return s, nil
 }
 
+// repertoire lists the fields that this sampler honours. It refuses settings that use any other.
+var repertoire = base.Honours[kernels.Sampling]("cpu", `Bias Repeat RepeatLastN Frequency Presence Process
+	Greedy InvTemp TempLast TopK TopP MinP Seed Sample Top LogProb`)
+
+// Check implements [kernels.Sampler].
+func (*sampler) Check(c *kernels.Sampling) error { return repertoire.Check(c) }
+
 func (s *sampler) Start(slot int, c *kernels.Sampling, prompt, generated []int32) error {
+	if err := s.Check(c); err != nil {
+		return err
+	}
 	seq := &s.slots[slot]
 	seq.Sampling, seq.top = *c, make([]kernels.Candidate, (1+kernels.MaxDraft)*c.Top)
 	seq.Bias = nil // the penalty state holds it
 	seq.penalties.Start(s.vocab, c, prompt, generated)
+	seq.history.Start(c, prompt, generated)
 	return nil
 }
 
@@ -85,6 +97,7 @@ func (s *sampler) sample(w *sampleScratch, d kernels.Draw, result *kernels.Resul
 		return
 	}
 	seq.penalties.Add(result.Token)
+	seq.history.Add(result.Token)
 	if seq.Top > 0 || seq.LogProb {
 		scored := w.score(seq.top[len(d.Draft)*seq.Top:][:seq.Top], raw, result.Token)
 		if result.Top = scored.Top; seq.LogProb && scored.Fault != kernels.NoFault {
@@ -95,16 +108,18 @@ func (s *sampler) sample(w *sampleScratch, d kernels.Draw, result *kernels.Resul
 	}
 }
 
-// adjust returns the row after bias, penalties and mask.
+// adjust returns the row after bias, penalties, mask and any stage of the program's own.
 func (w *sampleScratch) adjust(seq *sampleSlot, raw []float32, mask []uint32) logitList {
-	if len(seq.penalties.Entries) == 0 && mask == nil {
+	if len(seq.penalties.Entries) == 0 && mask == nil && seq.Process == nil {
 		return w.view(raw)
 	}
 	z := w.copyOf(raw)
 	seq.penalties.Apply(&seq.Sampling, z)
-	if mask != nil {
-		mask = mask[:kernels.MaskWords(len(z))]
-		sampleMask(&z[0], len(z.padded()), &mask[0])
+	z.mask(mask)
+	if seq.Process != nil {
+		tokens := seq.history.With(nil)
+		seq.Process(z, tokens[:seq.history.Prompt], tokens[seq.history.Prompt:])
+		z.mask(mask)
 	}
 	return z
 }

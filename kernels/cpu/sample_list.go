@@ -33,6 +33,13 @@ func (l logitList) grow(logit float32, n int) logitList {
 	return all[:len(l)+n]
 }
 
+// mask sets to -Inf the logits of a whole row that are not allowed. Nil allows all.
+func (l logitList) mask(allowed []uint32) {
+	if allowed != nil {
+		sampleMask(&l[0], len(l.padded()), &allowed[:len(l.padded())/32][0])
+	}
+}
+
 // extent returns the lowest finite logit and the highest logit of a list that is not empty. A NaN counts as +Inf.
 func (l logitList) extent() (low, high float32) {
 	low, high, nan := sampleExtent(&l[0], len(l.padded()))

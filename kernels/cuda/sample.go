@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"github.com/lockstep/lockstep/internal/base"
@@ -23,8 +24,8 @@ type sampleSlot struct {
 	sequence         driver.Ptr
 	copy             sampleSequence     // of what lies there
 	allocated, inUse samplePenaltyState // the second is zeros if the sequence has no bias or penalties
-	top              int
-	logProb          bool
+	settings         kernels.Sampling
+	history          penalty.History
 }
 
 // A sampleRoom is the memory that one draw works in. Draws take the rooms in order.
@@ -42,6 +43,7 @@ type sampler struct {
 	rooms                          []sampleRoom  // those that have memory. Its capacity is the most that a call can need
 	lists, adjusts                 bool          // some sequence has needed a topWorkspace, or adjusted
 	state                          penalty.State // where Start writes a sequence's first penalties
+	hostRow                        []float32     // for a stage that runs on the host
 
 	raw      driver.Ptr // the sampleSequence that lists the best raw logits: T = 1, and nothing else
 	inputs   driver.Ptr // a step's masks and drafts, and then its jobs if the launch cannot carry them
@@ -155,10 +157,24 @@ func (s *sampler) need(err *error, ptr *driver.Ptr, bytes int) {
 
 func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 
+// repertoire lists the fields that this sampler honours. It refuses settings that use any other.
+var repertoire = base.Honours[kernels.Sampling]("cuda", `Bias Repeat RepeatLastN Frequency Presence Process
+	Greedy InvTemp TempLast TopK TopP MinP Seed Sample Top LogProb`)
+
+// Check implements [kernels.Sampler].
+func (*sampler) Check(c *kernels.Sampling) error { return repertoire.Check(c) }
+
 // Start implements [kernels.Sampler].
 func (s *sampler) Start(slot int, c *kernels.Sampling, prompt, generated []int32) error {
+	if err := s.Check(c); err != nil {
+		return err
+	}
 	home, state := &s.slots[slot], &s.state
-	home.top, home.logProb, home.inUse = c.Top, c.LogProb, samplePenaltyState{}
+	home.settings, home.inUse = *c, samplePenaltyState{}
+	home.history.Start(c, prompt, generated)
+	if home.settings.Bias = nil; c.Process != nil {
+		home.settings.Bias, c = slices.Clone(c.Bias), withoutAdjustments(*c)
+	}
 	state.Start(s.vocab, c, prompt, generated)
 	seq := sampleSequence{
 		seed: c.Seed, sample: c.Sample, topP: c.TopP, minP: c.MinP,
@@ -184,7 +200,7 @@ func (s *sampler) Start(slot int, c *kernels.Sampling, prompt, generated []int32
 			s.uploadPenalties(&err, &home.allocated)
 			home.inUse = home.allocated
 		}
-		s.lists, s.adjusts = s.lists || c.Top > 0 || c.LogProb, s.adjusts || adjusted
+		s.lists, s.adjusts = s.lists || c.Top > 0 || c.LogProb, s.adjusts || adjusted || c.Process != nil
 		s.furnish(&err, 0)
 		s.be.upload(home.sequence, bytesOf([]sampleSequence{seq}))
 		return err
@@ -233,6 +249,12 @@ func (s *sampler) Launch(logits kernels.Buffer, draws []kernels.Draw) error {
 		if job.penalties != 0 {
 			job.adjusted = room.adjusted
 		}
+		if slot.settings.Process != nil {
+			job.logits = room.adjusted
+			if err := s.process(job.logits, logits, d); err != nil {
+				return err
+			}
+		}
 		if d.Mask != nil {
 			job.mask = s.send(bytesOf(d.Mask[:kernels.MaskWords(s.vocab)]))
 		}
@@ -244,10 +266,10 @@ func (s *sampler) Launch(logits kernels.Buffer, draws []kernels.Draw) error {
 		}
 		s.launched = append(s.launched, launched)
 		outcome := s.add(job)
-		if slot.top > 0 || slot.logProb {
-			s.list(row, room.topWorkspace, slot.top)
+		if slot.settings.Top > 0 || slot.settings.LogProb {
+			s.list(row, room.topWorkspace, slot.settings.Top)
 		}
-		if slot.logProb {
+		if slot.settings.LogProb {
 			s.pick(row, outcome) // which starts with the token
 		}
 	}
@@ -263,15 +285,15 @@ func (s *sampler) Collect(results []kernels.Result) error {
 	for i, d := range s.launched {
 		drawn, slot := next[sampleOutcome](&down), &s.slots[d.slot]
 		var scored kernels.Result
-		if slot.top > 0 || slot.logProb {
-			scored = s.rooms[i].readScore(&down, slot.top, slot.logProb)
+		if slot.settings.Top > 0 || slot.settings.LogProb {
+			scored = s.rooms[i].readScore(&down, slot.settings.Top, slot.settings.LogProb)
 		}
 		results[i] = kernels.Result{Token: drawn.token, Fault: kernels.Fault(drawn.fault), Mass: drawn.mass}
 		if d.follows != kernels.NoToken && d.follows != results[i-1].Token {
 			results[i] = kernels.Result{Token: kernels.NoToken, Fault: kernels.WrongDraft}
 		} else if results[i].Fault == kernels.NoFault {
 			results[i].Top, results[i].LogProb = scored.Top, scored.LogProb
-			s.remember(d)
+			s.remember(d, drawn.token)
 		}
 	}
 	if len(s.drafts.moved) == 0 {

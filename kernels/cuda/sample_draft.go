@@ -62,10 +62,11 @@ func (s *sampler) forkPenalties() {
 }
 
 // remember follows on the host a draw that gave a token.
-func (s *sampler) remember(d launchedDraw) {
+func (s *sampler) remember(d launchedDraw, token int32) {
 	slot, all := &s.slots[d.slot], &s.drafts
 	slot.copy.length++
 	slot.copy.generated++
+	slot.history.Add(token)
 	if d.fork > 0 {
 		slot.inUse, all.spare[d.fork-1] = all.spare[d.fork-1], slot.inUse
 		slot.allocated = slot.inUse

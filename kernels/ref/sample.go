@@ -29,6 +29,9 @@ func (b *backend) NewSampler(int) (kernels.Sampler, error) {
 	return &sampler{slots: make([]sequence, b.limits.Sequences)}, nil
 }
 
+// Check refuses nothing: a stage is what this package says it is.
+func (*sampler) Check(*kernels.Sampling) error { return nil }
+
 func (r *sampler) Start(slot int, s *kernels.Sampling, prompt, generated []int32) error {
 	r.slots[slot] = sequence{*s, slices.Clone(prompt), slices.Clone(generated)}
 	r.slots[slot].Bias = slices.Clone(s.Bias)
@@ -47,9 +50,9 @@ func (r *sampler) Sample(logits kernels.Buffer, draws []kernels.Draw, results []
 			results[i] = kernels.Result{Token: kernels.NoToken, Fault: fault}
 			continue
 		}
-		results[i] = kernels.Result{Token: stages.Ranked[0], Top: top(raw, seq.Top)}
+		results[i] = kernels.Result{Token: stages.Ranked[stages.Drawn.First], Top: top(raw, seq.Top)}
 		if !seq.Greedy {
-			results[i].Token, results[i].Mass = draw(stages, exact.Random(seq.Seed, seq.Sample, len(seq.Generated))), sum(stages.Kept)
+			results[i].Token, results[i].Mass = draw(stages, exact.Random(seq.Seed, seq.Sample, len(seq.Generated))), sum(stages.Drawn.Weights)
 		}
 		if seq.LogProb {
 			results[i].LogProb = logProb(raw, results[i].Token)
@@ -85,7 +88,7 @@ func logProb(raw []float32, token int32) float32 {
 	return exact.LogProb(raw[token]+0, best+0, total) // -0 becomes +0
 }
 
-// Narrow does everything but the draw: it ranks the tokens, weighs them, and cuts the list short by top-k, top-p and min-p.
+// Narrow does everything but the draw: it ranks the tokens, weighs them, and applies each cut.
 // Package sampler explains a draw with it.
 func (r *sampler) Narrow(slot int, raw []float32, mask []uint32) (base.Stages, kernels.Fault) {
 	seq := &r.slots[slot]
@@ -97,38 +100,32 @@ func (r *sampler) Narrow(slot int, raw []float32, mask []uint32) (base.Stages, k
 		return s, kernels.NoneLeft
 	}
 	if seq.Greedy {
-		s.Kept = []uint64{kernels.FullWeight}
+		s.Drawn.Weights = []uint64{kernels.FullWeight}
 		return s, kernels.NoFault
 	}
-	s.Weights = weigh(s.Logits, s.Ranked, seq.CutInvTemp())
 
-	n := len(s.Ranked)
-	if seq.TopK > 0 {
-		n = min(n, seq.TopK)
+	first, c := 0, candidates{logits: logitsOf(s.Logits, s.Ranked)}
+	c.weights = weigh(c.logits, seq.CutInvTemp())
+	s.All.Weights = c.weights
+	for _, cut := range cuts {
+		from, to := cut.keep(seq, c)
+		first, c = first+from, candidates{c.logits[from:to], c.weights[from:to]}
+		if from > 0 { // another token is the best now
+			c.weights = weigh(c.logits, seq.CutInvTemp())
+		}
+		s.Cuts = append(s.Cuts, base.Kept{Name: cut.name, First: first, Weights: c.weights})
 	}
-	s.TopK = n
-
-	if seq.TopP < kernels.FullShare {
-		n = 1 + reach(s.Weights, exact.Nucleus(sum(s.Weights[:n]), seq.TopP))
-	}
-	s.TopP = n
-
-	for s.Weights[n-1] < seq.MinP { // the first token has the full weight, so it stays
-		n--
-	}
-	s.MinP = n
-
-	s.Kept = weigh(s.Logits, s.Ranked[:n], seq.InvTemp)
+	s.Drawn = base.Kept{First: first, Weights: weigh(c.logits, seq.InvTemp)}
 	return s, kernels.NoFault
 }
 
 // draw lays the kept weights end to end, and returns the token that lies random/2^64 of the way along them.
 func draw(s base.Stages, random uint64) int32 {
-	point, _ := bits.Mul64(random, sum(s.Kept))
-	return s.Ranked[reach(s.Kept, point+1)]
+	point, _ := bits.Mul64(random, sum(s.Drawn.Weights))
+	return s.Ranked[s.Drawn.First+reach(s.Drawn.Weights, point+1)]
 }
 
-// adjust returns the logits after bias, penalties and mask.
+// adjust returns the logits after bias, penalties, mask and any stage of the program's own.
 func (seq *sequence) adjust(raw []float32, mask []uint32) []float32 {
 	z := slices.Clone(raw)
 	for _, b := range seq.Bias {
@@ -137,12 +134,20 @@ func (seq *sequence) adjust(raw []float32, mask []uint32) []float32 {
 	if seq.Penalized() {
 		seq.penalize(z)
 	}
+	applyMask(z, mask)
+	if seq.Process != nil {
+		seq.Process(z, seq.Prompt, seq.Generated)
+		applyMask(z, mask)
+	}
+	return z
+}
+
+func applyMask(z []float32, mask []uint32) {
 	for token := range z {
 		if mask != nil && mask[token/32]>>(token%32)&1 == 0 {
 			z[token] = minusInf
 		}
 	}
-	return z
 }
 
 func (seq *sequence) penalize(z []float32) {
@@ -165,7 +170,7 @@ func top(raw []float32, n int) []kernels.Candidate {
 		return nil
 	}
 	ranked := rank(raw)
-	total := sum(weigh(raw, ranked, 1))
+	total := sum(weigh(logitsOf(raw, ranked), 1))
 	var best []kernels.Candidate
 	for _, token := range ranked[:min(n, len(ranked))] {
 		logit := raw[token] + 0 // -0 becomes +0
@@ -187,10 +192,19 @@ func rank(z []float32) []int32 {
 	return tokens
 }
 
-func weigh(z []float32, ranked []int32, invTemp float32) []uint64 {
-	weights := make([]uint64, len(ranked))
-	for i, token := range ranked {
-		weights[i] = exact.Weight(z[token], z[ranked[0]], invTemp)
+func logitsOf(z []float32, tokens []int32) []float32 {
+	logits := make([]float32, len(tokens))
+	for i, token := range tokens {
+		logits[i] = z[token]
+	}
+	return logits
+}
+
+// weigh takes logits in rank order.
+func weigh(logits []float32, invTemp float32) []uint64 {
+	weights := make([]uint64, len(logits))
+	for i, logit := range logits {
+		weights[i] = exact.Weight(logit, logits[0], invTemp)
 	}
 	return weights
 }

@@ -28,7 +28,7 @@ export async function loadDefaults() {
 }
 
 function show() {
-  for (const slider of sliders) slider.nextElementSibling.value = slider.id === "top_k" && slider.value === "0" ? "off" : slider.value;
+  for (const slider of sliders) slider.nextElementSibling.value = slider.dataset.off.split(" ").includes(slider.value) ? "off" : slider.value;
   Object.assign($("constraint"), { hidden: !$("kind").value, required: Boolean($("kind").value) });
 }
 

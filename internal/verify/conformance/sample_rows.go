@@ -135,12 +135,26 @@ func randomSettings(rng *rand.Rand, vocab int, likely []int32) *kernels.Sampling
 		s.Repeat, s.RepeatLastN = oneOf[float32](rng, 1, 1.1, 3, 0.7), oneOf(rng, 0, 1, 2, 64, 2*longestHistory)
 		s.Frequency, s.Presence = oneOf[float32](rng, 0, 0.3, -0.1), oneOf[float32](rng, 0, 1.7, -0.6)
 	}
+	if s.Seed%11 == 0 {
+		s.Process = process
+	}
 	if rng.IntN(3) == 0 {
 		for _, token := range slices.Compact(slices.Sorted(slices.Values(likely[:4]))) {
 			s.Bias = append(s.Bias, kernels.Bias{Token: token, Value: oneOf(rng, minusInf, 0, 3*normal(rng), normal(rng))})
 		}
 	}
 	return s
+}
+
+// process is a stage on the host that depends on all that it is given, and tries to bring back a token that may be masked.
+func process(logits []float32, prompt, generated []int32) {
+	best, hash := slices.Index(logits, slices.Max(logits)), uint32(len(prompt))
+	for _, token := range slices.Concat(prompt, generated) {
+		hash = 31*hash + uint32(token)
+	}
+	if best >= 0 {
+		logits[hash%uint32(len(logits))] = logits[best]
+	}
 }
 
 // randomMask is nil, or allows half the tokens, or a few. It may have bits past the vocabulary.

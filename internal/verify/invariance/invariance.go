@@ -130,7 +130,8 @@ func (x Experiment) traffic(subject record.Job, info engine.Info) (jobs []record
 				filler.Prompt[i] = rng.Int32N(int32(info.Vocab))
 			}
 			filler.Config.Settings = record.Settings{
-				Temperature: 1, TopP: 1, Seed: rng.Uint64(), MaxTokens: 1 + rng.IntN(min(longestFiller, x.Settings.MaxTokens)),
+				Sampling:  record.Sampling{Temperature: 1, TopP: 1, Seed: rng.Uint64()},
+				MaxTokens: 1 + rng.IntN(min(longestFiller, x.Settings.MaxTokens)),
 			}
 			jobs = append(jobs, filler)
 		}
