@@ -118,7 +118,7 @@ func TestPromptsRunInBatchesAndPrintInOrder(t *testing.T) {
 	all, err := os.ReadFile(dir + "/all")
 	require.NoError(t, err)
 	assert.Equal(t, logits, all)
-	assert.Equal(t, record.Biases{9: 1}, together[1].Config.LogitBias, "one line's settings stay its own")
+	assert.Equal(t, map[int32]float64{9: 1}, together[1].Config.LogitBias, "one line's settings stay its own")
 	assert.Equal(t, together[0].Text+"\n"+together[1].Text+"\n"+together[2].Text+"\n",
 		succeed(t, "", append(common, "--prompts", lines)...).stdout)
 }
