@@ -44,7 +44,7 @@ const (
 var supported = []Type{F32, F16, Q8_0, Q4_0, Q5_0, Q4_K, Q6_K, BF16, Q4_1, Q5_1, Q5_K, Q3_K, Q2_K, IQ4_NL, IQ4_XS, MXFP4}
 
 // codebookTypes can be decoded and drawn at random, and are Q6_K to package ref. Append them to supported to try a back end.
-// They join it for good once both cpu and cuda have their kernels.
+// Package cpu has their kernels, so they join it for good with those of cuda.
 var codebookTypes = []Type{IQ3_S, IQ3_XXS, IQ2_S, IQ2_XS, IQ2_XXS, IQ1_S, IQ1_M}
 
 func (t Type) decodable() bool { return t.Supported() || slices.Contains(codebookTypes, t) }

@@ -44,6 +44,20 @@ func (w *rowWriter) row(t tensor.Type, src []byte) {
 			w.blockQ6K(block)
 		case tensor.IQ4_XS:
 			w.blockIQ4XS(block)
+		case tensor.IQ1_S:
+			w.blockIQ1S(block)
+		case tensor.IQ1_M:
+			w.blockIQ1M(block)
+		case tensor.IQ2_XXS:
+			w.blockIQ2XXS(block)
+		case tensor.IQ2_XS:
+			w.blockIQ2XS(block)
+		case tensor.IQ2_S:
+			w.blockIQ2S(block)
+		case tensor.IQ3_XXS:
+			w.blockIQ3XXS(block)
+		case tensor.IQ3_S:
+			w.blockIQ3S(block)
 		}
 	}
 }

@@ -5,6 +5,7 @@ package cpu
 import "github.com/lockstep/lockstep/tensor"
 
 //go:generate go run -C gen . matmul
+//go:generate go run -C gen . lookup
 //go:generate go run -C gen . quantize
 //go:generate go run -C gen . attention
 //go:generate go run -C gen . rowwise
@@ -16,7 +17,7 @@ type isa struct {
 	lanes      int  // in a vector, so also the rows in a panel of weights
 	tile       int  // the most tokens or queries in one call of a kernel
 	matmuls    map[tensor.Type]matmulKernel
-	unpackers  map[tensor.Type]unpacker // for long prompts; it may have none
+	unpackers  map[tensor.Type]unpacker // for long prompts, and for every type with a codebook
 	quantizers [forms]quantizeKernel
 	attendTile attendKernel
 	ceilings   ceilingKernels
@@ -27,7 +28,7 @@ type isa struct {
 type matmulKernel func(y *float32, yPanel, yStride int, w *byte, wPanel int, x *byte, tokens, cols int)
 
 // An unpacker is a matmul in two steps. The first writes out two panels ready to multiply, and returns the bytes that they take.
-// The second has those as its w, and needs a full tile.
+// The second has those as its w, and needs a full tile unless the type has a codebook.
 type unpacker struct {
 	unpack   func(dst, w *byte, wPanel, cols int) int
 	multiply matmulKernel

@@ -30,10 +30,9 @@ type matmul struct {
 	ending   ending
 	gating   gating // if it is gated
 	matrices []*matrix
-	pairs    int  // of panels, in all
-	shares   int  // that the pairs are split into
-	tokens   int  // in an item, at most
-	unpacks  bool // an item unpacks its weights once for all its tiles
+	pairs    int // of panels, in all
+	shares   int // that the pairs are split into
+	tokens   int // in an item, at most
 }
 
 // A matmulScratch is one thread's. It takes the outputs of two matrices for a tile, and an item's unpacked weights.
@@ -72,7 +71,7 @@ func (be *backend) multiply(y kernels.Buffer, e ending, w ...kernels.Matrix) {
 
 	// One tile streams the weights from memory, which goes fastest in a few long shares.
 	// More tiles are slow enough that small shares cost nothing, and those even out the threads' loads.
-	p.tokens, p.unpacks = itemTokens, false
+	p.tokens = itemTokens
 	threads, groups := be.pool.threads, 1
 	shares := ceilDiv(p.pairs, itemRows/(2*be.isa.lanes))
 	if p.in.tokens > be.isa.tile {
@@ -106,8 +105,16 @@ func (p *matmul) tile(s *matmulScratch, out *tileOutputs, m *matrix, first, end,
 	half := end - first
 	for i := range half {
 		kernel, w := m.kernel, &m.panels[(2*first+i)*m.panelBytes]
-		if p.unpacks && m.unpackedBytes > 0 && tokens == p.in.isa.tile {
-			kernel, w = m.multiply, s.next(m, w, half*m.panelBytes)
+		if m.unpacks(p.in.tokens) {
+			if p.in.tokens <= p.in.isa.tile {
+				s.at = 0 // no other tile will read the last pair
+			}
+			if pair := s.next(m); m.anyTile || tokens == p.in.isa.tile {
+				if !s.ready {
+					m.unpack(pair, w, half*m.panelBytes, m.Cols())
+				}
+				kernel, w = m.multiply, pair
+			}
 		}
 		kernel(&out[0][i*lanes], 4*half*lanes, 4*len(out[0]), w, half*m.panelBytes, x, tokens, m.Cols())
 	}

@@ -5,6 +5,8 @@ package cpu
 import (
 	"bytes"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"testing"
@@ -62,9 +64,54 @@ func TestUnpackedWeights(t *testing.T) {
 		m, x, y := s.randomMatrix(tensor.Q5_K, 16, 256), s.randomBuffer(unpackTokens, 256), s.randomBuffer(unpackTokens, 16)
 		for _, rows := range []int{unpackTokens, unpackTokens - 1} {
 			s.MatMulAdd(batchOf(rows), y, x, m)
-			assert.Equal(t, rows == unpackTokens && set.unpackers != nil, be.matmul.unpacks)
+			_, has := set.unpackers[tensor.Q5_K]
+			assert.Equal(t, rows == unpackTokens && has, be.matmul.scratch[0].at > 0)
 		}
 	})
+}
+
+// Some of these unpack at any batch and some only for long ones, or not for a last tile, and they share one stream and several forms.
+func TestCodebooksBesideOtherTypes(t *testing.T) {
+	const rows, cols, most = 33, 256, unpackTokens + 3
+	requireSameAsRef(t, kernels.Limits{Rows: most}, func(s *stage) (results []float32) {
+		var w []kernels.Matrix
+		for _, typ := range []tensor.Type{tensor.Q4_K, tensor.IQ2_XS, tensor.F16, tensor.IQ3_S} {
+			w = append(w, s.randomMatrix(typ, rows, cols))
+		}
+		x, norm, stacked, y := s.randomBuffer(most, cols), s.norm(cols), s.randomBuffer(most, len(w)*rows), s.randomBuffer(most, rows)
+		p := s.Compile(func(batch *kernels.Batch) {
+			s.MatMul(batch, stacked, x, norm, w)
+			s.GLU(batch, y, x, norm, w[0], w[1], kernels.SiLU)
+		})
+		for _, n := range []int{1, 2, 7, most} {
+			p.Run(batchOf(n))
+			results = slices.Concat(results, s.read(stacked, n), s.read(y, n))
+		}
+		return results
+	})
+}
+
+// These blocks reach all but a few entries of each codebook. Each token has only 127 and -127, with the signs of one row of weights.
+func TestCodebookSumsDoNotOverflow(t *testing.T) {
+	const rows, cols, tokens = 256, 256, 5
+	for _, typ := range slices.DeleteFunc(tensor.SupportedTypes(), func(typ tensor.Type) bool { return !hasCodebook(typ) }) {
+		t.Run(typ.String(), func(t *testing.T) {
+			w := tensor.Random(typ, rows, cols, rand.New(rand.NewPCG(1, 1)), 1)
+			copy(w.Row(0), bytes.Repeat([]byte{0xff}, typ.BlockBytes())) // a codebook's last entries are its largest
+			w.Row(0)[1], w.Row(0)[typ.BlockBytes()-1] = 0x3f, 0x3f       // which keeps d finite
+			x := w.Slice(0, tokens).Floats()
+			for i, v := range x {
+				x[i] = float32(math.Copysign(1, float64(v)))
+			}
+			requireSameAsRef(t, kernels.Limits{Rows: tokens}, func(s *stage) []float32 {
+				m, in, y := s.matrix(w), s.buffer(cols, x), s.buffer(rows, make([]float32, tokens*rows))
+				p := s.Compile(func(b *kernels.Batch) { s.MatMulAdd(b, y, in, m) })
+				p.Run(batchOf(1))
+				p.Run(batchOf(tokens))
+				return s.read(y, tokens)
+			})
+		})
+	}
 }
 
 func TestProductsPastAnItem(t *testing.T) {

@@ -15,19 +15,23 @@ type unpackedWeights struct {
 	ready bool // this is not the first tile
 }
 
-// next returns a pair of panels, unpacked.
-func (u *unpackedWeights) next(m *matrix, w *byte, wPanel int) *byte {
+// next returns the room for a pair of panels.
+func (u *unpackedWeights) next(m *matrix) *byte {
 	pair := &u.bytes[u.at:][:m.unpackedBytes][0]
-	if u.at += m.unpackedBytes; !u.ready {
-		m.unpack(pair, w, wPanel, m.Cols())
-	}
+	u.at += m.unpackedBytes
 	return pair
+}
+
+// unpacks reports whether a batch has enough tokens for the matrix to be unpacked.
+func (m *matrix) unpacks(tokens int) bool {
+	return m.unpackedBytes > 0 && (tokens >= unpackTokens || m.anyTile && tokens > 1)
 }
 
 // reserveUnpacked gives a matrix its unpacker, if there is one and batches can be long enough, and makes room for what it writes.
 func (p *matmul) reserveUnpacked(m *matrix, set *isa, rows int) {
 	u, ok := set.unpackers[m.Type()]
-	if !ok || rows < unpackTokens {
+	m.anyTile = hasCodebook(m.Type())
+	if !ok || rows < unpackTokens && !m.anyTile {
 		return
 	}
 	for i := range p.scratch {
@@ -38,18 +42,20 @@ func (p *matmul) reserveUnpacked(m *matrix, set *isa, rows int) {
 	m.unpacker, m.unpackedBytes = u, u.unpack(&p.scratch[0].bytes[0], &m.panels[0], m.panelBytes, m.Cols())
 }
 
-// planUnpacking decides whether to unpack, and returns the shares that keep an item's unpacked weights in a core's cache.
+// planUnpacking returns the shares that keep an item's unpacked weights in a core's cache, if it will have any.
 func (p *matmul) planUnpacking() (shares int) {
 	pairBytes := 0
 	for _, m := range p.matrices {
-		pairBytes = max(pairBytes, m.unpackedBytes)
+		if m.unpacks(p.in.tokens) {
+			pairBytes = max(pairBytes, m.unpackedBytes)
+		}
 	}
-	if pairBytes == 0 || p.in.tokens < unpackTokens {
+	if pairBytes == 0 {
 		return 0
 	}
 	if p.ending == gated {
 		pairBytes *= 2
 	}
-	p.unpacks, p.tokens = true, unpackItemTokens
+	p.tokens = unpackItemTokens
 	return ceilDiv(p.pairs, max(1, itemBytes/pairBytes))
 }

@@ -16,6 +16,7 @@ const (
 	floats      form = iota // as they are
 	blocks                  // int8, with a scale for each 32
 	superblocks             // int8, with a scale for each 256
+	eights                  // the same, with sums of 8 in place of 16. Only AVX2 has it, for IQ2
 	forms
 )
 
@@ -23,14 +24,18 @@ var records = [forms]struct{ values, bytes int }{
 	floats:      {kernels.RunLen, 4*kernels.RunLen + lineBytes},
 	blocks:      {32, 40},
 	superblocks: {64, 96},
+	eights:      {64, 100},
 }
 
-func formFor(t tensor.Type) form {
+func (set *isa) formFor(t tensor.Type) form {
 	switch t.BlockLen() {
 	case 1:
 		return floats
 	case 32:
 		return blocks
+	}
+	if isIQ2(t) && set.quantizers[eights] != nil {
+		return eights
 	}
 	return superblocks
 }

@@ -13,3 +13,6 @@ func quantizeBlocksAVX512(dst *byte, stride int, x *float32, n int)
 
 //go:noescape
 func quantizeSuperblocksAVX512(dst *byte, stride int, x *float32, n int)
+
+//go:noescape
+func quantizeEightsAVX2(dst *byte, stride int, x *float32, n int)

@@ -517,3 +517,152 @@ loop6:
 	JG           loop5
 	VZEROUPPER
 	RET
+
+// func quantizeEightsAVX2(dst *byte, stride int, x *float32, n int)
+// Requires: AVX, AVX2
+TEXT ·quantizeEightsAVX2(SB), NOSPLIT, $0-32
+	MOVQ    dst+0(FP), AX
+	MOVQ    stride+8(FP), CX
+	MOVQ    x+16(FP), DX
+	VMOVUPS packOrder<>+0(SB), Y0
+	VMOVUPS splat7fffffff<>+0(SB), Y1
+	VMOVUPS splat42fe0000<>+0(SB), Y2
+	MOVQ    n+24(FP), BX
+
+loop7:
+	VXORPS     Y3, Y3, Y3
+	VPAND      (DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      32(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      64(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      96(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      128(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      160(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      192(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      224(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      256(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      288(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      320(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      352(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      384(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      416(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      448(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      480(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      512(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      544(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      576(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      608(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      640(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      672(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      704(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      736(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      768(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      800(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      832(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      864(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      896(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      928(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      960(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPAND      992(DX), Y1, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPSHUFD    $0xb1, Y3, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPSHUFD    $0x4e, Y3, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VPERM2I128 $0x01, Y3, Y3, Y4
+	VPMAXSD    Y4, Y3, Y3
+	VMOVUPS    splat21800000<>+0(SB), Y6
+	VDIVPS     Y2, Y3, Y4
+	VDIVPS     Y3, Y2, Y5
+	VPCMPGTD   Y3, Y6, Y6
+	VPCMPGTD   splat7f7fffff<>+0(SB), Y3, Y3
+	VPANDN     Y4, Y6, Y4
+	VPOR       Y3, Y4, Y4
+	VPOR       Y3, Y6, Y6
+	MOVQ       $0x00000100, SI
+
+loop8:
+	VMULPS     (DX), Y5, Y3
+	VCVTPS2DQ  Y3, Y3
+	VMULPS     32(DX), Y5, Y7
+	VCVTPS2DQ  Y7, Y7
+	VMULPS     64(DX), Y5, Y8
+	VCVTPS2DQ  Y8, Y8
+	VMULPS     96(DX), Y5, Y9
+	VCVTPS2DQ  Y9, Y9
+	ADDQ       $0x00000080, DX
+	VPACKSSDW  Y7, Y3, Y3
+	VPACKSSDW  Y9, Y8, Y8
+	VPACKSSWB  Y8, Y3, Y3
+	VPERMD     Y3, Y0, Y3
+	VPANDN     Y3, Y6, Y3
+	VMOVDQU    Y3, (AX)
+	VMOVUPS    splat01010101<>+0(SB), Y7
+	VPMADDUBSW Y3, Y7, Y7
+	VMULPS     (DX), Y5, Y3
+	VCVTPS2DQ  Y3, Y3
+	VMULPS     32(DX), Y5, Y8
+	VCVTPS2DQ  Y8, Y8
+	VMULPS     64(DX), Y5, Y9
+	VCVTPS2DQ  Y9, Y9
+	VMULPS     96(DX), Y5, Y10
+	VCVTPS2DQ  Y10, Y10
+	ADDQ       $0x00000080, DX
+	VPACKSSDW  Y8, Y3, Y3
+	VPACKSSDW  Y10, Y9, Y9
+	VPACKSSWB  Y9, Y3, Y3
+	VPERMD     Y3, Y0, Y3
+	VPANDN     Y3, Y6, Y3
+	VMOVDQU    Y3, 32(AX)
+	VMOVUPS    splat01010101<>+0(SB), Y8
+	VPMADDUBSW Y3, Y8, Y8
+	VSHUFPS    $0x88, Y8, Y7, Y3
+	VSHUFPS    $0xdd, Y8, Y7, Y7
+	VPADDW     Y7, Y3, Y3
+	VPERMQ     $0xd8, Y3, Y3
+	VPMULLW    splatffc0ffc0<>+0(SB), Y3, Y3
+	VMOVDQU    Y3, 64(AX)
+	VMOVD      X4, 96(AX)
+	ADDQ       CX, AX
+	SUBQ       $0x00000040, SI
+	JG         loop8
+	SUBQ       $0x00000100, BX
+	JG         loop7
+	VZEROUPPER
+	RET
+
+DATA splatffc0ffc0<>+0(SB)/8, $0xffc0ffc0ffc0ffc0
+DATA splatffc0ffc0<>+8(SB)/8, $0xffc0ffc0ffc0ffc0
+DATA splatffc0ffc0<>+16(SB)/8, $0xffc0ffc0ffc0ffc0
+DATA splatffc0ffc0<>+24(SB)/8, $0xffc0ffc0ffc0ffc0
+GLOBL splatffc0ffc0<>(SB), RODATA|NOPTR, $32

@@ -19,7 +19,7 @@ TEXT ·quantizeBlocksNEON(SB), NOSPLIT, $0-32
 	VDUP R3, V4.S4
 	MOVD n+24(FP), R3
 
-loop7:
+loop9:
 	VMOVI $0, V5.B16
 	FMOVQ 0(R2), F6
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
@@ -101,7 +101,7 @@ loop7:
 	FMOVS F6, 36(R0)
 	ADD R1, R0
 	SUBS $32, R3
-	BGT loop7
+	BGT loop9
 	RET
 
 // func quantizeSuperblocksNEON(dst *byte, stride int, x *float32, n int)
@@ -121,7 +121,7 @@ TEXT ·quantizeSuperblocksNEON(SB), NOSPLIT, $0-32
 	VDUP R3, V4.S4
 	MOVD n+24(FP), R3
 
-loop8:
+loop10:
 	VMOVI $0, V5.B16
 	FMOVQ 0(R2), F6
 	WORD $0x4e201cc6 // and v6.16b, v6.16b, v0.16b
@@ -326,7 +326,7 @@ loop8:
 	WORD $0x4ea91d08 // orr v8.16b, v8.16b, v9.16b
 	MOVD $256, R4
 
-loop9:
+loop11:
 	VMOVI $0, V10.B16
 	FMOVQ 0(R2), F11
 	WORD $0x6e27dd6b // fmul v11.4s, v11.4s, v7.4s
@@ -438,7 +438,7 @@ loop9:
 	FMOVS F6, 84(R0)
 	ADD R1, R0
 	SUBS $64, R4
-	BGT loop9
+	BGT loop11
 	SUBS $256, R3
-	BGT loop8
+	BGT loop10
 	RET

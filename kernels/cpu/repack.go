@@ -22,7 +22,8 @@ type matrix struct {
 	form       form
 	kernel     matmulKernel
 	unpacker
-	unpackedBytes int // of a pair of panels; 0 if there is no unpacker
+	unpackedBytes int  // of a pair of panels; 0 if there is no unpacker
+	anyTile       bool // the unpacker takes every batch of more than one token, and tiles that are not full
 }
 
 // NewMatrix implements [kernels.Allocator]. It keeps nothing of t.Data.
@@ -30,9 +31,12 @@ func (be *backend) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
 	if err := base.CheckWeights(t); err != nil {
 		return nil, err
 	}
+	if hasCodebook(t.Type) {
+		fillCodes()
+	}
 	lanes := be.isa.lanes
 	m := &matrix{
-		Matrix: base.NewMatrix(t), form: formFor(t.Type), kernel: be.isa.matmuls[t.Type],
+		Matrix: base.NewMatrix(t), form: be.isa.formFor(t.Type), kernel: be.isa.matmuls[t.Type],
 		panelBytes: lanes * t.Type.Bytes(t.Cols()), pairs: ceilDiv(t.Rows(), 2*lanes),
 	}
 	var err error

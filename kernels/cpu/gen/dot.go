@@ -73,14 +73,14 @@ func (k *kernel) startSums(g group, t int) (none [panels]reg.VecVirtual) {
 		return k.zeroGrid(1)[0]
 	}
 	start, shift := k.broadcast(k.record(t, g.sums[0])), U8(bits.TrailingZeros(uint(g.offset)))
-	for _, at := range g.sums[1:] { // only with VNNI
-		VPADDD(k.broadcast(k.record(t, at)), start, start)
-	}
+	add, shiftLeft := VPADDW, VPSLLW
 	if k.isa == avx512 {
-		VPSLLD(shift, start, start)
-	} else {
-		VPSLLW(shift, start, start)
+		add, shiftLeft = VPADDD, VPSLLD
 	}
+	for _, at := range g.sums[1:] {
+		add(k.broadcast(k.record(t, at)), start, start)
+	}
+	shiftLeft(shift, start, start)
 	return [panels]reg.VecVirtual{start, k.load(start)}
 }
 
@@ -126,6 +126,10 @@ func (v isa) widen(sum reg.VecVirtual) reg.VecVirtual {
 
 // addScaled multiplies a group's sums by each row's scale, and adds them to the run's products.
 func (k *kernel) addScaled(products runSums, g group) {
+	if k.codebook != nil && k.isa == avx2 {
+		k.addLookedUp(products, g.weight)
+		return
+	}
 	dot, multiply, subtract := k.dot, VPMULLD, VPSUBD
 	// Multiplying words is cheaper. AVX2 has two in a lane, and with VNNI the sums of small weights fit in the lower.
 	twoWords, oneWord := k.isa == avx2 && !k.needsSignedDot(), k.isa == avx512 && k.depth < 4

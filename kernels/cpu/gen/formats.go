@@ -10,6 +10,8 @@ type format struct {
 	chunkBytes, tailBytes int    // for each row
 	number                number // of a float weight, of the scale that ends a block, or of the one that starts a tail
 	integers
+	codebook *codebook // if weights are looked up, in which case they have no quad
+	eights   bool      // it needs the records with sums of eight activations
 
 	addend bool // a block has an F16 before its scale, which is added to each weight
 
@@ -113,7 +115,18 @@ func (f format) recordBytes() int {
 	case 32:
 		return blockRecordBytes
 	}
+	if f.eights {
+		return eightRecordBytes
+	}
 	return superRecordBytes
+}
+
+// recordScale is where a superblock's record holds the activations' scale.
+func (f format) recordScale() int {
+	if f.eights {
+		return eightScale
+	}
+	return superScale
 }
 
 func signedBytes(i int) []cut { return []cut{{at: i}} }

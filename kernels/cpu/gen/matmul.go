@@ -19,9 +19,19 @@ func init() {
 			for _, f := range formats {
 				emitProduct(v, f)
 				if v == avx2 && f.quad != nil {
-					emitUnpacking(f)
-					emitUnpacked(f)
+					emitUnpacking(v, f)
+					emitUnpacked(v, f)
 				}
+			}
+		}
+	}
+	generators["lookup"] = func() {
+		for _, v := range []isa{avx2, avx512} {
+			for _, f := range codebookFormats {
+				f.eights = v == avx2 && f.offset == eightOffset
+				emitProduct(v, f)
+				emitUnpacking(v, f)
+				emitUnpacked(v, f)
 			}
 		}
 	}
@@ -60,6 +70,7 @@ type kernel struct {
 	heldValues reg.VecVirtual            // the same, if it is in a register; or BF16's shuffle
 	loaded     map[[2]int]reg.VecVirtual // fields of the chunk that are in registers, by panel and offset
 	fetched    int                       // weights of the chunk for which prefetches have been emitted
+	lookups
 }
 
 // A grid has one accumulator for each token and panel.
@@ -70,11 +81,17 @@ func newKernel(v isa, f format) *kernel {
 	k := &kernel{isa: v, format: f, y: pointer("y"), yPanel: param("yPanel"), yStride: param("yStride"), xStride: GP64()}
 	IMUL3Q(U32(f.recordBytes()), param("tokens"), k.xStride)
 	if v == avx2 {
-		k.scratch = Mem{Base: GP64()}
-		LEAQ(AllocLocal((v.tile*panels+1)*v.bytes()).Offset(v.bytes()-1), k.scratch.Base)
-		ANDQ(I8(-v.bytes()), k.scratch.Base)
+		k.scratch = alignedLocal(v.tile * panels * v.bytes())
 	}
 	return k
+}
+
+// alignedLocal returns room on the stack for AVX2's vectors.
+func alignedLocal(bytes int) Mem {
+	m, align := Mem{Base: GP64()}, avx2.bytes()
+	LEAQ(AllocLocal(bytes+align).Offset(align-1), m.Base)
+	ANDQ(I8(-align), m.Base)
+	return m
 }
 
 func emitProduct(v isa, f format) {
@@ -82,27 +99,39 @@ func emitProduct(v isa, f format) {
 	Pragma("noescape")
 	k := newKernel(v, f)
 	k.holdConstants()
+	if f.codebook != nil { // more tokens are unpacked first
+		k.x, k.tokens = pointer("x"), 1
+		k.rows()
+	} else {
+		k.anyTile()
+	}
+	finish()
+}
+
+// anyTile emits the product with as many tokens as the caller has.
+func (k *kernel) anyTile() {
 	x, tokens := pointer("x"), param("tokens")
 	// A few tokens, as in a draft, take one pass over the weights. Five take two.
-	for _, k.tokens = range slices.Compact([]int{v.tile, 4, 3, 2, 1}) {
+	for _, k.tokens = range slices.Compact([]int{k.tile, 4, 3, 2, 1}) {
 		skip := label("fewer")
 		CMPQ(tokens, U8(k.tokens))
 		JL(LabelRef(skip))
 		SUBQ(U8(k.tokens), tokens)
 		k.x = Mem{Base: clone(x.Base)}
 		k.rows()
-		ADDQ(U32(k.tokens*f.recordBytes()), x.Base)
+		ADDQ(U32(k.tokens*k.recordBytes()), x.Base)
 		step := GP64()
 		IMUL3Q(U32(k.tokens), k.yStride, step)
 		ADDQ(step, k.y.Base)
 		Label(skip)
 	}
-	finish()
 }
 
 // rows emits the product of the panels' whole length with k.tokens tokens.
 func (k *kernel) rows() {
-	if k.stage != unpacked {
+	if k.stage == unpacked {
+		k.stream = pointer("w")
+	} else {
 		k.w = [panels]Mem{pointer("w"), pointer("wPanel")}
 		ADDQ(k.w[0].Base, k.w[1].Base)
 	}
@@ -125,6 +154,7 @@ func (k *kernel) rows() {
 func (k *kernel) eachChunk(body func()) {
 	repeat(k.chunks, k.chunkLen, func() {
 		k.fetched, k.loaded = 0, map[[2]int]reg.VecVirtual{}
+		k.storeIndices()
 		body()
 		k.advance(k.chunkBytes)
 	})
@@ -169,7 +199,7 @@ func (k *kernel) record(t, offset int) Mem { return k.x.Offset(t*k.recordBytes()
 
 func (k *kernel) nextRecord() { ADDQ(k.xStride, k.x.Base) }
 
-// runSums are the sums of a run, which change once for each group of weights. AVX2 has no registers left for them.
+// runSums are the sums of a run, which change once for each group of weights. AVX2 seldom has registers left for them.
 type runSums [][panels]Op
 
 func (k *kernel) zeroRunSums() runSums {
@@ -177,7 +207,7 @@ func (k *kernel) zeroRunSums() runSums {
 	for t := range sums {
 		for p := range panels {
 			sums[t][p] = k.zero()
-			if k.isa == avx2 {
+			if k.isa == avx2 && !k.eights && (k.codebook == nil || k.tokens > 2) {
 				slot := k.scratch.Offset((t*panels + p) * k.bytes())
 				VMOVUPS(sums[t][p], slot)
 				sums[t][p] = slot

@@ -190,6 +190,7 @@ var (
 	fcmgt = instruction{0x6ea0e400, "fcmgt" + threeWords}
 	iadd  = instruction{0x4ea08400, "add" + threeWords}
 	isub  = instruction{0x6ea08400, "sub" + threeWords}
+	imul  = instruction{0x4ea09c00, "mul" + threeWords}
 	mla   = instruction{0x4ea09400, "mla" + threeWords}
 	smax  = instruction{0x4ea06400, "smax" + threeWords}
 	cmgt  = instruction{0x4ea03400, "cmgt" + threeWords}
@@ -203,6 +204,8 @@ var (
 	eor       = instruction{0x6e201c00, "eor" + threeBytes}
 	bit       = instruction{0x6ea01c00, "bit" + threeBytes} // takes the second's bits where the third's are set
 	tbl       = instruction{0x4e000000, "tbl v%d.16b, {v%d.16b}, v%d.16b"}
+	zip1      = instruction{0x4e003800, "zip1" + threeBytes}
+	zip2      = instruction{0x4e007800, "zip2" + threeBytes}
 	evenBytes = instruction{0x4e001800, "uzp1" + threeBytes}
 	evenPairs = instruction{0x4e401800, "uzp1 v%d.8h, v%d.8h, v%d.8h"}
 

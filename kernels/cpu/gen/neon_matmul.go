@@ -12,6 +12,14 @@ func init() {
 			a.function("matmul"+f.name+"NEON", matmulSignature, k.emit)
 		}
 	}
+	neonGenerators["lookup"] = func(a *neon) {
+		for _, f := range codebookFormats {
+			a.function("matmul"+f.name+"NEON", matmulSignature, (&neonKernel{neon: a, format: f}).emit)
+			a.function("unpack"+f.name+"NEON", unpackSignature, (&neonKernel{neon: a, format: f, stage: unpacking}).emitUnpacking)
+			f.chunkLen = superRecordLen
+			a.function("unpacked"+f.name+"NEON", matmulSignature, (&neonKernel{neon: a, format: f, stage: unpacked}).emit)
+		}
+	}
 }
 
 // A neonKernel is the state of one matmul while it is emitted. Its fields are those of a kernel.
@@ -20,11 +28,16 @@ type neonKernel struct {
 	format
 	tokens int
 
+	stage    stage
+	stream   xreg
+	streamed int
+
 	w                  [panels]xreg
 	x, xStride, chunks xreg
 	y, yPanel, yStride xreg
 	constants          map[uint32]vreg
 	values             vreg // the format's table
+	neonLookups
 }
 
 // A neonGrid has one accumulator for each token and panel.
@@ -40,20 +53,14 @@ func (k *neonKernel) emit() {
 	x, tokens := k.param("x"), k.param("tokens")
 	k.line("MOVD $%d, %s", k.recordBytes(), k.xStride)
 	k.line("MUL %s, %s", tokens, k.xStride)
-	for k.tokens = neonTile; k.tokens > 0; k.tokens /= 2 {
+	most := neonTile
+	if k.codebook != nil && k.stage == packed {
+		most = 1
+	}
+	for k.tokens = most; k.tokens > 0; k.tokens /= 2 {
 		k.unless(tokens, "LT", k.tokens, func() {
-			k.x, k.w, k.chunks = k.copyOf(x), [panels]xreg{k.param("w"), k.param("wPanel")}, k.integer()
-			k.line("ADD %s, %s", k.w[0], k.w[1])
-			k.eachOutput(func(_, _ int, y string) { k.store(neonBytes, k.zero(), y) })
-			cols := k.param("cols")
-			k.repeat(cols, runLen, func() {
-				k.line("MOVD $%d, %s", runLen, k.chunks)
-				k.line("CMP %s, %s", k.chunks, cols)
-				k.line("CSEL LT, %s, %[2]s, %[2]s", cols, k.chunks)
-				k.run()
-				k.prefetch(k.tailBytes)
-				k.advance(k.tailBytes*neonLanes, k.w[:]...)
-			})
+			k.x = k.copyOf(x)
+			k.rows()
 			k.line("SUB $%d, %s", k.tokens, tokens)
 			k.advance(k.tokens*k.recordBytes(), x)
 			k.line("ADD %s<<%d, %s", k.yStride, bits.TrailingZeros(uint(k.tokens)), k.y)
@@ -61,10 +68,41 @@ func (k *neonKernel) emit() {
 	}
 }
 
+func (k *neonKernel) rows() {
+	if k.stage == unpacked {
+		k.stream = k.param("w")
+	} else {
+		k.w = [panels]xreg{k.param("w"), k.param("wPanel")}
+		k.line("ADD %s, %s", k.w[0], k.w[1])
+	}
+	k.chunks = k.integer()
+	k.eachOutput(func(_, _ int, y string) { k.store(neonBytes, k.zero(), y) })
+	cols := k.param("cols")
+	k.repeat(cols, runLen, func() {
+		k.line("MOVD $%d, %s", runLen, k.chunks)
+		k.line("CMP %s, %s", k.chunks, cols)
+		k.line("CSEL LT, %s, %[2]s, %[2]s", cols, k.chunks)
+		k.run()
+		k.prefetch(k.tailBytes)
+		k.moveOn(k.tailBytes)
+	})
+}
+
+// moveOn is a kernel's advance.
+func (k *neonKernel) moveOn(bytes int) {
+	if k.streamed > 0 {
+		k.advance(k.streamed, k.stream)
+		k.streamed = 0
+	}
+	if k.stage != unpacked {
+		k.advance(bytes*neonLanes, k.w[:]...)
+	}
+}
+
 // prefetch fetches ahead of n bytes of each row.
 func (k *neonKernel) prefetch(bytes int) {
 	for _, w := range k.w {
-		for line := 0; line < bytes*neonLanes; line += lineBytes {
+		for line := 0; line < bytes*neonLanes && k.stage != unpacked; line += lineBytes {
 			k.line("PRFM %s, PLDL1KEEP", w.at(prefetchBytes+line))
 		}
 	}
@@ -74,7 +112,7 @@ func (k *neonKernel) eachChunk(body func()) {
 	k.repeat(k.chunks, k.chunkLen, func() {
 		k.prefetch(k.chunkBytes)
 		body()
-		k.advance(k.chunkBytes*neonLanes, k.w[:]...)
+		k.moveOn(k.chunkBytes)
 	})
 }
 

@@ -42,7 +42,7 @@ func (k *neonKernel) dot(g group) neonGrid {
 			for step := range neonLanes * panels {
 				k.scope(func() {
 					lane, p := step/panels, step%panels
-					w := k.weights(p, g.weight+first+4*lane)
+					w := k.derived(func() vreg { return k.weights(p, g.weight+first+4*lane) })
 					for t := range sums {
 						k.op(sdotLane.lane(lane), sums[t][p], w, x[t])
 					}
@@ -118,10 +118,13 @@ func (k *neonKernel) superblockRun() {
 func (k *neonKernel) addScaled(products neonGrid, g group) {
 	sums := k.dot(g)
 	for p := range panels {
-		scale := k.assemble(p, k.scale(g.weight/k.groupLen))
-		if k.scaleOffset != 0 {
-			k.apply(isub, scale, k.constant(uint32(k.scaleOffset)))
-		}
+		scale := k.derived(func() vreg {
+			scale := k.assemble(p, k.scale(g.weight/k.groupLen))
+			if k.scaleOffset != 0 {
+				k.apply(isub, scale, k.constant(uint32(k.scaleOffset)))
+			}
+			return scale
+		})
 		for t := range sums {
 			k.op(mla, products[t][p], sums[t][p], scale)
 		}

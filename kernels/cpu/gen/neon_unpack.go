@@ -5,9 +5,20 @@ import "slices"
 // holdConstants puts in registers the masks of the weights and of their scales, and the table.
 func (k *neonKernel) holdConstants() {
 	k.constants = map[uint32]vreg{}
+	if k.stage == unpacked {
+		return
+	}
+	if k.codebook != nil {
+		k.holdCodebook()
+	}
 	wanted := []uint32{uint32(k.scaleOffset)}
-	for i := 0; k.quad != nil && i < k.chunkLen; i += 4 {
-		cuts := k.quad(i)
+	for i := 0; k.depth > 0 && i < k.chunkLen; i += 4 {
+		var cuts []cut
+		if k.quad != nil {
+			cuts = k.quad(i)
+		} else if k.codebook.high != nil {
+			cuts = k.codebook.high(i / k.codebook.entryLen / 4)
+		}
 		if k.scale != nil {
 			cuts = slices.Concat(cuts, k.scale(i/k.groupLen))
 		}
@@ -42,6 +53,9 @@ func (k *neonKernel) constant(bits uint32) vreg {
 func (k *neonKernel) signed() bool { return k.table != nil || k.offset == wholeBytes }
 
 func (k *neonKernel) weights(p, i int) vreg {
+	if k.codebook != nil {
+		return k.op(tbl, k.vector(), k.values, k.lookUp(p, i))
+	}
 	w := k.assemble(p, k.quad(i))
 	if k.table != nil {
 		k.op(tbl, w, k.values, w)
@@ -84,7 +98,11 @@ func (k *neonKernel) numbers(n number, offset int) []vreg {
 			denormal := k.apply(shift(-21), k.op(iadd, k.vector(), e, one))
 			return k.apply(smax, k.apply(shift(-23), k.apply(isub, e, one)), denormal)
 		}
-		return k.apply(fcvtl, k.load(8, k.field(p, offset)))
+		r := k.apply(fcvtl, k.load(8, k.field(p, offset)))
+		if k.codebook != nil && k.codebook.unit != 1 {
+			k.apply(fmul, r, k.float(k.codebook.unit))
+		}
+		return r
 	}
-	return []vreg{load(0), load(1)}
+	return []vreg{k.derived(func() vreg { return load(0) }), k.derived(func() vreg { return load(1) })}
 }

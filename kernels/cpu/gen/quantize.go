@@ -14,6 +14,7 @@ func init() {
 			emitQuantize("quantizeBlocks", target, 32, order, quantizer.blockRecord)
 			emitQuantize("quantizeSuperblocks", target, 256, order, quantizer.superRecords)
 		}
+		emitQuantize("quantizeEights", avx2, 256, order, quantizer.eightRecords)
 	}
 }
 
@@ -34,6 +35,12 @@ const (
 	superScale       = 84
 	superGroups      = 88 // the sum of each 16, as int16
 	superRecordBytes = 96
+
+	// For a quarter of a superblock of IQ2 on AVX2: 64 int8, then
+	eightSums        = 64 // minus the sum of each 8, times the weights' offset
+	eightScale       = 96
+	eightRecordBytes = 100
+	eightOffset      = 64
 )
 
 const quantizeSignature = "func(dst *byte, stride int, x *float32, n int)"
@@ -114,8 +121,32 @@ func (q quantizer) superRecords() {
 	})
 }
 
+func (q quantizer) eightRecords() {
+	left := GP64()
+	MOVQ(U32(runLen), left)
+	repeat(left, superRecordLen, func() {
+		first, second := q.pairSums(q.dst), q.pairSums(q.dst.Offset(32))
+		even, odd := avx2.vector(), avx2.vector()
+		VSHUFPS(U8(0b10_00_10_00), second, first, even)
+		VSHUFPS(U8(0b11_01_11_01), second, first, odd)
+		VPADDW(odd, even, even)
+		VPERMQ(U8(0b11_01_10_00), even, even)
+		VPMULLW(avx2.bits((1<<16-eightOffset)*wordOnes), even, even)
+		VMOVDQU(even, q.dst.Offset(eightSums))
+		VMOVD(q.scale.AsX(), q.dst.Offset(eightScale))
+		ADDQ(q.stride, q.dst.Base)
+	})
+}
+
 // next32 quantizes 32 values to dst. Each half of the result has the sum of 16 of them, as two int16 in every lane.
 func (q quantizer) next32(dst Mem) reg.VecVirtual {
+	sums := q.pairSums(dst)
+	avx2.reduceQuads(VPADDW, sums)
+	return sums
+}
+
+// pairSums quantizes 32 values to dst, and returns the sum of each two as int16.
+func (q quantizer) pairSums(dst Mem) reg.VecVirtual {
 	v := avx2
 	var r [4]reg.VecVirtual
 	for i := range r {
@@ -134,7 +165,6 @@ func (q quantizer) next32(dst Mem) reg.VecVirtual {
 
 	sums := v.load(v.bits(0x01010101))
 	VPMADDUBSW(packed, sums, sums)
-	v.reduceQuads(VPADDW, sums)
 	return sums
 }
 

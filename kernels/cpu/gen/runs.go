@@ -117,7 +117,7 @@ func (k *kernel) superblockRun() {
 			VMULPS(dmin[p], offset, offset)
 			VFMSUB213PS(offset, d[p], sum)
 		}
-		VMULPS(k.broadcast(k.record(t, superScale)), sum, sum)
+		VMULPS(k.broadcast(k.record(t, k.recordScale())), sum, sum)
 		return sum
 	})
 	k.nextRecord()

@@ -18,7 +18,7 @@ func (k *kernel) holdConstants() {
 		}
 		k.heldValues = k.load(table("widenBF16", order...))
 	}
-	if k.quad == nil {
+	if k.quad == nil && k.codebook == nil {
 		return
 	}
 	if k.table != nil {
@@ -35,6 +35,10 @@ func (k *kernel) holdConstants() {
 	}
 	if k.table != nil {
 		k.heldValues = k.loadValues()
+	}
+	if k.codebook != nil {
+		k.holdCodebook()
+		return
 	}
 	for _, c := range k.quad(0) {
 		if c.mask == 0 {
@@ -65,6 +69,11 @@ func (k *kernel) loadValues() reg.VecVirtual {
 
 // weights returns weights i to i+3 of the chunk in each row of a panel: signed for signedDot, and else with their offset.
 func (k *kernel) weights(p, i int) reg.VecVirtual {
+	if k.codebook != nil {
+		w := k.vector()
+		VPSHUFB(k.lookUp(p, i), k.heldValues, w)
+		return w
+	}
 	w := k.assemble(p, k.quad(i))
 	switch {
 	case k.heldValues != nil:
@@ -130,6 +139,9 @@ func (k *kernel) numbers(n number, offset int) [panels]reg.VecVirtual {
 		}
 		r := k.vector()
 		VCVTPH2PS(k.field(p, offset), r)
+		if k.codebook != nil && k.codebook.unit != 1 {
+			VMULPS(k.float(k.codebook.unit), r, r)
+		}
 		return r
 	})
 }

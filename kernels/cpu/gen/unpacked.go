@@ -8,6 +8,7 @@ import (
 
 // AVX2's tile is too small to hide the unpacking of weights, so a long prompt splits the template in two. One kernel runs it with no
 // tokens, and writes out each vector that comes from the weights alone. The other reads those back in the same order, for each tile.
+// No tile hides a codebook's lookups, so those types are split on every instruction set.
 
 // A stage says where a kernel's weights come from.
 type stage int
@@ -18,9 +19,12 @@ const (
 	unpacked               // the stream
 )
 
-func emitUnpacking(f format) {
-	function("unpack"+f.name+avx2.name, "func(dst, w *byte, wPanel, cols int) int")
-	k := &kernel{isa: avx2, format: f, stage: unpacking, stream: pointer("dst"), xStride: param("cols")}
+const unpackSignature = "func(dst, w *byte, wPanel, cols int) int"
+
+func emitUnpacking(v isa, f format) {
+	TEXT("unpack"+f.name+v.name, 0, unpackSignature)
+	Pragma("noescape")
+	k := &kernel{isa: v, format: f, stage: unpacking, stream: pointer("dst"), xStride: param("cols")}
 	k.x, k.y = Mem{Base: clone(k.xStride)}, k.stream // neither is used
 	k.holdConstants()
 	k.rows()
@@ -29,13 +33,19 @@ func emitUnpacking(f format) {
 	finish()
 }
 
-// emitUnpacked emits a matmul whose w is a stream, and whose tile is full.
-func emitUnpacked(f format) {
-	TEXT("unpacked"+f.name+avx2.name, 0, matmulSignature)
+// emitUnpacked emits a matmul whose w is a stream. Its tile is full, unless the type has a codebook.
+func emitUnpacked(v isa, f format) {
+	TEXT("unpacked"+f.name+v.name, 0, matmulSignature)
 	Pragma("noescape")
-	k := newKernel(avx2, f)
-	k.stage, k.stream, k.x, k.tokens = unpacked, pointer("w"), pointer("x"), avx2.tile
-	k.rows()
+	k := newKernel(v, f)
+	k.stage = unpacked
+	if f.codebook != nil {
+		k.chunkLen = superRecordLen // the stream repeats that soon
+		k.anyTile()
+	} else {
+		k.x, k.tokens = pointer("x"), v.tile
+		k.rows()
+	}
 	finish()
 }
 
