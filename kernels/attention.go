@@ -1,6 +1,10 @@
 package kernels
 
-import "github.com/lockstep/lockstep/internal/exact"
+import (
+	"sync"
+
+	"github.com/lockstep/lockstep/internal/exact"
+)
 
 // MaxHeadDim bounds [KVLayout.HeadDim], which is also a multiple of HeadDimStep.
 const (
@@ -58,16 +62,23 @@ func (a *Attention) FirstVisible(r Row) int {
 // Dimensions 2i and 2i+1 of a head rotate by frequencies[i] radians for each position, and are multiplied by the magnitude.
 // A pair with a frequency of 0 is left as it is.
 func RopeTable(positions int, frequencies []float64, magnitude float64) []float32 {
-	table := make([]float32, 0, positions*2*len(frequencies))
-	for pos := range positions {
-		for _, f := range frequencies {
-			if f == 0 {
-				table = append(table, 1, 0)
-				continue
+	const piece = 8192 // positions for a goroutine
+	dim := 2 * len(frequencies)
+	table := make([]float32, positions*dim)
+	var wg sync.WaitGroup
+	for first := 0; first < positions; first += piece {
+		wg.Go(func() {
+			for pos := first; pos < min(first+piece, positions); pos++ {
+				for i, f := range frequencies {
+					turn := table[pos*dim+2*i:]
+					if turn[0] = 1; f != 0 {
+						sin, cos := exact.SinCos(float64(float64(pos) * f))
+						turn[0], turn[1] = float32(cos*magnitude), float32(sin*magnitude)
+					}
+				}
 			}
-			sin, cos := exact.SinCos(float64(float64(pos) * f))
-			table = append(table, float32(cos*magnitude), float32(sin*magnitude))
-		}
+		})
 	}
+	wg.Wait()
 	return table
 }

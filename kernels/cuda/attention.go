@@ -67,7 +67,7 @@ func (be *backend) Attend(_ *kernels.Batch, out, qkv, rope kernels.Buffer, kv ke
 	}
 
 	dim, keys := int(c.headDim), min(be.plan.depth, int(args.window))
-	spans := min(ceilDiv(be.plan.depth, spanLen), ceilDiv(keys-1, spanLen)+1) // a window need not start where a span does
+	spans := mostSpans(be.plan.depth, int(args.window))
 	if rows > splitRows {
 		spans = 1
 	}
@@ -118,15 +118,21 @@ func (be *backend) blockQueries(c *cache, a *kernels.Attention, spans int) int {
 	return queries
 }
 
+// mostSpans is how many a row sees, at most, below a depth. A window need not start where a span does.
+func mostSpans(depth, window int) int {
+	return min(ceilDiv(depth, spanLen), ceilDiv(min(depth, window)-1, spanLen)+1)
+}
+
 // reserveSpans makes room for the partials of the largest batch that splits, so that the first plan allocates it for all.
-// Folding is not associative, so each span's are kept apart. It returns that batch's rows.
+// Folding is not associative, so each span's are kept apart. It returns the most rows that can split at this plan's depth.
 func (be *backend) reserveSpans(args *attendArgs, a *kernels.Attention) int {
-	maxSpans := ceilDiv(be.limits.Context, spanLen)
-	if maxSpans == 1 {
+	spans, deepest := mostSpans(be.plan.depth, int(args.window)), mostSpans(be.limits.Context, int(args.window))
+	if deepest == 1 {
 		return 0
 	}
-	wave, rowBytes := be.tuned(attendBlocksPerSM)*be.card.multiprocessors, maxSpans*a.Heads*4*int(args.kv.headDim+2)
-	rows := min(be.plan.rows, wave/(2*querySets(&args.kv, a, be.mostQueries(&args.kv, a))), maxSpansBytes/rowBytes)
-	args.maxSpans, args.spans, args.tickets = int32(maxSpans), be.reserve(&be.spans, rows*rowBytes), be.reserve(&be.tickets, 4*rows*a.Heads)
-	return rows
+	wave, spanBytes := be.tuned(attendBlocksPerSM)*be.card.multiprocessors, a.Heads*4*int(args.kv.headDim+2)
+	rows := min(be.plan.rows, wave/(2*querySets(&args.kv, a, be.mostQueries(&args.kv, a))))
+	args.maxSpans, args.tickets = int32(spans), be.reserve(&be.tickets, 4*rows*a.Heads)
+	args.spans = be.reserve(&be.spans, min(rows*deepest*spanBytes, maxSpansBytes))
+	return min(rows, maxSpansBytes/(spans*spanBytes))
 }

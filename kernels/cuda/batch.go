@@ -9,7 +9,7 @@ import (
 )
 
 // A bucket is the room that one graph has for rows and outputs. Each is a power of two or its limit, or 0 outputs.
-// A few rows have a graph for each depth too, since that decides how attention is split.
+// There is a graph for each depth too, since that decides how attention is split. Many rows seldom split, so theirs start deep.
 //
 // A batch goes to the device as one array of int32, whose parts lie where its bucket says:
 //
@@ -28,6 +28,8 @@ const (
 	rowCountAt, outputCountAt, firstRowAt = 0, 1, 2
 
 	rowWords = 5
+
+	manyRowsDepth = 8192
 )
 
 // windowRowsAt is where the rows lie for a sliding-window layer.
@@ -62,12 +64,12 @@ func (be *backend) bucketOf(b *kernels.Batch) bucket {
 		}
 		return min(1<<bits.Len(uint(n-1)), limit)
 	}
-	depth := limits.Context
+	depth := manyRowsDepth
 	if len(b.Rows) <= fewRows {
 		depth = spanLen
-		for _, r := range b.Rows {
-			depth = max(depth, int(r.Pos)+1)
-		}
+	}
+	for _, r := range b.Rows {
+		depth = max(depth, int(r.Pos)+1)
 	}
 	k := bucket{rows: roundUp(len(b.Rows), limits.Rows), outputs: roundUp(len(b.Outputs), limits.Outputs), depth: roundUp(depth, limits.Context)}
 	k.windows = b.WindowPages != nil
