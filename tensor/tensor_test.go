@@ -1,8 +1,10 @@
 package tensor_test
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -43,6 +45,28 @@ func TestDecodeGivesThePythonPackagesBits(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, p.Floats, got, p.Type)
 		seen = append(seen, p.Type)
+	}
+	assert.Subset(t, seen, tensor.SupportedTypes())
+}
+
+// scripts/compare_types.py recorded these from a model that llama-quantize made with an importance matrix.
+func TestDecodeOfLlamaQuantizesBlocks(t *testing.T) {
+	var blocks []struct {
+		Type   tensor.Type
+		Bytes  []byte
+		SHA256 string
+	}
+	data, err := os.ReadFile("testdata/quantized.json")
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(data, &blocks))
+	seen := []tensor.Type{tensor.F32, tensor.F16, tensor.BF16}
+	for _, b := range blocks {
+		values := make([]float32, len(b.Bytes)/b.Type.BlockBytes()*b.Type.BlockLen())
+		b.Type.Decode(values, b.Bytes)
+		got, err := binary.Append(nil, binary.LittleEndian, values)
+		require.NoError(t, err)
+		assert.Equal(t, b.SHA256, fmt.Sprintf("%x", sha256.Sum256(got)), b.Type)
+		seen = append(seen, b.Type)
 	}
 	assert.Subset(t, seen, tensor.SupportedTypes())
 }
