@@ -87,11 +87,11 @@ all_cases=''
 # One case or more for each kind of kernel.
 few_cases='Q4_0. 33x|Q6_K. 24x|Q6_K. 65x|of 6 heads|window of 40|3 groups|of 5 experts|DeltaNet of 4|rows of 4100|model mixed'
 small=1b:q4_k_m medium=7b:q4_0 large=8b:q4_k_m
-pp=512 tg=128 depth=4096 batch=8 repeats=3 tokens=100
+pp=512 tg=128 depth=4096 batch=8 repeats=3 tokens=100 half=16
 if $rehearse; then
 	few_cases='Q4_0. 33x' && all_cases=$few_cases
 	small=builtin medium=builtin large=builtin
-	pp=2 tg=1 depth=2 batch=2 repeats=1 tokens=4 stretch=10
+	pp=2 tg=1 depth=2 batch=2 repeats=1 tokens=4 half=1 stretch=10
 fi
 
 # The random models are written while the first steps run.
@@ -159,6 +159,9 @@ speeds 30 "$small" --compare untuned
 speeds 30 "$medium" --no-autotune --depth "0,$depth"
 # Its last mode is the tuner's full search, so that every other figure is out before that starts.
 speeds 150 "$large" --no-autotune --depth "0,$depth" --batch "1,$batch" --compare invariant,no-dependent-launch,no-graphs,tuned
+
+section "Half of the layers on the CPU"
+speeds 60 "$large" --gpu-layers "$half" --tg "$(((tg + 7) / 8))"
 
 section "The timing model's constants"
 step 30 "constants" "$binary" bench --constants --device "$device"

@@ -8,19 +8,16 @@ import (
 	"github.com/lockstep/lockstep/internal/gpu/driver"
 )
 
-// A device is a CUDA context, one stream in it, and the thread that owns both.
+// A device is a CUDA context, and one stream in it.
 //
-// A context is current on an OS thread, and goroutines move between threads. So every driver call is made by one
-// goroutine that is locked to its thread, and [device.do] hands it work. All other methods run there, inside a job.
-// Only [device.loadModules] borrows more threads.
+// A context is current on an OS thread, and goroutines move between threads. So every driver call is made in a job, for which
+// [device.do] holds the caller's thread. A thread of the device's own would cost two wake-ups for each job, and experts on the CPU
+// take four jobs for each layer. All other methods run inside a job. Only [device.loadModules] borrows more threads.
 type device struct {
 	driver  driver.Driver
 	card    card
 	context driver.Context
 	stream  driver.Stream
-
-	jobs    chan func() error
-	results chan error
 
 	// err is the first failure of work on the stream. A failed kernel ruins the context, so err is never cleared, and
 	// nothing more is queued after it.
@@ -36,9 +33,8 @@ type device struct {
 var errClosed = errors.New("the CUDA back end is closed")
 
 func openDevice(d driver.Driver, ordinal int) (*device, error) {
-	dev := &device{driver: d, jobs: make(chan func() error), results: make(chan error)}
+	dev := &device{driver: d}
 	dev.launcher.modules, dev.launcher.owner, dev.launcher.graphs = map[string]*module{}, dev, map[driver.GraphExec]bool{}
-	go dev.serve()
 	if err := dev.do(func() error { return dev.start(ordinal) }); err != nil {
 		_ = dev.close() // the first error is the cause
 		return nil, err
@@ -46,23 +42,24 @@ func openDevice(d driver.Driver, ordinal int) (*device, error) {
 	return dev, nil
 }
 
-func (d *device) serve() {
+// inContext runs a job with the context current, if there is one yet.
+func (d *device) inContext(job func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	for job := range d.jobs {
-		d.results <- job()
+	if d.context != 0 {
+		d.check(d.driver.SetContext(d.context))
 	}
+	return job()
 }
 
-// do runs a job on the device's thread, and returns the device's error or else the job's. It waits for the job, but
+// do runs a job, and returns the device's error or else the job's. It waits for the job, but
 // not for what the job queues on the stream. It does not allocate, but making a closure does: a job that runs at
 // every step is made once and kept.
 func (d *device) do(job func() error) error {
 	if d.err != nil {
 		return d.err
 	}
-	d.jobs <- job
-	if err := <-d.results; d.err == nil {
+	if err := d.inContext(job); d.err == nil {
 		return d.explain(err)
 	}
 	return d.err
@@ -98,12 +95,12 @@ func (d *device) start(ordinal int) (err error) {
 	return err
 }
 
-// close waits for the stream, frees everything and ends the thread. It fails only if the device had not failed before.
+// close waits for the stream, and frees everything. It fails only if the device had not failed before.
 func (d *device) close() error {
 	if errors.Is(d.err, errClosed) {
 		return nil
 	}
-	d.jobs <- func() (first error) {
+	err := d.explain(d.inContext(func() (first error) {
 		if d.stream != 0 {
 			first = d.driver.WaitStream(d.stream)
 		}
@@ -113,9 +110,7 @@ func (d *device) close() error {
 			}
 		}
 		return first
-	}
-	err := d.explain(<-d.results)
-	close(d.jobs)
+	}))
 	if d.err != nil {
 		err = nil // a ruined context fails every call
 	}

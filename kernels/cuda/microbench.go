@@ -29,7 +29,7 @@ type benchArgs struct {
 }
 
 // A microbench times the kernels of constants.cu from the host. Each runs at two lengths, and the difference leaves out the
-// launch and the wait. Its methods run on the device's thread, and their results mean nothing once the device has an error.
+// launch and the wait. Its methods run inside a job, and their results mean nothing once the device has an error.
 type microbench struct {
 	be    *backend
 	clock tuning.Clock

@@ -43,7 +43,7 @@ type program struct {
 	forward func(*kernels.Batch)
 	plans   map[bucket]*plan
 
-	// Run hands these to the device's thread.
+	// Run hands these to its job.
 	job    func() error
 	bucket bucket
 	words  []int32

@@ -76,7 +76,7 @@ func (p *pass) Time(clock tuning.Clock, n int) (micros float64, err error) {
 	return micros, err
 }
 
-// time reads the clock on the device's thread, since handing a job to that takes a while, and not always the same.
+// time reads the clock inside the job, so that entering the context is not counted.
 func (p *pass) time(clock tuning.Clock, n int) (float64, error) {
 	be := p.be
 	if p.graph == 0 && !be.options.NoGraphs {
