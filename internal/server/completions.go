@@ -80,7 +80,7 @@ func (s *Server) splitPrompts(source json.RawMessage) (prompts []json.RawMessage
 	if items, isList := bytes.CutPrefix(source, []byte("[")); !isList || !bytes.ContainsAny(bytes.TrimSpace(items)[:1], `"[`) {
 		return []json.RawMessage{source}, nil
 	}
-	err = each(source, s.places.size, "prompts", func(prompt json.RawMessage) error {
+	err = each(source, s.admission.size, "prompts", func(prompt json.RawMessage) error {
 		prompts = append(prompts, prompt)
 		return nil
 	})

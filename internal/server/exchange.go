@@ -25,8 +25,8 @@ type exchange struct {
 
 	id        string // of the response, if it has one
 	arrived   time.Time
-	places    int
-	dropped   atomic.Bool // from a lobby
+	admitted  int         // completions
+	dropped   atomic.Bool // as a slow client
 	streaming bool
 	named     bool // its events have names
 }
@@ -40,7 +40,7 @@ func (s *Server) answer(r route, w http.ResponseWriter, request *http.Request) {
 		defer cancel()
 	}
 	defer s.downloads.leave(x)
-	defer x.hold(0) //nolint:errcheck // giving places back cannot fail
+	defer x.hold(0) //nolint:errcheck // giving room back cannot fail
 	// Even a body that is refused unread must arrive in time, since the response waits for it. A broken connection fails later.
 	_ = x.control.SetReadDeadline(x.arrived.Add(s.options.stall))
 	_ = x.control.SetWriteDeadline(x.arrived.Add(s.options.stall))
@@ -71,8 +71,8 @@ func (x *exchange) run(r route) error {
 	return r.handle(x)
 }
 
-// hold makes the request hold places for n completions.
-func (x *exchange) hold(n int) error { return x.server.places.resize(&x.places, n) }
+// hold admits the request for n completions.
+func (x *exchange) hold(n int) error { return x.server.admission.resize(&x.admitted, n) }
 
 // write sends text at once. A client that does not take it counts as having left.
 func (x *exchange) write(format string, args ...any) error {

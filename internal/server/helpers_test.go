@@ -98,16 +98,16 @@ func startBraked(t *testing.T, change func(*Options)) (_ *running, release func(
 	return s, release
 }
 
-// held counts the places that are taken, and the answers that are being sent.
+// held counts the completions that are admitted, and the answers that are being sent.
 func (r *running) held() int { return r.taken() + r.downloads.count() }
 
 func (r *running) taken() int {
-	r.places.mu.Lock()
-	defer r.places.mu.Unlock()
-	return r.places.requests + r.places.more
+	r.admission.mu.Lock()
+	defer r.admission.mu.Unlock()
+	return r.admission.requests + r.admission.more
 }
 
-func (l *lobby) count() int {
+func (l *slowClients) count() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return len(l.waiting)

@@ -57,7 +57,7 @@ func TestManyClientsGetWhatEachWouldAloneAndLeaveNothingBehind(t *testing.T) {
 		})
 	}
 	all.Wait()
-	s.await("pages and places are free", func() bool { return s.engine.Status().KVInUse == 0 && s.held() == 0 })
+	s.await("its pages and its room in the queue are free", func() bool { return s.engine.Status().KVInUse == 0 && s.held() == 0 })
 	assert.Contains(t, s.send("GET", "/metrics", "").body, `status="499"`)
 	s.await("memory is back at its level", func() bool {
 		http.DefaultClient.CloseIdleConnections()
@@ -76,7 +76,7 @@ func TestAClientThatDoesNotReadHoldsUpNobody(t *testing.T) {
 
 	assert.Equal(t, 200, s.send("POST", "/v1/completions", brief).StatusCode)
 	s.await("its pages are free", func() bool { return s.engine.Status().KVInUse == 0 })
-	s.await("so are its places, while its answer still waits", func() bool { return s.taken() == 0 && s.downloads.count() == 1 })
+	s.await("so is its room in the queue, while its answer still waits", func() bool { return s.taken() == 0 && s.downloads.count() == 1 })
 }
 
 // startNginx runs the shipped configuration in front of two replicas.

@@ -7,39 +7,39 @@ import (
 	"time"
 )
 
-// places bounds the requests that run or wait for the engine. Their completions beyond the first count apart, so that a single
-// request cannot shut the others out.
-type places struct {
+// admission is the admission control: it bounds the requests that run or wait for the engine. Their completions beyond the
+// first count apart, so that a single request cannot shut the others out.
+type admission struct {
 	mu             sync.Mutex
 	requests, more int
 	size           int
 }
 
-// resize changes for how many completions a request holds places, unless there are too few.
-func (p *places) resize(held *int, n int) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	requests, more := p.requests-min(*held, 1)+min(n, 1), p.more-max(*held-1, 0)+max(n-1, 0)
-	if n > p.size {
-		return refusef("n", "the request asks for %d completions, and this server takes %d at once", n, p.size)
-	} else if requests > p.size || more >= p.size {
+// resize changes for how many completions a request is admitted, unless there is no room.
+func (a *admission) resize(held *int, n int) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	requests, more := a.requests-min(*held, 1)+min(n, 1), a.more-max(*held-1, 0)+max(n-1, 0)
+	if n > a.size {
+		return refusef("n", "the request asks for %d completions, and this server takes %d at once", n, a.size)
+	} else if requests > a.size || more >= a.size {
 		return errQueueFull
 	}
-	p.requests, p.more, *held = requests, more, n
+	a.requests, a.more, *held = requests, more, n
 	return nil
 }
 
 var errQueueFull = failf(http.StatusTooManyRequests, "the queue is full; try again shortly")
 
-// A lobby bounds the requests that wait for their clients, to send a body or to take an answer. Those hold memory but no place.
+// slowClients bounds the requests that wait for their clients, to send a body or to take an answer. Those hold memory, but are not admitted.
 // When it is full, the one that has waited longest is dropped, so slow clients keep nobody out.
-type lobby struct {
+type slowClients struct {
 	mu      sync.Mutex
 	size    int
 	waiting []*exchange
 }
 
-func (l *lobby) enter(x *exchange, expire func(*http.ResponseController, time.Time) error) {
+func (l *slowClients) enter(x *exchange, expire func(*http.ResponseController, time.Time) error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if slices.Contains(l.waiting, x) {
@@ -53,7 +53,7 @@ func (l *lobby) enter(x *exchange, expire func(*http.ResponseController, time.Ti
 }
 
 // leave reports whether a request was still there.
-func (l *lobby) leave(x *exchange) bool {
+func (l *slowClients) leave(x *exchange) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	before := len(l.waiting)
@@ -61,7 +61,7 @@ func (l *lobby) leave(x *exchange) bool {
 	return len(l.waiting) < before
 }
 
-// awaitBody is receive, in the lobby.
+// awaitBody is receive, as one of the slow clients.
 func (x *exchange) awaitBody() ([]byte, error) {
 	x.server.uploads.enter(x, (*http.ResponseController).SetReadDeadline)
 	body, err := x.receive()
@@ -72,8 +72,8 @@ func (x *exchange) awaitBody() ([]byte, error) {
 	return body, err
 }
 
-// onlyWrites gives a request's places back, now that all it has left to do is to send its answer.
+// onlyWrites ends a request's admission, now that all it has left to do is to send its answer.
 func (x *exchange) onlyWrites() {
 	x.server.downloads.enter(x, (*http.ResponseController).SetWriteDeadline)
-	_ = x.hold(0) // giving places back cannot fail
+	_ = x.hold(0) // giving room back cannot fail
 }

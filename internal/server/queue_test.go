@@ -21,7 +21,7 @@ func smallQueue(o *Options) { o.Engine.Batch, o.Queue = 2, 4 }
 func TestOneRequestCannotTakeAllThePlaces(t *testing.T) {
 	s, release := startBraked(t, smallQueue)
 	many := s.inBackground(`{"n": 6, "max_tokens": 2}`)
-	s.await("it has its places", func() bool { return s.held() == 6 })
+	s.await("it is admitted", func() bool { return s.held() == 6 })
 	other := s.inBackground(brief)
 	assert.Equal(t, 429, s.send("POST", "/v1/completions", `{"n": 2}`).StatusCode)
 	release()
@@ -31,7 +31,7 @@ func TestOneRequestCannotTakeAllThePlaces(t *testing.T) {
 func TestHalfSentBodiesKeepNobodyOut(t *testing.T) {
 	s := start(t, smallQueue)
 	var halves []net.Conn
-	for i := range leastLobby {
+	for i := range leastSlowClients {
 		halves = append(halves, s.post("/v1/completions", fmt.Sprint("Content-Length: ", len(brief)), brief[:5]))
 		s.await("it waits", func() bool { return s.uploads.count() == i+1 })
 	}

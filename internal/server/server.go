@@ -89,8 +89,8 @@ type Server struct {
 	source  record.Model
 
 	origins            *http.CrossOriginProtection
-	places             places
-	uploads, downloads lobby
+	admission          admission
+	uploads, downloads slowClients
 	groups             atomic.Uint64 // counts the requests that have had several choices
 	metrics            *metrics
 	log                *log.Logger
@@ -101,7 +101,7 @@ type Server struct {
 // Open loads the model.
 func Open(o Options) (*Server, error) {
 	o.stall, o.heldScores = cmp.Or(o.stall, stallTimeout), cmp.Or(o.heldScores, maxHeldScores)
-	s := &Server{options: o, started: time.Now(), places: places{size: o.Engine.Batch + o.Queue}, log: log.New(warner(o.Engine.Warn), "", 0)}
+	s := &Server{options: o, started: time.Now(), admission: admission{size: o.Engine.Batch + o.Queue}, log: log.New(warner(o.Engine.Warn), "", 0)}
 	var err error
 	if s.origins, err = trust(o.Origins); err != nil {
 		return nil, err
@@ -120,7 +120,7 @@ func Open(o Options) (*Server, error) {
 	}
 	s.source = record.Model{Path: cmp.Or(o.Source, o.Path), SHA256: sum}
 	s.tokenizer, s.metrics = s.engine.Tokenizer(), newMetrics(s.engine)
-	s.uploads.size, s.downloads.size = max(s.places.size, leastLobby), max(s.places.size, leastLobby)
+	s.uploads.size, s.downloads.size = max(s.admission.size, leastSlowClients), max(s.admission.size, leastSlowClients)
 	turns := make(chan struct{}, max(2, runtime.GOMAXPROCS(0)/4))
 	s.grammars, s.plans = newCompilations[*grammar.Grammar](turns), newCompilations[*toolcall.Plan](turns)
 	s.noted = newCache[struct{}](maxNotes)

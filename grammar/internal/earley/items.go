@@ -21,8 +21,8 @@ type itemSet struct {
 	id      uint64
 	items   []item
 	recalls bool
-	after   *State // the closure of the items, once known
-	bill    bill   // for that
+	after   *State   // the closure of the items, once known
+	cost    memoCost // for that
 }
 
 // outside is the origin of the whole text.

@@ -25,7 +25,7 @@ type State struct {
 type step struct {
 	target   *State
 	finished *itemSet // whose closure it includes, if any
-	bill              // without that closure
+	cost     memoCost // without that closure
 }
 
 // A Thread is a lexeme under way, and the places in the grammar that wait for its end.
@@ -50,7 +50,7 @@ func (t Thread) Last() bool {
 // A Parser holds the states of one network. It is not safe for concurrent use.
 type Parser struct {
 	// Budget is what the methods spend. They raise a refusal if it runs out, which leaves the parser usable.
-	// They spend the same whatever is cached: see bill.
+	// They spend the same whatever is cached: see memoCost.
 	Budget refusal.Budget
 	// Compiling is what lazy nodes spend to make their edges.
 	Compiling *refusal.Budget
@@ -111,9 +111,9 @@ func (p *Parser) After(t Thread) *State {
 	if set.after == nil {
 		before := p.Budget.Left
 		set.after = p.close(set.items)
-		set.bill = bill{before - p.Budget.Left, p.job}
+		set.cost = memoCost{before - p.Budget.Left, p.job}
 	}
-	p.charge(&set.bill)
+	p.charge(&set.cost)
 	return set.after
 }
 
@@ -154,7 +154,7 @@ func (p *Parser) Step(s *State, b byte) *State {
 	}
 	if i := bytes.IndexByte(s.labels, b); i >= 0 {
 		known := &s.steps[i]
-		if p.charge(&known.bill) && known.finished != nil {
+		if p.charge(&known.cost) && known.finished != nil {
 			p.After(Thread{then: known.finished})
 		}
 		return known.target
@@ -197,7 +197,7 @@ func (p *Parser) step(s *State, b byte) (made step) {
 	} else if len(threads) > 0 {
 		made.target = p.state(threads, false)
 	}
-	made.bill = bill{before - p.Budget.Left, p.job}
+	made.cost = memoCost{before - p.Budget.Left, p.job}
 	return made
 }
 

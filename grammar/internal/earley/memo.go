@@ -7,23 +7,23 @@ import (
 	"github.com/lockstep/lockstep/grammar/internal/refusal"
 )
 
-// A bill is what a cached result cost to work out. Each job that uses the result pays that once, just as if it had found the caches
+// A memoCost is what a cached result cost to work out. Each job that uses the result pays that once, just as if it had found the caches
 // empty. So whether a job runs out of steps does not depend on what others have left there.
-type bill struct {
-	cost int
-	paid int // the last job that did
+type memoCost struct {
+	steps int
+	paid  int // the last job that did
 }
 
 // Begin starts a job.
 func (p *Parser) Begin(budget refusal.Budget) { p.Budget, p.job = budget, p.job+1 }
 
-// charge reports whether the job had yet to pay a bill.
-func (p *Parser) charge(b *bill) bool {
-	if b.paid == p.job {
+// charge reports whether the job had yet to pay for a cached result.
+func (p *Parser) charge(c *memoCost) bool {
+	if c.paid == p.job {
 		return false
 	}
-	p.Budget.Spend(b.cost)
-	b.paid = p.job
+	p.Budget.Spend(c.steps)
+	c.paid = p.job
 	return true
 }
 
