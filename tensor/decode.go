@@ -38,18 +38,28 @@ func (t Type) Decode(dst []float32, src []byte) {
 }
 
 func (b *Block) decode(t Type, dst []float32) {
+	grouped, hasMinimums := t.BlockLen() > 32, t.HasMinimums()
 	for g := range len(dst) / GroupLen {
 		scale, minimum := b.D, b.DMin
-		if t.BlockLen() > 32 {
+		if grouped {
 			scale, minimum = scale*float32(b.Scales[g]), minimum*float32(b.Mins[g])
 		}
-		if !t.HasMinimums() {
+		if !hasMinimums {
 			minimum = 0
 		}
-		for i := g * GroupLen; i < (g+1)*GroupLen; i++ {
-			dst[i] = float32(scale*float32(b.Q[i])) - float32(minimum)
+		group := (*[GroupLen]float32)(dst[g*GroupLen:])
+		for i, q := range (*[GroupLen]int8)(b.Q[g*GroupLen:]) {
+			group[i] = float32(scale*asFloat[uint8(q)]) - float32(minimum)
 		}
 	}
 }
+
+// asFloat has the value of each int8. Loading one is quicker than converting it.
+var asFloat = func() (values [256]float32) {
+	for i := range values {
+		values[i] = float32(int8(i))
+	}
+	return values
+}()
 
 func half(src []byte) float32 { return float16.Frombits(binary.LittleEndian.Uint16(src)).Float32() }

@@ -47,7 +47,7 @@ func (be *backend) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
 	items := min(m.pairs, max(be.pool.threads, len(m.panels)/(4*hugePageBytes)))
 	be.pool.run(&repacking{m, t, lanes, items}, items)
 	be.input.reserve(m.form, be.limits.Rows, t.Cols())
-	be.embedding.reserve(t, lanes)
+	be.embedding.reserve(t)
 	be.matmul.reserveUnpacked(m, be.isa, be.limits.Rows)
 	return m, nil
 }
