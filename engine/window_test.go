@@ -46,8 +46,7 @@ func asking(tokens int, parts ...[]int32) Request {
 	return r
 }
 
-// A page that was given back is no longer in its table, where reading it is an error, and the pool is so small that another
-// sequence soon writes over it.
+// A page that was given back is NoPage in its table, so a step that would read it fails.
 func TestKeepingOnlyTheWindowChangesNoBit(t *testing.T) {
 	const context = 15 * kernels.PageLen
 	// The first two fill the cache, and then both need another page.
