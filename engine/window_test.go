@@ -61,6 +61,7 @@ func TestKeepingOnlyTheWindowChangesNoBit(t *testing.T) {
 		{family("gemma4"), Options{Device: "cpu", Chunk: 21, DraftFixed: 15}},    // it shares keys between layers
 		{family("phi3-window"), Options{Device: "cpu", Chunk: 9, DraftFixed: 3}}, // all its layers slide
 		{family("muse-glimmer"), Options{Device: "cpu", Chunk: 65}},
+		{family("gpt-oss"), Options{Device: "cpu", Chunk: 17, DraftFixed: 4}},
 		{tinyWindow(t), Options{Device: "emu", Chunk: 33, DraftFixed: 2}},
 	} {
 		t.Run(filepath.Base(c.path)+" on "+c.Device, func(t *testing.T) {
