@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"fmt"
 	"sync"
 
 	"github.com/lockstep/lockstep/internal/exact"
@@ -18,11 +19,20 @@ type KVLayout struct {
 	Type           KVType
 }
 
+// Check returns an error if back ends cannot hold such a cache.
+func (l KVLayout) Check() error {
+	if l.HeadDim > MaxHeadDim || l.HeadDim%HeadDimStep != 0 {
+		return fmt.Errorf("the head size is %d, and must be a multiple of %d up to %d", l.HeadDim, HeadDimStep, MaxHeadDim)
+	}
+	_, err := l.Type.MarshalText()
+	return err
+}
+
 // PageBytes is the size of a page's keys and values.
 func (l KVLayout) PageBytes() int {
 	headBytes := 2 * l.HeadDim
 	if l.Type == KVQ8_0 {
-		headBytes = (l.HeadDim + KVBlockLen - 1) / KVBlockLen * (KVBlockLen + 2)
+		headBytes = (l.HeadDim + KVBlockLen - 1) / KVBlockLen * (KVBlockLen + 2) // and its scale
 	}
 	return 2 * PageLen * l.Heads * headBytes
 }

@@ -56,7 +56,7 @@ type attendScratch struct {
 	tile        [maxTile]partial
 	span, total [blockQueries]partial
 	sink        partial // only its maximum changes
-	key         [kernels.MaxHeadDim]uint16
+	encoder     encoder
 }
 
 func newAttention(set *isa, limits kernels.Limits, threads int) attention {
@@ -181,10 +181,12 @@ func (t *task) locate(i int) (r, column int) {
 }
 
 func (t *task) loadQueries() {
+	dim := t.cache.layout.HeadDim
 	for i := range t.count {
 		r, column := t.locate(i)
 		turns := row(t.rope, int(t.batch.Rows[r].Pos))
-		rotate(&t.s.queries[i][0], &row(t.qkv, r)[column], &turns[0], t.cache.layout.HeadDim)
+		rotate(&t.s.queries[i][0], &row(t.qkv, r)[column], &turns[0], dim)
+		clear(t.s.queries[i][dim:roundUp(dim, kernels.KVBlockLen)]) // Q8_0 takes whole blocks
 	}
 }
 
@@ -205,13 +207,12 @@ func (t *task) fold(dst, next []partial) {
 
 // attendSpan sets a partial in dst for each query. Spans count from the first that the rows see.
 func (t *task) attendSpan(dst []partial, span int) {
-	r, dim := t.batch.Rows[t.first], t.cache.layout.HeadDim
+	r := t.batch.Rows[t.first]
 	oldest, last := t.firstTile(t.first), int(r.Pos)/kernels.TileLen
 	start := (oldest/kernels.SpanTiles + span) * kernels.SpanTiles
 	first, sliding := max(start, oldest), t.FirstVisible(t.batch.Rows[t.end-1]) > 0
 	for tile := first; tile <= min(start+kernels.SpanTiles-1, last); tile++ {
-		keys, values := t.cache.tile(t.Page(t.batch, r, tile), t.head)
-		next, _ := t.cache.tile(t.Page(t.batch, r, min(tile+1, last)), t.head)
+		stored, next := t.cache.tile(t.Page(t.batch, r, tile), t.head), t.cache.tile(t.Page(t.batch, r, min(tile+1, last)), t.head)
 		for i, n := 0, 0; i < t.count; i += n {
 			n = min(t.isa.tile, t.count-i)
 			from, to := 0, kernels.TileLen
@@ -224,11 +225,23 @@ func (t *task) attendSpan(dst []partial, span int) {
 			if tile == first {
 				out = dst[i:]
 			}
-			t.isa.attendTile(out[0].start(), &t.s.queries[i][0], &t.s.scores[0][0], &keys[from], &values[from*dim], &next[0],
-				n, to-from, dim, t.Scale)
+			t.attendTile(out[:n], i, stored, next, from, to)
 			if tile != first {
 				t.fold(dst[i:i+n], out)
 			}
 		}
 	}
+}
+
+// attendTile sets a partial in dst for each query from the given one on, over the keys of a tile from first up to end.
+func (t *task) attendTile(dst []partial, query int, stored, next tile, first, end int) {
+	q, scores, dim := &t.s.queries[query][0], &t.s.scores[0][0], t.cache.layout.HeadDim
+	if t.cache.layout.Type == kernels.KVQ8_0 {
+		keys, values, scales := stored.blocks()
+		t.isa.attendBlocks(dst[0].start(), q, scores, &keys[first], &values[first*kernels.KVBlockLen], &scales[first], &next[0],
+			len(dst), end-first, roundUp(dim, kernels.KVBlockLen), t.Scale)
+		return
+	}
+	keys, values := stored.halves()
+	t.isa.attendTile(dst[0].start(), q, scores, &keys[first], &values[first*dim], &asHalves(next)[0], len(dst), end-first, dim, t.Scale)
 }

@@ -6,7 +6,13 @@ package cpu
 func attendTileAVX2(dst *float32, q *float32, scores *float32, keys *uint16, values *uint16, next *uint16, queries int, count int, dim int, scale float32)
 
 //go:noescape
+func attendBlocksAVX2(dst *float32, q *float32, scores *float32, keys *byte, values *byte, scales *uint16, next *byte, queries int, count int, dim int, scale float32)
+
+//go:noescape
 func attendTileAVX512(dst *float32, q *float32, scores *float32, keys *uint16, values *uint16, next *uint16, queries int, count int, dim int, scale float32)
+
+//go:noescape
+func attendBlocksAVX512(dst *float32, q *float32, scores *float32, keys *byte, values *byte, scales *uint16, next *byte, queries int, count int, dim int, scale float32)
 
 // fold merges each query's next partial into its first, as ref.fold does.
 //

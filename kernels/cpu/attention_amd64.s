@@ -659,6 +659,902 @@ DATA splat42b00000<>+16(SB)/8, $0x42b0000042b00000
 DATA splat42b00000<>+24(SB)/8, $0x42b0000042b00000
 GLOBL splat42b00000<>(SB), RODATA|NOPTR, $32
 
+// func attendBlocksAVX2(dst *float32, q *float32, scores *float32, keys *byte, values *byte, scales *uint16, next *byte, queries int, count int, dim int, scale float32)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·attendBlocksAVX2(SB), NOSPLIT, $0-84
+	MOVQ next+48(FP), AX
+	MOVQ queries+56(FP), CX
+	CMPQ CX, $0x04
+	JNE  fewer35
+	MOVQ scores+16(FP), CX
+	MOVQ keys+24(FP), DX
+	MOVQ scales+40(FP), BX
+	MOVQ count+64(FP), SI
+
+loop36:
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS Y0, 2112(CX)
+	VMOVUPS Y0, 2144(CX)
+	VMOVUPS Y0, 4224(CX)
+	VMOVUPS Y0, 4256(CX)
+	VMOVUPS Y0, 6336(CX)
+	VMOVUPS Y0, 6368(CX)
+	MOVQ    q+8(FP), DI
+	MOVQ    DX, R8
+	MOVQ    BX, R9
+	MOVQ    dim+72(FP), R10
+
+loop37:
+	MOVQ   $0x00000020, R11
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+loop38:
+	PREFETCHT1   (AX)
+	VPMOVSXBD    (R8), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPMOVSXBD    8(R8), Y9
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 2112(DI), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 4224(DI), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 6336(DI), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         $0x00000011, AX
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000004, DI
+	SUBQ         $0x00000001, R11
+	JG           loop38
+	VCVTPH2PS    (R9), Y8
+	VFMADD213PS  (CX), Y8, Y0
+	VMOVUPS      Y0, (CX)
+	VCVTPH2PS    16(R9), Y0
+	VFMADD213PS  32(CX), Y0, Y1
+	VMOVUPS      Y1, 32(CX)
+	VCVTPH2PS    (R9), Y0
+	VFMADD213PS  2112(CX), Y0, Y2
+	VMOVUPS      Y2, 2112(CX)
+	VCVTPH2PS    16(R9), Y0
+	VFMADD213PS  2144(CX), Y0, Y3
+	VMOVUPS      Y3, 2144(CX)
+	VCVTPH2PS    (R9), Y0
+	VFMADD213PS  4224(CX), Y0, Y4
+	VMOVUPS      Y4, 4224(CX)
+	VCVTPH2PS    16(R9), Y0
+	VFMADD213PS  4256(CX), Y0, Y5
+	VMOVUPS      Y5, 4256(CX)
+	VCVTPH2PS    (R9), Y0
+	VFMADD213PS  6336(CX), Y0, Y6
+	VMOVUPS      Y6, 6336(CX)
+	VCVTPH2PS    16(R9), Y0
+	VFMADD213PS  6368(CX), Y0, Y7
+	VMOVUPS      Y7, 6368(CX)
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x00000020, R10
+	JG           loop37
+	ADDQ         $0x00000010, DX
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x00000040, CX
+	SUBQ         $0x00000010, SI
+	JG           loop36
+	JMP          done34
+
+fewer35:
+	CMPQ CX, $0x03
+	JNE  fewer39
+	MOVQ scores+16(FP), CX
+	MOVQ keys+24(FP), DX
+	MOVQ scales+40(FP), BX
+	MOVQ count+64(FP), SI
+
+loop40:
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS Y0, 96(CX)
+	VMOVUPS Y0, 2112(CX)
+	VMOVUPS Y0, 2144(CX)
+	VMOVUPS Y0, 2176(CX)
+	VMOVUPS Y0, 2208(CX)
+	VMOVUPS Y0, 4224(CX)
+	VMOVUPS Y0, 4256(CX)
+	VMOVUPS Y0, 4288(CX)
+	VMOVUPS Y0, 4320(CX)
+	MOVQ    q+8(FP), DI
+	MOVQ    DX, R8
+	MOVQ    BX, R9
+	MOVQ    dim+72(FP), R10
+
+loop41:
+	MOVQ   $0x00000020, R11
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+
+loop42:
+	PREFETCHT1   (AX)
+	VPMOVSXBD    (R8), Y12
+	VCVTDQ2PS    Y12, Y12
+	VPMOVSXBD    8(R8), Y13
+	VCVTDQ2PS    Y13, Y13
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 2112(DI), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 4224(DI), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VPMOVSXBD    16(R8), Y12
+	VCVTDQ2PS    Y12, Y12
+	VPMOVSXBD    24(R8), Y13
+	VCVTDQ2PS    Y13, Y13
+	VBROADCASTSS (DI), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 2112(DI), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 4224(DI), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         $0x00000022, AX
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000004, DI
+	SUBQ         $0x00000001, R11
+	JG           loop42
+	VCVTPH2PS    (R9), Y12
+	VFMADD213PS  (CX), Y12, Y0
+	VMOVUPS      Y0, (CX)
+	VCVTPH2PS    16(R9), Y0
+	VFMADD213PS  32(CX), Y0, Y1
+	VMOVUPS      Y1, 32(CX)
+	VCVTPH2PS    (R9), Y0
+	VFMADD213PS  2112(CX), Y0, Y2
+	VMOVUPS      Y2, 2112(CX)
+	VCVTPH2PS    16(R9), Y0
+	VFMADD213PS  2144(CX), Y0, Y3
+	VMOVUPS      Y3, 2144(CX)
+	VCVTPH2PS    (R9), Y0
+	VFMADD213PS  4224(CX), Y0, Y4
+	VMOVUPS      Y4, 4224(CX)
+	VCVTPH2PS    16(R9), Y0
+	VFMADD213PS  4256(CX), Y0, Y5
+	VMOVUPS      Y5, 4256(CX)
+	VCVTPH2PS    32(R9), Y0
+	VFMADD213PS  64(CX), Y0, Y6
+	VMOVUPS      Y6, 64(CX)
+	VCVTPH2PS    48(R9), Y0
+	VFMADD213PS  96(CX), Y0, Y7
+	VMOVUPS      Y7, 96(CX)
+	VCVTPH2PS    32(R9), Y0
+	VFMADD213PS  2176(CX), Y0, Y8
+	VMOVUPS      Y8, 2176(CX)
+	VCVTPH2PS    48(R9), Y0
+	VFMADD213PS  2208(CX), Y0, Y9
+	VMOVUPS      Y9, 2208(CX)
+	VCVTPH2PS    32(R9), Y0
+	VFMADD213PS  4288(CX), Y0, Y10
+	VMOVUPS      Y10, 4288(CX)
+	VCVTPH2PS    48(R9), Y0
+	VFMADD213PS  4320(CX), Y0, Y11
+	VMOVUPS      Y11, 4320(CX)
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x00000020, R10
+	JG           loop41
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x00000040, BX
+	ADDQ         $0x00000080, CX
+	SUBQ         $0x00000020, SI
+	JG           loop40
+	JMP          done34
+
+fewer39:
+	CMPQ CX, $0x02
+	JNE  fewer43
+	MOVQ scores+16(FP), CX
+	MOVQ keys+24(FP), DX
+	MOVQ scales+40(FP), BX
+	MOVQ count+64(FP), SI
+
+loop44:
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS Y0, 96(CX)
+	VMOVUPS Y0, 2112(CX)
+	VMOVUPS Y0, 2144(CX)
+	VMOVUPS Y0, 2176(CX)
+	VMOVUPS Y0, 2208(CX)
+	MOVQ    q+8(FP), DI
+	MOVQ    DX, R8
+	MOVQ    BX, R9
+	MOVQ    dim+72(FP), R10
+
+loop45:
+	MOVQ   $0x00000020, R11
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+
+loop46:
+	PREFETCHT1   (AX)
+	VPMOVSXBD    (R8), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPMOVSXBD    8(R8), Y9
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 2112(DI), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VPMOVSXBD    16(R8), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPMOVSXBD    24(R8), Y9
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS (DI), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 2112(DI), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         $0x00000022, AX
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000004, DI
+	SUBQ         $0x00000001, R11
+	JG           loop46
+	VCVTPH2PS    (R9), Y8
+	VFMADD213PS  (CX), Y8, Y0
+	VMOVUPS      Y0, (CX)
+	VCVTPH2PS    16(R9), Y0
+	VFMADD213PS  32(CX), Y0, Y1
+	VMOVUPS      Y1, 32(CX)
+	VCVTPH2PS    (R9), Y0
+	VFMADD213PS  2112(CX), Y0, Y2
+	VMOVUPS      Y2, 2112(CX)
+	VCVTPH2PS    16(R9), Y0
+	VFMADD213PS  2144(CX), Y0, Y3
+	VMOVUPS      Y3, 2144(CX)
+	VCVTPH2PS    32(R9), Y0
+	VFMADD213PS  64(CX), Y0, Y4
+	VMOVUPS      Y4, 64(CX)
+	VCVTPH2PS    48(R9), Y0
+	VFMADD213PS  96(CX), Y0, Y5
+	VMOVUPS      Y5, 96(CX)
+	VCVTPH2PS    32(R9), Y0
+	VFMADD213PS  2176(CX), Y0, Y6
+	VMOVUPS      Y6, 2176(CX)
+	VCVTPH2PS    48(R9), Y0
+	VFMADD213PS  2208(CX), Y0, Y7
+	VMOVUPS      Y7, 2208(CX)
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x00000020, R10
+	JG           loop45
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x00000040, BX
+	ADDQ         $0x00000080, CX
+	SUBQ         $0x00000020, SI
+	JG           loop44
+	JMP          done34
+
+fewer43:
+	CMPQ CX, $0x01
+	JNE  fewer47
+	MOVQ scores+16(FP), CX
+	MOVQ keys+24(FP), DX
+	MOVQ scales+40(FP), BX
+	MOVQ count+64(FP), SI
+
+loop48:
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y0, 32(CX)
+	VMOVUPS Y0, 64(CX)
+	VMOVUPS Y0, 96(CX)
+	MOVQ    q+8(FP), DI
+	MOVQ    DX, R8
+	MOVQ    BX, R9
+	MOVQ    dim+72(FP), R10
+
+loop49:
+	MOVQ   $0x00000020, R11
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+
+loop50:
+	PREFETCHT1   (AX)
+	VPMOVSXBD    (R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VPMOVSXBD    8(R8), Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VPMOVSXBD    16(R8), Y4
+	VCVTDQ2PS    Y4, Y4
+	VPMOVSXBD    24(R8), Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS (DI), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         $0x00000022, AX
+	ADDQ         $0x00000040, R8
+	ADDQ         $0x00000004, DI
+	SUBQ         $0x00000001, R11
+	JG           loop50
+	VCVTPH2PS    (R9), Y4
+	VFMADD213PS  (CX), Y4, Y0
+	VMOVUPS      Y0, (CX)
+	VCVTPH2PS    16(R9), Y0
+	VFMADD213PS  32(CX), Y0, Y1
+	VMOVUPS      Y1, 32(CX)
+	VCVTPH2PS    32(R9), Y0
+	VFMADD213PS  64(CX), Y0, Y2
+	VMOVUPS      Y2, 64(CX)
+	VCVTPH2PS    48(R9), Y0
+	VFMADD213PS  96(CX), Y0, Y3
+	VMOVUPS      Y3, 96(CX)
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x00000020, R10
+	JG           loop49
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x00000040, BX
+	ADDQ         $0x00000080, CX
+	SUBQ         $0x00000020, SI
+	JG           loop48
+	JMP          done34
+
+fewer47:
+done34:
+	MOVQ         scores+16(FP), CX
+	MOVQ         dst+0(FP), DX
+	VBROADCASTSS scale+80(FP), Y0
+	MOVQ         count+64(FP), BX
+	VMOVQ        BX, X1
+	VBROADCASTSS X1, Y1
+	VCVTDQ2PS    Y1, Y1
+	VMOVUPS      splatff800000<>+0(SB), Y2
+	MOVQ         queries+56(FP), BX
+
+loop51:
+	VMOVUPS Y2, Y3
+	VSUBPS  laneNumbers<>+0(SB), Y1, Y4
+	MOVQ    CX, SI
+	MOVQ    count+64(FP), DI
+
+loop52:
+	VMULPS     (SI), Y0, Y5
+	VCMPPS     $0x11, splat3f800000<>+0(SB), Y4, Y6
+	VBLENDVPS  Y6, Y2, Y5, Y5
+	VMOVUPS    Y5, (SI)
+	VMAXPS     Y5, Y3, Y3
+	VSUBPS     splat41000000<>+0(SB), Y4, Y4
+	ADDQ       $0x00000020, SI
+	SUBQ       $0x00000008, DI
+	JG         loop52
+	VPSHUFD    $0xb1, Y3, Y4
+	VMAXPS     Y4, Y3, Y3
+	VPSHUFD    $0x4e, Y3, Y4
+	VMAXPS     Y4, Y3, Y3
+	VPERM2I128 $0x01, Y3, Y3, Y4
+	VMAXPS     Y4, Y3, Y3
+	VMOVSS     X3, (DX)
+	MOVQ       CX, SI
+	MOVQ       count+64(FP), DI
+
+loop53:
+	VMOVUPS     (SI), Y4
+	VSUBPS      Y3, Y4, Y4
+	VMOVUPS     32(SI), Y5
+	VSUBPS      Y3, Y5, Y5
+	VMOVUPS     splat4b400000<>+0(SB), Y6
+	VMOVUPS     splat4b400000<>+0(SB), Y7
+	VFMADD231PS splat3fb8aa3b<>+0(SB), Y4, Y6
+	VFMADD231PS splat3fb8aa3b<>+0(SB), Y5, Y7
+	VSUBPS      splat4b400000<>+0(SB), Y6, Y8
+	VSUBPS      splat4b400000<>+0(SB), Y7, Y9
+	VMOVUPS     Y4, Y10
+	VFMADD231PS splatbf317200<>+0(SB), Y8, Y10
+	VMOVUPS     Y5, Y11
+	VFMADD231PS splatbf317200<>+0(SB), Y9, Y11
+	VFMADD231PS splatb5bfbe8e<>+0(SB), Y8, Y10
+	VFMADD231PS splatb5bfbe8e<>+0(SB), Y9, Y11
+	VMOVUPS     splat3ab511e8<>+0(SB), Y8
+	VMOVUPS     splat3ab511e8<>+0(SB), Y9
+	VFMADD213PS splat3c091d10<>+0(SB), Y10, Y8
+	VFMADD213PS splat3c091d10<>+0(SB), Y11, Y9
+	VFMADD213PS splat3d2aac79<>+0(SB), Y10, Y8
+	VFMADD213PS splat3d2aac79<>+0(SB), Y11, Y9
+	VFMADD213PS splat3e2aaa49<>+0(SB), Y10, Y8
+	VFMADD213PS splat3e2aaa49<>+0(SB), Y11, Y9
+	VFMADD213PS splat3efffffe<>+0(SB), Y10, Y8
+	VFMADD213PS splat3efffffe<>+0(SB), Y11, Y9
+	VMULPS      Y10, Y10, Y12
+	VFMADD213PS Y10, Y12, Y8
+	VADDPS      splat3f800000<>+0(SB), Y8, Y8
+	VPSLLD      $0x17, Y6, Y6
+	VPADDD      splat3f800000<>+0(SB), Y6, Y6
+	VMULPS      Y6, Y8, Y8
+	VMULPS      Y11, Y11, Y6
+	VFMADD213PS Y11, Y6, Y9
+	VADDPS      splat3f800000<>+0(SB), Y9, Y9
+	VPSLLD      $0x17, Y7, Y7
+	VPADDD      splat3f800000<>+0(SB), Y7, Y7
+	VMULPS      Y7, Y9, Y9
+	VCMPPS      $0x11, splatc2ae0000<>+0(SB), Y4, Y6
+	VBLENDVPS   Y6, splat00000000<>+0(SB), Y8, Y8
+	VCMPPS      $0x11, splatc2ae0000<>+0(SB), Y5, Y6
+	VBLENDVPS   Y6, splat00000000<>+0(SB), Y9, Y9
+	VCMPPS      $0x1e, splat42b00000<>+0(SB), Y4, Y4
+	VBLENDVPS   Y4, splat7f800000<>+0(SB), Y8, Y8
+	VCMPPS      $0x1e, splat42b00000<>+0(SB), Y5, Y4
+	VBLENDVPS   Y4, splat7f800000<>+0(SB), Y9, Y9
+	VMOVUPS     Y8, (SI)
+	VMOVUPS     Y9, 32(SI)
+	ADDQ        $0x00000040, SI
+	SUBQ        $0x00000010, DI
+	JG          loop53
+	ADDQ        $0x00000840, CX
+	ADDQ        $0x00000840, DX
+	SUBQ        $0x00000001, BX
+	JG          loop51
+	MOVQ        queries+56(FP), CX
+	CMPQ        CX, $0x04
+	JNE         fewer55
+	MOVQ        scores+16(FP), CX
+	MOVQ        dst+0(FP), DX
+	VXORPS      Y0, Y0, Y0
+	VXORPS      Y1, Y1, Y1
+	VXORPS      Y2, Y2, Y2
+	VXORPS      Y3, Y3, Y3
+	MOVQ        count+64(FP), BX
+
+loop56:
+	VADDSS  (CX), X0, X0
+	VADDSS  2112(CX), X1, X1
+	VADDSS  4224(CX), X2, X2
+	VADDSS  6336(CX), X3, X3
+	ADDQ    $0x04, CX
+	SUBQ    $0x00000001, BX
+	JG      loop56
+	VMOVUPS Y0, 32(DX)
+	VMOVUPS Y1, 2144(DX)
+	VMOVUPS Y2, 4256(DX)
+	VMOVUPS Y3, 6368(DX)
+	MOVQ    scores+16(FP), CX
+	MOVQ    dst+0(FP), DX
+	MOVQ    values+32(FP), BX
+	MOVQ    scales+40(FP), SI
+	MOVQ    dim+72(FP), DI
+	LEAQ    (SI)(DI*4), SI
+	MOVQ    dim+72(FP), DI
+
+loop57:
+	XORQ R8, R8
+	MOVQ count+64(FP), R9
+
+loop58:
+	VCVTPH2PS (SI)(R8*2), Y0
+	VMULPS    (CX)(R8*4), Y0, Y1
+	VMOVUPS   Y1, 256(CX)(R8*4)
+	VMULPS    2112(CX)(R8*4), Y0, Y1
+	VMOVUPS   Y1, 2368(CX)(R8*4)
+	VMULPS    4224(CX)(R8*4), Y0, Y1
+	VMOVUPS   Y1, 4480(CX)(R8*4)
+	VMULPS    6336(CX)(R8*4), Y0, Y0
+	VMOVUPS   Y0, 6592(CX)(R8*4)
+	ADDQ      $0x08, R8
+	SUBQ      $0x00000008, R9
+	JG        loop58
+	MOVQ      scores+16(FP), R8
+	MOVQ      BX, R9
+	MOVQ      count+64(FP), R10
+	VXORPS    Y0, Y0, Y0
+	VXORPS    Y1, Y1, Y1
+	VXORPS    Y2, Y2, Y2
+	VXORPS    Y3, Y3, Y3
+	VXORPS    Y4, Y4, Y4
+	VXORPS    Y5, Y5, Y5
+	VXORPS    Y6, Y6, Y6
+	VXORPS    Y7, Y7, Y7
+
+loop59:
+	PREFETCHT1   (AX)
+	VPMOVSXBD    (R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPMOVSXBD    8(R9), Y9
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS 256(R8), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 2368(R8), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 4480(R8), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 6592(R8), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         $0x00000011, AX
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000004, R8
+	SUBQ         $0x00000001, R10
+	JG           loop59
+	VMOVUPS      Y0, 64(DX)
+	VMOVUPS      Y1, 96(DX)
+	VMOVUPS      Y2, 2176(DX)
+	VMOVUPS      Y3, 2208(DX)
+	VMOVUPS      Y4, 4288(DX)
+	VMOVUPS      Y5, 4320(DX)
+	VMOVUPS      Y6, 6400(DX)
+	VMOVUPS      Y7, 6432(DX)
+	MOVQ         scores+16(FP), R8
+	MOVQ         BX, R9
+	MOVQ         count+64(FP), R10
+	VXORPS       Y0, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	VXORPS       Y6, Y6, Y6
+	VXORPS       Y7, Y7, Y7
+
+loop60:
+	PREFETCHT1   (AX)
+	VPMOVSXBD    16(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPMOVSXBD    24(R9), Y9
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS 256(R8), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 2368(R8), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 4480(R8), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 6592(R8), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         $0x00000011, AX
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000004, R8
+	SUBQ         $0x00000001, R10
+	JG           loop60
+	VMOVUPS      Y0, 128(DX)
+	VMOVUPS      Y1, 160(DX)
+	VMOVUPS      Y2, 2240(DX)
+	VMOVUPS      Y3, 2272(DX)
+	VMOVUPS      Y4, 4352(DX)
+	VMOVUPS      Y5, 4384(DX)
+	VMOVUPS      Y6, 6464(DX)
+	VMOVUPS      Y7, 6496(DX)
+	ADDQ         $0x00000800, BX
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x00000020, DI
+	JG           loop57
+	JMP          done54
+
+fewer55:
+	CMPQ   CX, $0x03
+	JNE    fewer61
+	MOVQ   scores+16(FP), CX
+	MOVQ   dst+0(FP), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   count+64(FP), BX
+
+loop62:
+	VADDSS  (CX), X0, X0
+	VADDSS  2112(CX), X1, X1
+	VADDSS  4224(CX), X2, X2
+	ADDQ    $0x04, CX
+	SUBQ    $0x00000001, BX
+	JG      loop62
+	VMOVUPS Y0, 32(DX)
+	VMOVUPS Y1, 2144(DX)
+	VMOVUPS Y2, 4256(DX)
+	MOVQ    scores+16(FP), CX
+	MOVQ    dst+0(FP), DX
+	MOVQ    values+32(FP), BX
+	MOVQ    scales+40(FP), SI
+	MOVQ    dim+72(FP), DI
+	LEAQ    (SI)(DI*4), SI
+	MOVQ    dim+72(FP), DI
+
+loop63:
+	XORQ R8, R8
+	MOVQ count+64(FP), R9
+
+loop64:
+	VCVTPH2PS (SI)(R8*2), Y0
+	VMULPS    (CX)(R8*4), Y0, Y1
+	VMOVUPS   Y1, 256(CX)(R8*4)
+	VMULPS    2112(CX)(R8*4), Y0, Y1
+	VMOVUPS   Y1, 2368(CX)(R8*4)
+	VMULPS    4224(CX)(R8*4), Y0, Y0
+	VMOVUPS   Y0, 4480(CX)(R8*4)
+	ADDQ      $0x08, R8
+	SUBQ      $0x00000008, R9
+	JG        loop64
+	MOVQ      scores+16(FP), R8
+	MOVQ      BX, R9
+	MOVQ      count+64(FP), R10
+	VXORPS    Y0, Y0, Y0
+	VXORPS    Y1, Y1, Y1
+	VXORPS    Y2, Y2, Y2
+	VXORPS    Y3, Y3, Y3
+	VXORPS    Y4, Y4, Y4
+	VXORPS    Y5, Y5, Y5
+	VXORPS    Y6, Y6, Y6
+	VXORPS    Y7, Y7, Y7
+	VXORPS    Y8, Y8, Y8
+	VXORPS    Y9, Y9, Y9
+	VXORPS    Y10, Y10, Y10
+	VXORPS    Y11, Y11, Y11
+
+loop65:
+	PREFETCHT1   (AX)
+	VPMOVSXBD    (R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VPMOVSXBD    8(R9), Y13
+	VCVTDQ2PS    Y13, Y13
+	VBROADCASTSS 256(R8), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 2368(R8), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 4480(R8), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VPMOVSXBD    16(R9), Y12
+	VCVTDQ2PS    Y12, Y12
+	VPMOVSXBD    24(R9), Y13
+	VCVTDQ2PS    Y13, Y13
+	VBROADCASTSS 256(R8), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 2368(R8), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 4480(R8), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         $0x00000022, AX
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000004, R8
+	SUBQ         $0x00000001, R10
+	JG           loop65
+	VMOVUPS      Y0, 64(DX)
+	VMOVUPS      Y1, 96(DX)
+	VMOVUPS      Y2, 2176(DX)
+	VMOVUPS      Y3, 2208(DX)
+	VMOVUPS      Y4, 4288(DX)
+	VMOVUPS      Y5, 4320(DX)
+	VMOVUPS      Y6, 128(DX)
+	VMOVUPS      Y7, 160(DX)
+	VMOVUPS      Y8, 2240(DX)
+	VMOVUPS      Y9, 2272(DX)
+	VMOVUPS      Y10, 4352(DX)
+	VMOVUPS      Y11, 4384(DX)
+	ADDQ         $0x00000800, BX
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x00000020, DI
+	JG           loop63
+	JMP          done54
+
+fewer61:
+	CMPQ   CX, $0x02
+	JNE    fewer66
+	MOVQ   scores+16(FP), CX
+	MOVQ   dst+0(FP), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   count+64(FP), BX
+
+loop67:
+	VADDSS  (CX), X0, X0
+	VADDSS  2112(CX), X1, X1
+	ADDQ    $0x04, CX
+	SUBQ    $0x00000001, BX
+	JG      loop67
+	VMOVUPS Y0, 32(DX)
+	VMOVUPS Y1, 2144(DX)
+	MOVQ    scores+16(FP), CX
+	MOVQ    dst+0(FP), DX
+	MOVQ    values+32(FP), BX
+	MOVQ    scales+40(FP), SI
+	MOVQ    dim+72(FP), DI
+	LEAQ    (SI)(DI*4), SI
+	MOVQ    dim+72(FP), DI
+
+loop68:
+	XORQ R8, R8
+	MOVQ count+64(FP), R9
+
+loop69:
+	VCVTPH2PS (SI)(R8*2), Y0
+	VMULPS    (CX)(R8*4), Y0, Y1
+	VMOVUPS   Y1, 256(CX)(R8*4)
+	VMULPS    2112(CX)(R8*4), Y0, Y0
+	VMOVUPS   Y0, 2368(CX)(R8*4)
+	ADDQ      $0x08, R8
+	SUBQ      $0x00000008, R9
+	JG        loop69
+	MOVQ      scores+16(FP), R8
+	MOVQ      BX, R9
+	MOVQ      count+64(FP), R10
+	VXORPS    Y0, Y0, Y0
+	VXORPS    Y1, Y1, Y1
+	VXORPS    Y2, Y2, Y2
+	VXORPS    Y3, Y3, Y3
+	VXORPS    Y4, Y4, Y4
+	VXORPS    Y5, Y5, Y5
+	VXORPS    Y6, Y6, Y6
+	VXORPS    Y7, Y7, Y7
+
+loop70:
+	PREFETCHT1   (AX)
+	VPMOVSXBD    (R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPMOVSXBD    8(R9), Y9
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS 256(R8), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 2368(R8), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VPMOVSXBD    16(R9), Y8
+	VCVTDQ2PS    Y8, Y8
+	VPMOVSXBD    24(R9), Y9
+	VCVTDQ2PS    Y9, Y9
+	VBROADCASTSS 256(R8), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 2368(R8), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         $0x00000022, AX
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000004, R8
+	SUBQ         $0x00000001, R10
+	JG           loop70
+	VMOVUPS      Y0, 64(DX)
+	VMOVUPS      Y1, 96(DX)
+	VMOVUPS      Y2, 2176(DX)
+	VMOVUPS      Y3, 2208(DX)
+	VMOVUPS      Y4, 128(DX)
+	VMOVUPS      Y5, 160(DX)
+	VMOVUPS      Y6, 2240(DX)
+	VMOVUPS      Y7, 2272(DX)
+	ADDQ         $0x00000800, BX
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x00000020, DI
+	JG           loop68
+	JMP          done54
+
+fewer66:
+	CMPQ   CX, $0x01
+	JNE    fewer71
+	MOVQ   scores+16(FP), CX
+	MOVQ   dst+0(FP), DX
+	VXORPS Y0, Y0, Y0
+	MOVQ   count+64(FP), BX
+
+loop72:
+	VADDSS  (CX), X0, X0
+	ADDQ    $0x04, CX
+	SUBQ    $0x00000001, BX
+	JG      loop72
+	VMOVUPS Y0, 32(DX)
+	MOVQ    scores+16(FP), CX
+	MOVQ    dst+0(FP), DX
+	MOVQ    values+32(FP), BX
+	MOVQ    scales+40(FP), SI
+	MOVQ    dim+72(FP), DI
+	LEAQ    (SI)(DI*4), SI
+	MOVQ    dim+72(FP), DI
+
+loop73:
+	XORQ R8, R8
+	MOVQ count+64(FP), R9
+
+loop74:
+	VCVTPH2PS (SI)(R8*2), Y0
+	VMULPS    (CX)(R8*4), Y0, Y0
+	VMOVUPS   Y0, 256(CX)(R8*4)
+	ADDQ      $0x08, R8
+	SUBQ      $0x00000008, R9
+	JG        loop74
+	MOVQ      scores+16(FP), R8
+	MOVQ      BX, R9
+	MOVQ      count+64(FP), R10
+	VXORPS    Y0, Y0, Y0
+	VXORPS    Y1, Y1, Y1
+	VXORPS    Y2, Y2, Y2
+	VXORPS    Y3, Y3, Y3
+
+loop75:
+	PREFETCHT1   (AX)
+	VPMOVSXBD    (R9), Y4
+	VCVTDQ2PS    Y4, Y4
+	VPMOVSXBD    8(R9), Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 256(R8), Y6
+	VFMADD231PS  Y6, Y4, Y0
+	VFMADD231PS  Y6, Y5, Y1
+	VPMOVSXBD    16(R9), Y4
+	VCVTDQ2PS    Y4, Y4
+	VPMOVSXBD    24(R9), Y5
+	VCVTDQ2PS    Y5, Y5
+	VBROADCASTSS 256(R8), Y6
+	VFMADD231PS  Y6, Y4, Y2
+	VFMADD231PS  Y6, Y5, Y3
+	ADDQ         $0x00000022, AX
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000004, R8
+	SUBQ         $0x00000001, R10
+	JG           loop75
+	VMOVUPS      Y0, 64(DX)
+	VMOVUPS      Y1, 96(DX)
+	VMOVUPS      Y2, 128(DX)
+	VMOVUPS      Y3, 160(DX)
+	ADDQ         $0x00000800, BX
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x00000020, DI
+	JG           loop73
+	JMP          done54
+
+fewer71:
+done54:
+	VZEROUPPER
+	RET
+
 // func attendTileAVX512(dst *float32, q *float32, scores *float32, keys *uint16, values *uint16, next *uint16, queries int, count int, dim int, scale float32)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·attendTileAVX512(SB), NOSPLIT, $0-76
@@ -667,13 +1563,13 @@ TEXT ·attendTileAVX512(SB), NOSPLIT, $0-76
 	IMUL3Q $0x00000080, CX, CX
 	MOVQ   queries+48(FP), DX
 	CMPQ   DX, $0x06
-	JNE    fewer35
+	JNE    fewer77
 	MOVQ   $0x00000080, DX
 	MOVQ   scores+16(FP), BX
 	MOVQ   keys+24(FP), SI
 	MOVQ   count+56(FP), DI
 
-loop36:
+loop78:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -690,7 +1586,7 @@ loop36:
 	MOVQ   SI, R9
 	MOVQ   dim+64(FP), R10
 
-loop37:
+loop79:
 	PREFETCHT1       (AX)
 	PREFETCHT1       (AX)(CX*1)
 	VCVTPH2PS        (R9), Z12
@@ -711,7 +1607,7 @@ loop37:
 	ADDQ             DX, R9
 	ADDQ             $0x04, R8
 	SUBQ             $0x00000001, R10
-	JG               loop37
+	JG               loop79
 	VMOVUPS          Z0, (BX)
 	VMOVUPS          Z1, 64(BX)
 	VMOVUPS          Z2, 2112(BX)
@@ -727,18 +1623,18 @@ loop37:
 	ADDQ             $0x00000040, SI
 	ADDQ             $0x00000080, BX
 	SUBQ             $0x00000020, DI
-	JG               loop36
-	JMP              done34
+	JG               loop78
+	JMP              done76
 
-fewer35:
+fewer77:
 	CMPQ DX, $0x05
-	JNE  fewer38
+	JNE  fewer80
 	MOVQ $0x00000080, DX
 	MOVQ scores+16(FP), BX
 	MOVQ keys+24(FP), SI
 	MOVQ count+56(FP), DI
 
-loop39:
+loop81:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -753,7 +1649,7 @@ loop39:
 	MOVQ   SI, R9
 	MOVQ   dim+64(FP), R10
 
-loop40:
+loop82:
 	PREFETCHT1       (AX)
 	PREFETCHT1       (AX)(CX*1)
 	VCVTPH2PS        (R9), Z10
@@ -772,7 +1668,7 @@ loop40:
 	ADDQ             DX, R9
 	ADDQ             $0x04, R8
 	SUBQ             $0x00000001, R10
-	JG               loop40
+	JG               loop82
 	VMOVUPS          Z0, (BX)
 	VMOVUPS          Z1, 64(BX)
 	VMOVUPS          Z2, 2112(BX)
@@ -786,18 +1682,18 @@ loop40:
 	ADDQ             $0x00000040, SI
 	ADDQ             $0x00000080, BX
 	SUBQ             $0x00000020, DI
-	JG               loop39
-	JMP              done34
+	JG               loop81
+	JMP              done76
 
-fewer38:
+fewer80:
 	CMPQ DX, $0x04
-	JNE  fewer41
+	JNE  fewer83
 	MOVQ $0x00000080, DX
 	MOVQ scores+16(FP), BX
 	MOVQ keys+24(FP), SI
 	MOVQ count+56(FP), DI
 
-loop42:
+loop84:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -810,7 +1706,7 @@ loop42:
 	MOVQ   SI, R9
 	MOVQ   dim+64(FP), R10
 
-loop43:
+loop85:
 	PREFETCHT1       (AX)
 	PREFETCHT1       (AX)(CX*1)
 	VCVTPH2PS        (R9), Z8
@@ -827,7 +1723,7 @@ loop43:
 	ADDQ             DX, R9
 	ADDQ             $0x04, R8
 	SUBQ             $0x00000001, R10
-	JG               loop43
+	JG               loop85
 	VMOVUPS          Z0, (BX)
 	VMOVUPS          Z1, 64(BX)
 	VMOVUPS          Z2, 2112(BX)
@@ -839,18 +1735,18 @@ loop43:
 	ADDQ             $0x00000040, SI
 	ADDQ             $0x00000080, BX
 	SUBQ             $0x00000020, DI
-	JG               loop42
-	JMP              done34
+	JG               loop84
+	JMP              done76
 
-fewer41:
+fewer83:
 	CMPQ DX, $0x03
-	JNE  fewer44
+	JNE  fewer86
 	MOVQ $0x00000080, DX
 	MOVQ scores+16(FP), BX
 	MOVQ keys+24(FP), SI
 	MOVQ count+56(FP), DI
 
-loop45:
+loop87:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -861,7 +1757,7 @@ loop45:
 	MOVQ   SI, R9
 	MOVQ   dim+64(FP), R10
 
-loop46:
+loop88:
 	PREFETCHT1       (AX)
 	PREFETCHT1       (AX)(CX*1)
 	VCVTPH2PS        (R9), Z6
@@ -876,7 +1772,7 @@ loop46:
 	ADDQ             DX, R9
 	ADDQ             $0x04, R8
 	SUBQ             $0x00000001, R10
-	JG               loop46
+	JG               loop88
 	VMOVUPS          Z0, (BX)
 	VMOVUPS          Z1, 64(BX)
 	VMOVUPS          Z2, 2112(BX)
@@ -886,18 +1782,18 @@ loop46:
 	ADDQ             $0x00000040, SI
 	ADDQ             $0x00000080, BX
 	SUBQ             $0x00000020, DI
-	JG               loop45
-	JMP              done34
+	JG               loop87
+	JMP              done76
 
-fewer44:
+fewer86:
 	CMPQ DX, $0x02
-	JNE  fewer47
+	JNE  fewer89
 	MOVQ $0x00000080, DX
 	MOVQ scores+16(FP), BX
 	MOVQ keys+24(FP), SI
 	MOVQ count+56(FP), DI
 
-loop48:
+loop90:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -906,7 +1802,7 @@ loop48:
 	MOVQ   SI, R9
 	MOVQ   dim+64(FP), R10
 
-loop49:
+loop91:
 	PREFETCHT1       (AX)
 	PREFETCHT1       (AX)(CX*1)
 	VCVTPH2PS        (R9), Z4
@@ -919,7 +1815,7 @@ loop49:
 	ADDQ             DX, R9
 	ADDQ             $0x04, R8
 	SUBQ             $0x00000001, R10
-	JG               loop49
+	JG               loop91
 	VMOVUPS          Z0, (BX)
 	VMOVUPS          Z1, 64(BX)
 	VMOVUPS          Z2, 2112(BX)
@@ -927,25 +1823,25 @@ loop49:
 	ADDQ             $0x00000040, SI
 	ADDQ             $0x00000080, BX
 	SUBQ             $0x00000020, DI
-	JG               loop48
-	JMP              done34
+	JG               loop90
+	JMP              done76
 
-fewer47:
+fewer89:
 	CMPQ DX, $0x01
-	JNE  fewer50
+	JNE  fewer92
 	MOVQ $0x00000080, DX
 	MOVQ scores+16(FP), BX
 	MOVQ keys+24(FP), SI
 	MOVQ count+56(FP), DI
 
-loop51:
+loop93:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   q+8(FP), R8
 	MOVQ   SI, R9
 	MOVQ   dim+64(FP), R10
 
-loop52:
+loop94:
 	PREFETCHT1       (AX)
 	PREFETCHT1       (AX)(CX*1)
 	VCVTPH2PS        (R9), Z2
@@ -956,17 +1852,17 @@ loop52:
 	ADDQ             DX, R9
 	ADDQ             $0x04, R8
 	SUBQ             $0x00000001, R10
-	JG               loop52
+	JG               loop94
 	VMOVUPS          Z0, (BX)
 	VMOVUPS          Z1, 64(BX)
 	ADDQ             $0x00000040, SI
 	ADDQ             $0x00000080, BX
 	SUBQ             $0x00000020, DI
-	JG               loop51
-	JMP              done34
+	JG               loop93
+	JMP              done76
 
-fewer50:
-done34:
+fewer92:
+done76:
 	MOVQ         scores+16(FP), DX
 	MOVQ         dst+0(FP), BX
 	VBROADCASTSS scale+72(FP), Z0
@@ -978,13 +1874,13 @@ done34:
 	VMOVUPS      Z2, Z2
 	MOVQ         queries+48(FP), SI
 
-loop53:
+loop95:
 	VMOVUPS Z2, Z3
 	VSUBPS  laneNumbers<>+0(SB), Z1, Z4
 	MOVQ    DX, DI
 	MOVQ    count+56(FP), R8
 
-loop54:
+loop96:
 	VMULPS       (DI), Z0, Z5
 	VBROADCASTSS splat3f800000<>+0(SB), Z6
 	VCMPPS       $0x11, Z6, Z4, K1
@@ -995,7 +1891,7 @@ loop54:
 	VSUBPS       Z5, Z4, Z4
 	ADDQ         $0x00000040, DI
 	SUBQ         $0x00000010, R8
-	JG           loop54
+	JG           loop96
 	VPSHUFD      $0xb1, Z3, Z4
 	VMAXPS       Z4, Z3, Z3
 	VPSHUFD      $0x4e, Z3, Z4
@@ -1008,7 +1904,7 @@ loop54:
 	MOVQ         DX, DI
 	MOVQ         count+56(FP), R8
 
-loop55:
+loop97:
 	VMOVUPS      (DI), Z4
 	VSUBPS       Z3, Z4, Z4
 	VMOVUPS      64(DI), Z5
@@ -1122,14 +2018,14 @@ loop55:
 	VMOVUPS      Z12, 192(DI)
 	ADDQ         $0x00000100, DI
 	SUBQ         $0x00000040, R8
-	JG           loop55
+	JG           loop97
 	ADDQ         $0x00000840, DX
 	ADDQ         $0x00000840, BX
 	SUBQ         $0x00000001, SI
-	JG           loop53
+	JG           loop95
 	MOVQ         queries+48(FP), DX
 	CMPQ         DX, $0x06
-	JNE          fewer57
+	JNE          fewer99
 	MOVQ         scores+16(FP), DX
 	MOVQ         dst+0(FP), BX
 	VXORPS       Y0, Y0, Y0
@@ -1140,7 +2036,7 @@ loop55:
 	VXORPS       Y5, Y5, Y5
 	MOVQ         count+56(FP), SI
 
-loop58:
+loop100:
 	VADDSS  (DX), X0, X0
 	VADDSS  2112(DX), X1, X1
 	VADDSS  4224(DX), X2, X2
@@ -1149,7 +2045,7 @@ loop58:
 	VADDSS  10560(DX), X5, X5
 	ADDQ    $0x04, DX
 	SUBQ    $0x00000001, SI
-	JG      loop58
+	JG      loop100
 	VMOVUPS Y0, 32(BX)
 	VMOVUPS Y1, 2144(BX)
 	VMOVUPS Y2, 4256(BX)
@@ -1162,7 +2058,7 @@ loop58:
 	MOVQ    values+32(FP), SI
 	MOVQ    dim+64(FP), DI
 
-loop59:
+loop101:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -1179,7 +2075,7 @@ loop59:
 	MOVQ   SI, R9
 	MOVQ   count+56(FP), R10
 
-loop60:
+loop102:
 	PREFETCHT1       (AX)
 	PREFETCHT1       (AX)(CX*1)
 	VCVTPH2PS        (R9), Z12
@@ -1200,7 +2096,7 @@ loop60:
 	ADDQ             DX, R9
 	ADDQ             $0x04, R8
 	SUBQ             $0x00000001, R10
-	JG               loop60
+	JG               loop102
 	VMOVUPS          Z0, 64(BX)
 	VMOVUPS          Z1, 128(BX)
 	VMOVUPS          Z2, 2176(BX)
@@ -1216,12 +2112,12 @@ loop60:
 	ADDQ             $0x00000040, SI
 	ADDQ             $0x00000080, BX
 	SUBQ             $0x00000020, DI
-	JG               loop59
-	JMP              done56
+	JG               loop101
+	JMP              done98
 
-fewer57:
+fewer99:
 	CMPQ   DX, $0x05
-	JNE    fewer61
+	JNE    fewer103
 	MOVQ   scores+16(FP), DX
 	MOVQ   dst+0(FP), BX
 	VXORPS Y0, Y0, Y0
@@ -1231,7 +2127,7 @@ fewer57:
 	VXORPS Y4, Y4, Y4
 	MOVQ   count+56(FP), SI
 
-loop62:
+loop104:
 	VADDSS  (DX), X0, X0
 	VADDSS  2112(DX), X1, X1
 	VADDSS  4224(DX), X2, X2
@@ -1239,7 +2135,7 @@ loop62:
 	VADDSS  8448(DX), X4, X4
 	ADDQ    $0x04, DX
 	SUBQ    $0x00000001, SI
-	JG      loop62
+	JG      loop104
 	VMOVUPS Y0, 32(BX)
 	VMOVUPS Y1, 2144(BX)
 	VMOVUPS Y2, 4256(BX)
@@ -1251,7 +2147,7 @@ loop62:
 	MOVQ    values+32(FP), SI
 	MOVQ    dim+64(FP), DI
 
-loop63:
+loop105:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -1266,7 +2162,7 @@ loop63:
 	MOVQ   SI, R9
 	MOVQ   count+56(FP), R10
 
-loop64:
+loop106:
 	PREFETCHT1       (AX)
 	PREFETCHT1       (AX)(CX*1)
 	VCVTPH2PS        (R9), Z10
@@ -1285,7 +2181,7 @@ loop64:
 	ADDQ             DX, R9
 	ADDQ             $0x04, R8
 	SUBQ             $0x00000001, R10
-	JG               loop64
+	JG               loop106
 	VMOVUPS          Z0, 64(BX)
 	VMOVUPS          Z1, 128(BX)
 	VMOVUPS          Z2, 2176(BX)
@@ -1299,12 +2195,12 @@ loop64:
 	ADDQ             $0x00000040, SI
 	ADDQ             $0x00000080, BX
 	SUBQ             $0x00000020, DI
-	JG               loop63
-	JMP              done56
+	JG               loop105
+	JMP              done98
 
-fewer61:
+fewer103:
 	CMPQ   DX, $0x04
-	JNE    fewer65
+	JNE    fewer107
 	MOVQ   scores+16(FP), DX
 	MOVQ   dst+0(FP), BX
 	VXORPS Y0, Y0, Y0
@@ -1313,14 +2209,14 @@ fewer61:
 	VXORPS Y3, Y3, Y3
 	MOVQ   count+56(FP), SI
 
-loop66:
+loop108:
 	VADDSS  (DX), X0, X0
 	VADDSS  2112(DX), X1, X1
 	VADDSS  4224(DX), X2, X2
 	VADDSS  6336(DX), X3, X3
 	ADDQ    $0x04, DX
 	SUBQ    $0x00000001, SI
-	JG      loop66
+	JG      loop108
 	VMOVUPS Y0, 32(BX)
 	VMOVUPS Y1, 2144(BX)
 	VMOVUPS Y2, 4256(BX)
@@ -1331,7 +2227,7 @@ loop66:
 	MOVQ    values+32(FP), SI
 	MOVQ    dim+64(FP), DI
 
-loop67:
+loop109:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -1344,7 +2240,7 @@ loop67:
 	MOVQ   SI, R9
 	MOVQ   count+56(FP), R10
 
-loop68:
+loop110:
 	PREFETCHT1       (AX)
 	PREFETCHT1       (AX)(CX*1)
 	VCVTPH2PS        (R9), Z8
@@ -1361,7 +2257,7 @@ loop68:
 	ADDQ             DX, R9
 	ADDQ             $0x04, R8
 	SUBQ             $0x00000001, R10
-	JG               loop68
+	JG               loop110
 	VMOVUPS          Z0, 64(BX)
 	VMOVUPS          Z1, 128(BX)
 	VMOVUPS          Z2, 2176(BX)
@@ -1373,12 +2269,12 @@ loop68:
 	ADDQ             $0x00000040, SI
 	ADDQ             $0x00000080, BX
 	SUBQ             $0x00000020, DI
-	JG               loop67
-	JMP              done56
+	JG               loop109
+	JMP              done98
 
-fewer65:
+fewer107:
 	CMPQ   DX, $0x03
-	JNE    fewer69
+	JNE    fewer111
 	MOVQ   scores+16(FP), DX
 	MOVQ   dst+0(FP), BX
 	VXORPS Y0, Y0, Y0
@@ -1386,13 +2282,13 @@ fewer65:
 	VXORPS Y2, Y2, Y2
 	MOVQ   count+56(FP), SI
 
-loop70:
+loop112:
 	VADDSS  (DX), X0, X0
 	VADDSS  2112(DX), X1, X1
 	VADDSS  4224(DX), X2, X2
 	ADDQ    $0x04, DX
 	SUBQ    $0x00000001, SI
-	JG      loop70
+	JG      loop112
 	VMOVUPS Y0, 32(BX)
 	VMOVUPS Y1, 2144(BX)
 	VMOVUPS Y2, 4256(BX)
@@ -1402,7 +2298,7 @@ loop70:
 	MOVQ    values+32(FP), SI
 	MOVQ    dim+64(FP), DI
 
-loop71:
+loop113:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -1413,7 +2309,7 @@ loop71:
 	MOVQ   SI, R9
 	MOVQ   count+56(FP), R10
 
-loop72:
+loop114:
 	PREFETCHT1       (AX)
 	PREFETCHT1       (AX)(CX*1)
 	VCVTPH2PS        (R9), Z6
@@ -1428,7 +2324,7 @@ loop72:
 	ADDQ             DX, R9
 	ADDQ             $0x04, R8
 	SUBQ             $0x00000001, R10
-	JG               loop72
+	JG               loop114
 	VMOVUPS          Z0, 64(BX)
 	VMOVUPS          Z1, 128(BX)
 	VMOVUPS          Z2, 2176(BX)
@@ -1438,24 +2334,24 @@ loop72:
 	ADDQ             $0x00000040, SI
 	ADDQ             $0x00000080, BX
 	SUBQ             $0x00000020, DI
-	JG               loop71
-	JMP              done56
+	JG               loop113
+	JMP              done98
 
-fewer69:
+fewer111:
 	CMPQ   DX, $0x02
-	JNE    fewer73
+	JNE    fewer115
 	MOVQ   scores+16(FP), DX
 	MOVQ   dst+0(FP), BX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   count+56(FP), SI
 
-loop74:
+loop116:
 	VADDSS  (DX), X0, X0
 	VADDSS  2112(DX), X1, X1
 	ADDQ    $0x04, DX
 	SUBQ    $0x00000001, SI
-	JG      loop74
+	JG      loop116
 	VMOVUPS Y0, 32(BX)
 	VMOVUPS Y1, 2144(BX)
 	MOVQ    dim+64(FP), DX
@@ -1464,7 +2360,7 @@ loop74:
 	MOVQ    values+32(FP), SI
 	MOVQ    dim+64(FP), DI
 
-loop75:
+loop117:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -1473,7 +2369,7 @@ loop75:
 	MOVQ   SI, R9
 	MOVQ   count+56(FP), R10
 
-loop76:
+loop118:
 	PREFETCHT1       (AX)
 	PREFETCHT1       (AX)(CX*1)
 	VCVTPH2PS        (R9), Z4
@@ -1486,7 +2382,7 @@ loop76:
 	ADDQ             DX, R9
 	ADDQ             $0x04, R8
 	SUBQ             $0x00000001, R10
-	JG               loop76
+	JG               loop118
 	VMOVUPS          Z0, 64(BX)
 	VMOVUPS          Z1, 128(BX)
 	VMOVUPS          Z2, 2176(BX)
@@ -1494,22 +2390,22 @@ loop76:
 	ADDQ             $0x00000040, SI
 	ADDQ             $0x00000080, BX
 	SUBQ             $0x00000020, DI
-	JG               loop75
-	JMP              done56
+	JG               loop117
+	JMP              done98
 
-fewer73:
+fewer115:
 	CMPQ   DX, $0x01
-	JNE    fewer77
+	JNE    fewer119
 	MOVQ   scores+16(FP), DX
 	MOVQ   dst+0(FP), BX
 	VXORPS Y0, Y0, Y0
 	MOVQ   count+56(FP), SI
 
-loop78:
+loop120:
 	VADDSS  (DX), X0, X0
 	ADDQ    $0x04, DX
 	SUBQ    $0x00000001, SI
-	JG      loop78
+	JG      loop120
 	VMOVUPS Y0, 32(BX)
 	MOVQ    dim+64(FP), DX
 	ADDQ    DX, DX
@@ -1517,14 +2413,14 @@ loop78:
 	MOVQ    values+32(FP), SI
 	MOVQ    dim+64(FP), DI
 
-loop79:
+loop121:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   scores+16(FP), R8
 	MOVQ   SI, R9
 	MOVQ   count+56(FP), R10
 
-loop80:
+loop122:
 	PREFETCHT1       (AX)
 	PREFETCHT1       (AX)(CX*1)
 	VCVTPH2PS        (R9), Z2
@@ -1535,17 +2431,17 @@ loop80:
 	ADDQ             DX, R9
 	ADDQ             $0x04, R8
 	SUBQ             $0x00000001, R10
-	JG               loop80
+	JG               loop122
 	VMOVUPS          Z0, 64(BX)
 	VMOVUPS          Z1, 128(BX)
 	ADDQ             $0x00000040, SI
 	ADDQ             $0x00000080, BX
 	SUBQ             $0x00000020, DI
-	JG               loop79
-	JMP              done56
+	JG               loop121
+	JMP              done98
 
-fewer77:
-done56:
+fewer119:
+done98:
 	VZEROUPPER
 	RET
 
@@ -1555,6 +2451,1194 @@ DATA splat41800000<>+16(SB)/8, $0x4180000041800000
 DATA splat41800000<>+24(SB)/8, $0x4180000041800000
 GLOBL splat41800000<>(SB), RODATA|NOPTR, $32
 
+// func attendBlocksAVX512(dst *float32, q *float32, scores *float32, keys *byte, values *byte, scales *uint16, next *byte, queries int, count int, dim int, scale float32)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·attendBlocksAVX512(SB), NOSPLIT, $0-84
+	MOVQ next+48(FP), AX
+	MOVQ queries+56(FP), CX
+	CMPQ CX, $0x06
+	JNE  fewer124
+	MOVQ scores+16(FP), CX
+	MOVQ keys+24(FP), DX
+	MOVQ scales+40(FP), BX
+	MOVQ count+64(FP), SI
+
+loop125:
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, 64(CX)
+	VMOVUPS Z0, 2112(CX)
+	VMOVUPS Z0, 2176(CX)
+	VMOVUPS Z0, 4224(CX)
+	VMOVUPS Z0, 4288(CX)
+	VMOVUPS Z0, 6336(CX)
+	VMOVUPS Z0, 6400(CX)
+	VMOVUPS Z0, 8448(CX)
+	VMOVUPS Z0, 8512(CX)
+	VMOVUPS Z0, 10560(CX)
+	VMOVUPS Z0, 10624(CX)
+	MOVQ    q+8(FP), DI
+	MOVQ    DX, R8
+	MOVQ    BX, R9
+	MOVQ    dim+72(FP), R10
+
+loop126:
+	MOVQ   $0x00000020, R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+
+loop127:
+	PREFETCHT1       (AX)
+	VPMOVSXBD        (R8), Z12
+	VCVTDQ2PS        Z12, Z12
+	VPMOVSXBD        16(R8), Z13
+	VCVTDQ2PS        Z13, Z13
+	VFMADD231PS.BCST (DI), Z12, Z0
+	VFMADD231PS.BCST (DI), Z13, Z1
+	VFMADD231PS.BCST 2112(DI), Z12, Z2
+	VFMADD231PS.BCST 2112(DI), Z13, Z3
+	VFMADD231PS.BCST 4224(DI), Z12, Z4
+	VFMADD231PS.BCST 4224(DI), Z13, Z5
+	VFMADD231PS.BCST 6336(DI), Z12, Z6
+	VFMADD231PS.BCST 6336(DI), Z13, Z7
+	VFMADD231PS.BCST 8448(DI), Z12, Z8
+	VFMADD231PS.BCST 8448(DI), Z13, Z9
+	VFMADD231PS.BCST 10560(DI), Z12, Z10
+	VFMADD231PS.BCST 10560(DI), Z13, Z11
+	ADDQ             $0x00000022, AX
+	ADDQ             $0x00000040, R8
+	ADDQ             $0x00000004, DI
+	SUBQ             $0x00000001, R11
+	JG               loop127
+	VCVTPH2PS        (R9), Z12
+	VFMADD213PS      (CX), Z12, Z0
+	VMOVUPS          Z0, (CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      64(CX), Z0, Z1
+	VMOVUPS          Z1, 64(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      2112(CX), Z0, Z2
+	VMOVUPS          Z2, 2112(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      2176(CX), Z0, Z3
+	VMOVUPS          Z3, 2176(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      4224(CX), Z0, Z4
+	VMOVUPS          Z4, 4224(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      4288(CX), Z0, Z5
+	VMOVUPS          Z5, 4288(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      6336(CX), Z0, Z6
+	VMOVUPS          Z6, 6336(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      6400(CX), Z0, Z7
+	VMOVUPS          Z7, 6400(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      8448(CX), Z0, Z8
+	VMOVUPS          Z8, 8448(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      8512(CX), Z0, Z9
+	VMOVUPS          Z9, 8512(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      10560(CX), Z0, Z10
+	VMOVUPS          Z10, 10560(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      10624(CX), Z0, Z11
+	VMOVUPS          Z11, 10624(CX)
+	ADDQ             $0x00000080, R9
+	SUBQ             $0x00000020, R10
+	JG               loop126
+	ADDQ             $0x00000020, DX
+	ADDQ             $0x00000040, BX
+	ADDQ             $0x00000080, CX
+	SUBQ             $0x00000020, SI
+	JG               loop125
+	JMP              done123
+
+fewer124:
+	CMPQ CX, $0x05
+	JNE  fewer128
+	MOVQ scores+16(FP), CX
+	MOVQ keys+24(FP), DX
+	MOVQ scales+40(FP), BX
+	MOVQ count+64(FP), SI
+
+loop129:
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, 64(CX)
+	VMOVUPS Z0, 2112(CX)
+	VMOVUPS Z0, 2176(CX)
+	VMOVUPS Z0, 4224(CX)
+	VMOVUPS Z0, 4288(CX)
+	VMOVUPS Z0, 6336(CX)
+	VMOVUPS Z0, 6400(CX)
+	VMOVUPS Z0, 8448(CX)
+	VMOVUPS Z0, 8512(CX)
+	MOVQ    q+8(FP), DI
+	MOVQ    DX, R8
+	MOVQ    BX, R9
+	MOVQ    dim+72(FP), R10
+
+loop130:
+	MOVQ   $0x00000020, R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+
+loop131:
+	PREFETCHT1       (AX)
+	VPMOVSXBD        (R8), Z10
+	VCVTDQ2PS        Z10, Z10
+	VPMOVSXBD        16(R8), Z11
+	VCVTDQ2PS        Z11, Z11
+	VFMADD231PS.BCST (DI), Z10, Z0
+	VFMADD231PS.BCST (DI), Z11, Z1
+	VFMADD231PS.BCST 2112(DI), Z10, Z2
+	VFMADD231PS.BCST 2112(DI), Z11, Z3
+	VFMADD231PS.BCST 4224(DI), Z10, Z4
+	VFMADD231PS.BCST 4224(DI), Z11, Z5
+	VFMADD231PS.BCST 6336(DI), Z10, Z6
+	VFMADD231PS.BCST 6336(DI), Z11, Z7
+	VFMADD231PS.BCST 8448(DI), Z10, Z8
+	VFMADD231PS.BCST 8448(DI), Z11, Z9
+	ADDQ             $0x00000022, AX
+	ADDQ             $0x00000040, R8
+	ADDQ             $0x00000004, DI
+	SUBQ             $0x00000001, R11
+	JG               loop131
+	VCVTPH2PS        (R9), Z10
+	VFMADD213PS      (CX), Z10, Z0
+	VMOVUPS          Z0, (CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      64(CX), Z0, Z1
+	VMOVUPS          Z1, 64(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      2112(CX), Z0, Z2
+	VMOVUPS          Z2, 2112(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      2176(CX), Z0, Z3
+	VMOVUPS          Z3, 2176(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      4224(CX), Z0, Z4
+	VMOVUPS          Z4, 4224(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      4288(CX), Z0, Z5
+	VMOVUPS          Z5, 4288(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      6336(CX), Z0, Z6
+	VMOVUPS          Z6, 6336(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      6400(CX), Z0, Z7
+	VMOVUPS          Z7, 6400(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      8448(CX), Z0, Z8
+	VMOVUPS          Z8, 8448(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      8512(CX), Z0, Z9
+	VMOVUPS          Z9, 8512(CX)
+	ADDQ             $0x00000080, R9
+	SUBQ             $0x00000020, R10
+	JG               loop130
+	ADDQ             $0x00000020, DX
+	ADDQ             $0x00000040, BX
+	ADDQ             $0x00000080, CX
+	SUBQ             $0x00000020, SI
+	JG               loop129
+	JMP              done123
+
+fewer128:
+	CMPQ CX, $0x04
+	JNE  fewer132
+	MOVQ scores+16(FP), CX
+	MOVQ keys+24(FP), DX
+	MOVQ scales+40(FP), BX
+	MOVQ count+64(FP), SI
+
+loop133:
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, 64(CX)
+	VMOVUPS Z0, 2112(CX)
+	VMOVUPS Z0, 2176(CX)
+	VMOVUPS Z0, 4224(CX)
+	VMOVUPS Z0, 4288(CX)
+	VMOVUPS Z0, 6336(CX)
+	VMOVUPS Z0, 6400(CX)
+	MOVQ    q+8(FP), DI
+	MOVQ    DX, R8
+	MOVQ    BX, R9
+	MOVQ    dim+72(FP), R10
+
+loop134:
+	MOVQ   $0x00000020, R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+
+loop135:
+	PREFETCHT1       (AX)
+	VPMOVSXBD        (R8), Z8
+	VCVTDQ2PS        Z8, Z8
+	VPMOVSXBD        16(R8), Z9
+	VCVTDQ2PS        Z9, Z9
+	VFMADD231PS.BCST (DI), Z8, Z0
+	VFMADD231PS.BCST (DI), Z9, Z1
+	VFMADD231PS.BCST 2112(DI), Z8, Z2
+	VFMADD231PS.BCST 2112(DI), Z9, Z3
+	VFMADD231PS.BCST 4224(DI), Z8, Z4
+	VFMADD231PS.BCST 4224(DI), Z9, Z5
+	VFMADD231PS.BCST 6336(DI), Z8, Z6
+	VFMADD231PS.BCST 6336(DI), Z9, Z7
+	ADDQ             $0x00000022, AX
+	ADDQ             $0x00000040, R8
+	ADDQ             $0x00000004, DI
+	SUBQ             $0x00000001, R11
+	JG               loop135
+	VCVTPH2PS        (R9), Z8
+	VFMADD213PS      (CX), Z8, Z0
+	VMOVUPS          Z0, (CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      64(CX), Z0, Z1
+	VMOVUPS          Z1, 64(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      2112(CX), Z0, Z2
+	VMOVUPS          Z2, 2112(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      2176(CX), Z0, Z3
+	VMOVUPS          Z3, 2176(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      4224(CX), Z0, Z4
+	VMOVUPS          Z4, 4224(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      4288(CX), Z0, Z5
+	VMOVUPS          Z5, 4288(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      6336(CX), Z0, Z6
+	VMOVUPS          Z6, 6336(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      6400(CX), Z0, Z7
+	VMOVUPS          Z7, 6400(CX)
+	ADDQ             $0x00000080, R9
+	SUBQ             $0x00000020, R10
+	JG               loop134
+	ADDQ             $0x00000020, DX
+	ADDQ             $0x00000040, BX
+	ADDQ             $0x00000080, CX
+	SUBQ             $0x00000020, SI
+	JG               loop133
+	JMP              done123
+
+fewer132:
+	CMPQ CX, $0x03
+	JNE  fewer136
+	MOVQ scores+16(FP), CX
+	MOVQ keys+24(FP), DX
+	MOVQ scales+40(FP), BX
+	MOVQ count+64(FP), SI
+
+loop137:
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, 64(CX)
+	VMOVUPS Z0, 2112(CX)
+	VMOVUPS Z0, 2176(CX)
+	VMOVUPS Z0, 4224(CX)
+	VMOVUPS Z0, 4288(CX)
+	MOVQ    q+8(FP), DI
+	MOVQ    DX, R8
+	MOVQ    BX, R9
+	MOVQ    dim+72(FP), R10
+
+loop138:
+	MOVQ   $0x00000020, R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+
+loop139:
+	PREFETCHT1       (AX)
+	VPMOVSXBD        (R8), Z6
+	VCVTDQ2PS        Z6, Z6
+	VPMOVSXBD        16(R8), Z7
+	VCVTDQ2PS        Z7, Z7
+	VFMADD231PS.BCST (DI), Z6, Z0
+	VFMADD231PS.BCST (DI), Z7, Z1
+	VFMADD231PS.BCST 2112(DI), Z6, Z2
+	VFMADD231PS.BCST 2112(DI), Z7, Z3
+	VFMADD231PS.BCST 4224(DI), Z6, Z4
+	VFMADD231PS.BCST 4224(DI), Z7, Z5
+	ADDQ             $0x00000022, AX
+	ADDQ             $0x00000040, R8
+	ADDQ             $0x00000004, DI
+	SUBQ             $0x00000001, R11
+	JG               loop139
+	VCVTPH2PS        (R9), Z6
+	VFMADD213PS      (CX), Z6, Z0
+	VMOVUPS          Z0, (CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      64(CX), Z0, Z1
+	VMOVUPS          Z1, 64(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      2112(CX), Z0, Z2
+	VMOVUPS          Z2, 2112(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      2176(CX), Z0, Z3
+	VMOVUPS          Z3, 2176(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      4224(CX), Z0, Z4
+	VMOVUPS          Z4, 4224(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      4288(CX), Z0, Z5
+	VMOVUPS          Z5, 4288(CX)
+	ADDQ             $0x00000080, R9
+	SUBQ             $0x00000020, R10
+	JG               loop138
+	ADDQ             $0x00000020, DX
+	ADDQ             $0x00000040, BX
+	ADDQ             $0x00000080, CX
+	SUBQ             $0x00000020, SI
+	JG               loop137
+	JMP              done123
+
+fewer136:
+	CMPQ CX, $0x02
+	JNE  fewer140
+	MOVQ scores+16(FP), CX
+	MOVQ keys+24(FP), DX
+	MOVQ scales+40(FP), BX
+	MOVQ count+64(FP), SI
+
+loop141:
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, 64(CX)
+	VMOVUPS Z0, 2112(CX)
+	VMOVUPS Z0, 2176(CX)
+	MOVQ    q+8(FP), DI
+	MOVQ    DX, R8
+	MOVQ    BX, R9
+	MOVQ    dim+72(FP), R10
+
+loop142:
+	MOVQ   $0x00000020, R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+
+loop143:
+	PREFETCHT1       (AX)
+	VPMOVSXBD        (R8), Z4
+	VCVTDQ2PS        Z4, Z4
+	VPMOVSXBD        16(R8), Z5
+	VCVTDQ2PS        Z5, Z5
+	VFMADD231PS.BCST (DI), Z4, Z0
+	VFMADD231PS.BCST (DI), Z5, Z1
+	VFMADD231PS.BCST 2112(DI), Z4, Z2
+	VFMADD231PS.BCST 2112(DI), Z5, Z3
+	ADDQ             $0x00000022, AX
+	ADDQ             $0x00000040, R8
+	ADDQ             $0x00000004, DI
+	SUBQ             $0x00000001, R11
+	JG               loop143
+	VCVTPH2PS        (R9), Z4
+	VFMADD213PS      (CX), Z4, Z0
+	VMOVUPS          Z0, (CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      64(CX), Z0, Z1
+	VMOVUPS          Z1, 64(CX)
+	VCVTPH2PS        (R9), Z0
+	VFMADD213PS      2112(CX), Z0, Z2
+	VMOVUPS          Z2, 2112(CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      2176(CX), Z0, Z3
+	VMOVUPS          Z3, 2176(CX)
+	ADDQ             $0x00000080, R9
+	SUBQ             $0x00000020, R10
+	JG               loop142
+	ADDQ             $0x00000020, DX
+	ADDQ             $0x00000040, BX
+	ADDQ             $0x00000080, CX
+	SUBQ             $0x00000020, SI
+	JG               loop141
+	JMP              done123
+
+fewer140:
+	CMPQ CX, $0x01
+	JNE  fewer144
+	MOVQ scores+16(FP), CX
+	MOVQ keys+24(FP), DX
+	MOVQ scales+40(FP), BX
+	MOVQ count+64(FP), SI
+
+loop145:
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z0, 64(CX)
+	MOVQ    q+8(FP), DI
+	MOVQ    DX, R8
+	MOVQ    BX, R9
+	MOVQ    dim+72(FP), R10
+
+loop146:
+	MOVQ   $0x00000020, R11
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+
+loop147:
+	PREFETCHT1       (AX)
+	VPMOVSXBD        (R8), Z2
+	VCVTDQ2PS        Z2, Z2
+	VPMOVSXBD        16(R8), Z3
+	VCVTDQ2PS        Z3, Z3
+	VFMADD231PS.BCST (DI), Z2, Z0
+	VFMADD231PS.BCST (DI), Z3, Z1
+	ADDQ             $0x00000022, AX
+	ADDQ             $0x00000040, R8
+	ADDQ             $0x00000004, DI
+	SUBQ             $0x00000001, R11
+	JG               loop147
+	VCVTPH2PS        (R9), Z2
+	VFMADD213PS      (CX), Z2, Z0
+	VMOVUPS          Z0, (CX)
+	VCVTPH2PS        32(R9), Z0
+	VFMADD213PS      64(CX), Z0, Z1
+	VMOVUPS          Z1, 64(CX)
+	ADDQ             $0x00000080, R9
+	SUBQ             $0x00000020, R10
+	JG               loop146
+	ADDQ             $0x00000020, DX
+	ADDQ             $0x00000040, BX
+	ADDQ             $0x00000080, CX
+	SUBQ             $0x00000020, SI
+	JG               loop145
+	JMP              done123
+
+fewer144:
+done123:
+	MOVQ         scores+16(FP), CX
+	MOVQ         dst+0(FP), DX
+	VBROADCASTSS scale+80(FP), Z0
+	MOVQ         count+64(FP), BX
+	VMOVQ        BX, X1
+	VBROADCASTSS X1, Z1
+	VCVTDQ2PS    Z1, Z1
+	VBROADCASTSS splatff800000<>+0(SB), Z2
+	VMOVUPS      Z2, Z2
+	MOVQ         queries+56(FP), BX
+
+loop148:
+	VMOVUPS Z2, Z3
+	VSUBPS  laneNumbers<>+0(SB), Z1, Z4
+	MOVQ    CX, SI
+	MOVQ    count+64(FP), DI
+
+loop149:
+	VMULPS       (SI), Z0, Z5
+	VBROADCASTSS splat3f800000<>+0(SB), Z6
+	VCMPPS       $0x11, Z6, Z4, K1
+	VBLENDMPS    Z2, Z5, K1, Z5
+	VMOVUPS      Z5, (SI)
+	VMAXPS       Z5, Z3, Z3
+	VBROADCASTSS splat41800000<>+0(SB), Z5
+	VSUBPS       Z5, Z4, Z4
+	ADDQ         $0x00000040, SI
+	SUBQ         $0x00000010, DI
+	JG           loop149
+	VPSHUFD      $0xb1, Z3, Z4
+	VMAXPS       Z4, Z3, Z3
+	VPSHUFD      $0x4e, Z3, Z4
+	VMAXPS       Z4, Z3, Z3
+	VSHUFF32X4   $0xb1, Z3, Z3, Z4
+	VMAXPS       Z4, Z3, Z3
+	VSHUFF32X4   $0x4e, Z3, Z3, Z4
+	VMAXPS       Z4, Z3, Z3
+	VMOVSS       X3, (DX)
+	MOVQ         CX, SI
+	MOVQ         count+64(FP), DI
+
+loop150:
+	VMOVUPS      (SI), Z4
+	VSUBPS       Z3, Z4, Z4
+	VMOVUPS      64(SI), Z5
+	VSUBPS       Z3, Z5, Z5
+	VMOVUPS      128(SI), Z6
+	VSUBPS       Z3, Z6, Z6
+	VMOVUPS      192(SI), Z7
+	VSUBPS       Z3, Z7, Z7
+	VBROADCASTSS splat4b400000<>+0(SB), Z8
+	VMOVUPS      Z8, Z9
+	VMOVUPS      Z8, Z10
+	VMOVUPS      Z8, Z11
+	VMOVUPS      Z8, Z8
+	VBROADCASTSS splat3fb8aa3b<>+0(SB), Z12
+	VFMADD231PS  Z12, Z4, Z9
+	VFMADD231PS  Z12, Z5, Z10
+	VFMADD231PS  Z12, Z6, Z11
+	VFMADD231PS  Z12, Z7, Z8
+	VBROADCASTSS splat4b400000<>+0(SB), Z12
+	VSUBPS       Z12, Z9, Z13
+	VSUBPS       Z12, Z10, Z14
+	VSUBPS       Z12, Z11, Z15
+	VSUBPS       Z12, Z8, Z12
+	VBROADCASTSS splatbf317200<>+0(SB), Z16
+	VMOVUPS      Z4, Z17
+	VFMADD231PS  Z16, Z13, Z17
+	VMOVUPS      Z5, Z18
+	VFMADD231PS  Z16, Z14, Z18
+	VMOVUPS      Z6, Z19
+	VFMADD231PS  Z16, Z15, Z19
+	VMOVUPS      Z7, Z20
+	VFMADD231PS  Z16, Z12, Z20
+	VBROADCASTSS splatb5bfbe8e<>+0(SB), Z16
+	VFMADD231PS  Z16, Z13, Z17
+	VFMADD231PS  Z16, Z14, Z18
+	VFMADD231PS  Z16, Z15, Z19
+	VFMADD231PS  Z16, Z12, Z20
+	VBROADCASTSS splat3ab511e8<>+0(SB), Z12
+	VMOVUPS      Z12, Z13
+	VMOVUPS      Z12, Z14
+	VMOVUPS      Z12, Z15
+	VMOVUPS      Z12, Z12
+	VBROADCASTSS splat3c091d10<>+0(SB), Z16
+	VFMADD213PS  Z16, Z17, Z13
+	VFMADD213PS  Z16, Z18, Z14
+	VFMADD213PS  Z16, Z19, Z15
+	VFMADD213PS  Z16, Z20, Z12
+	VBROADCASTSS splat3d2aac79<>+0(SB), Z16
+	VFMADD213PS  Z16, Z17, Z13
+	VFMADD213PS  Z16, Z18, Z14
+	VFMADD213PS  Z16, Z19, Z15
+	VFMADD213PS  Z16, Z20, Z12
+	VBROADCASTSS splat3e2aaa49<>+0(SB), Z16
+	VFMADD213PS  Z16, Z17, Z13
+	VFMADD213PS  Z16, Z18, Z14
+	VFMADD213PS  Z16, Z19, Z15
+	VFMADD213PS  Z16, Z20, Z12
+	VBROADCASTSS splat3efffffe<>+0(SB), Z16
+	VFMADD213PS  Z16, Z17, Z13
+	VFMADD213PS  Z16, Z18, Z14
+	VFMADD213PS  Z16, Z19, Z15
+	VFMADD213PS  Z16, Z20, Z12
+	VBROADCASTSS splat3f800000<>+0(SB), Z16
+	VMULPS       Z17, Z17, Z21
+	VFMADD213PS  Z17, Z21, Z13
+	VADDPS       Z16, Z13, Z13
+	VPSLLD       $0x17, Z9, Z9
+	VPADDD       Z16, Z9, Z9
+	VMULPS       Z9, Z13, Z13
+	VMULPS       Z18, Z18, Z9
+	VFMADD213PS  Z18, Z9, Z14
+	VADDPS       Z16, Z14, Z14
+	VPSLLD       $0x17, Z10, Z10
+	VPADDD       Z16, Z10, Z10
+	VMULPS       Z10, Z14, Z14
+	VMULPS       Z19, Z19, Z9
+	VFMADD213PS  Z19, Z9, Z15
+	VADDPS       Z16, Z15, Z15
+	VPSLLD       $0x17, Z11, Z11
+	VPADDD       Z16, Z11, Z11
+	VMULPS       Z11, Z15, Z15
+	VMULPS       Z20, Z20, Z9
+	VFMADD213PS  Z20, Z9, Z12
+	VADDPS       Z16, Z12, Z12
+	VPSLLD       $0x17, Z8, Z8
+	VPADDD       Z16, Z8, Z8
+	VMULPS       Z8, Z12, Z12
+	VBROADCASTSS splat00000000<>+0(SB), Z8
+	VBROADCASTSS splat7f800000<>+0(SB), Z9
+	VBROADCASTSS splatc2ae0000<>+0(SB), Z10
+	VCMPPS       $0x11, Z10, Z4, K1
+	VBLENDMPS    Z8, Z13, K1, Z13
+	VCMPPS       $0x11, Z10, Z5, K1
+	VBLENDMPS    Z8, Z14, K1, Z14
+	VCMPPS       $0x11, Z10, Z6, K1
+	VBLENDMPS    Z8, Z15, K1, Z15
+	VCMPPS       $0x11, Z10, Z7, K1
+	VBLENDMPS    Z8, Z12, K1, Z12
+	VBROADCASTSS splat42b00000<>+0(SB), Z8
+	VCMPPS       $0x1e, Z8, Z4, K1
+	VBLENDMPS    Z9, Z13, K1, Z13
+	VCMPPS       $0x1e, Z8, Z5, K1
+	VBLENDMPS    Z9, Z14, K1, Z14
+	VCMPPS       $0x1e, Z8, Z6, K1
+	VBLENDMPS    Z9, Z15, K1, Z15
+	VCMPPS       $0x1e, Z8, Z7, K1
+	VBLENDMPS    Z9, Z12, K1, Z12
+	VMOVUPS      Z13, (SI)
+	VMOVUPS      Z14, 64(SI)
+	VMOVUPS      Z15, 128(SI)
+	VMOVUPS      Z12, 192(SI)
+	ADDQ         $0x00000100, SI
+	SUBQ         $0x00000040, DI
+	JG           loop150
+	ADDQ         $0x00000840, CX
+	ADDQ         $0x00000840, DX
+	SUBQ         $0x00000001, BX
+	JG           loop148
+	MOVQ         queries+56(FP), CX
+	CMPQ         CX, $0x06
+	JNE          fewer152
+	MOVQ         scores+16(FP), CX
+	MOVQ         dst+0(FP), DX
+	VXORPS       Y0, Y0, Y0
+	VXORPS       Y1, Y1, Y1
+	VXORPS       Y2, Y2, Y2
+	VXORPS       Y3, Y3, Y3
+	VXORPS       Y4, Y4, Y4
+	VXORPS       Y5, Y5, Y5
+	MOVQ         count+64(FP), BX
+
+loop153:
+	VADDSS  (CX), X0, X0
+	VADDSS  2112(CX), X1, X1
+	VADDSS  4224(CX), X2, X2
+	VADDSS  6336(CX), X3, X3
+	VADDSS  8448(CX), X4, X4
+	VADDSS  10560(CX), X5, X5
+	ADDQ    $0x04, CX
+	SUBQ    $0x00000001, BX
+	JG      loop153
+	VMOVUPS Y0, 32(DX)
+	VMOVUPS Y1, 2144(DX)
+	VMOVUPS Y2, 4256(DX)
+	VMOVUPS Y3, 6368(DX)
+	VMOVUPS Y4, 8480(DX)
+	VMOVUPS Y5, 10592(DX)
+	MOVQ    scores+16(FP), CX
+	MOVQ    dst+0(FP), DX
+	MOVQ    values+32(FP), BX
+	MOVQ    scales+40(FP), SI
+	MOVQ    dim+72(FP), DI
+	LEAQ    (SI)(DI*4), SI
+	MOVQ    dim+72(FP), DI
+
+loop154:
+	XORQ R8, R8
+	MOVQ count+64(FP), R9
+
+loop155:
+	VCVTPH2PS (SI)(R8*2), Z0
+	VMULPS    (CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 256(CX)(R8*4)
+	VMULPS    2112(CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 2368(CX)(R8*4)
+	VMULPS    4224(CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 4480(CX)(R8*4)
+	VMULPS    6336(CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 6592(CX)(R8*4)
+	VMULPS    8448(CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 8704(CX)(R8*4)
+	VMULPS    10560(CX)(R8*4), Z0, Z0
+	VMOVUPS   Z0, 10816(CX)(R8*4)
+	ADDQ      $0x10, R8
+	SUBQ      $0x00000010, R9
+	JG        loop155
+	MOVQ      scores+16(FP), R8
+	MOVQ      BX, R9
+	MOVQ      count+64(FP), R10
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	VXORPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	VXORPS    Z4, Z4, Z4
+	VXORPS    Z5, Z5, Z5
+	VXORPS    Z6, Z6, Z6
+	VXORPS    Z7, Z7, Z7
+	VXORPS    Z8, Z8, Z8
+	VXORPS    Z9, Z9, Z9
+	VXORPS    Z10, Z10, Z10
+	VXORPS    Z11, Z11, Z11
+
+loop156:
+	PREFETCHT1       (AX)
+	VPMOVSXBD        (R9), Z12
+	VCVTDQ2PS        Z12, Z12
+	VPMOVSXBD        16(R9), Z13
+	VCVTDQ2PS        Z13, Z13
+	VFMADD231PS.BCST 256(R8), Z12, Z0
+	VFMADD231PS.BCST 256(R8), Z13, Z1
+	VFMADD231PS.BCST 2368(R8), Z12, Z2
+	VFMADD231PS.BCST 2368(R8), Z13, Z3
+	VFMADD231PS.BCST 4480(R8), Z12, Z4
+	VFMADD231PS.BCST 4480(R8), Z13, Z5
+	VFMADD231PS.BCST 6592(R8), Z12, Z6
+	VFMADD231PS.BCST 6592(R8), Z13, Z7
+	VFMADD231PS.BCST 8704(R8), Z12, Z8
+	VFMADD231PS.BCST 8704(R8), Z13, Z9
+	VFMADD231PS.BCST 10816(R8), Z12, Z10
+	VFMADD231PS.BCST 10816(R8), Z13, Z11
+	ADDQ             $0x00000022, AX
+	ADDQ             $0x00000020, R9
+	ADDQ             $0x00000004, R8
+	SUBQ             $0x00000001, R10
+	JG               loop156
+	VMOVUPS          Z0, 64(DX)
+	VMOVUPS          Z1, 128(DX)
+	VMOVUPS          Z2, 2176(DX)
+	VMOVUPS          Z3, 2240(DX)
+	VMOVUPS          Z4, 4288(DX)
+	VMOVUPS          Z5, 4352(DX)
+	VMOVUPS          Z6, 6400(DX)
+	VMOVUPS          Z7, 6464(DX)
+	VMOVUPS          Z8, 8512(DX)
+	VMOVUPS          Z9, 8576(DX)
+	VMOVUPS          Z10, 10624(DX)
+	VMOVUPS          Z11, 10688(DX)
+	ADDQ             $0x00000800, BX
+	ADDQ             $0x00000080, SI
+	ADDQ             $0x00000080, DX
+	SUBQ             $0x00000020, DI
+	JG               loop154
+	JMP              done151
+
+fewer152:
+	CMPQ   CX, $0x05
+	JNE    fewer157
+	MOVQ   scores+16(FP), CX
+	MOVQ   dst+0(FP), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   count+64(FP), BX
+
+loop158:
+	VADDSS  (CX), X0, X0
+	VADDSS  2112(CX), X1, X1
+	VADDSS  4224(CX), X2, X2
+	VADDSS  6336(CX), X3, X3
+	VADDSS  8448(CX), X4, X4
+	ADDQ    $0x04, CX
+	SUBQ    $0x00000001, BX
+	JG      loop158
+	VMOVUPS Y0, 32(DX)
+	VMOVUPS Y1, 2144(DX)
+	VMOVUPS Y2, 4256(DX)
+	VMOVUPS Y3, 6368(DX)
+	VMOVUPS Y4, 8480(DX)
+	MOVQ    scores+16(FP), CX
+	MOVQ    dst+0(FP), DX
+	MOVQ    values+32(FP), BX
+	MOVQ    scales+40(FP), SI
+	MOVQ    dim+72(FP), DI
+	LEAQ    (SI)(DI*4), SI
+	MOVQ    dim+72(FP), DI
+
+loop159:
+	XORQ R8, R8
+	MOVQ count+64(FP), R9
+
+loop160:
+	VCVTPH2PS (SI)(R8*2), Z0
+	VMULPS    (CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 256(CX)(R8*4)
+	VMULPS    2112(CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 2368(CX)(R8*4)
+	VMULPS    4224(CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 4480(CX)(R8*4)
+	VMULPS    6336(CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 6592(CX)(R8*4)
+	VMULPS    8448(CX)(R8*4), Z0, Z0
+	VMOVUPS   Z0, 8704(CX)(R8*4)
+	ADDQ      $0x10, R8
+	SUBQ      $0x00000010, R9
+	JG        loop160
+	MOVQ      scores+16(FP), R8
+	MOVQ      BX, R9
+	MOVQ      count+64(FP), R10
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	VXORPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	VXORPS    Z4, Z4, Z4
+	VXORPS    Z5, Z5, Z5
+	VXORPS    Z6, Z6, Z6
+	VXORPS    Z7, Z7, Z7
+	VXORPS    Z8, Z8, Z8
+	VXORPS    Z9, Z9, Z9
+
+loop161:
+	PREFETCHT1       (AX)
+	VPMOVSXBD        (R9), Z10
+	VCVTDQ2PS        Z10, Z10
+	VPMOVSXBD        16(R9), Z11
+	VCVTDQ2PS        Z11, Z11
+	VFMADD231PS.BCST 256(R8), Z10, Z0
+	VFMADD231PS.BCST 256(R8), Z11, Z1
+	VFMADD231PS.BCST 2368(R8), Z10, Z2
+	VFMADD231PS.BCST 2368(R8), Z11, Z3
+	VFMADD231PS.BCST 4480(R8), Z10, Z4
+	VFMADD231PS.BCST 4480(R8), Z11, Z5
+	VFMADD231PS.BCST 6592(R8), Z10, Z6
+	VFMADD231PS.BCST 6592(R8), Z11, Z7
+	VFMADD231PS.BCST 8704(R8), Z10, Z8
+	VFMADD231PS.BCST 8704(R8), Z11, Z9
+	ADDQ             $0x00000022, AX
+	ADDQ             $0x00000020, R9
+	ADDQ             $0x00000004, R8
+	SUBQ             $0x00000001, R10
+	JG               loop161
+	VMOVUPS          Z0, 64(DX)
+	VMOVUPS          Z1, 128(DX)
+	VMOVUPS          Z2, 2176(DX)
+	VMOVUPS          Z3, 2240(DX)
+	VMOVUPS          Z4, 4288(DX)
+	VMOVUPS          Z5, 4352(DX)
+	VMOVUPS          Z6, 6400(DX)
+	VMOVUPS          Z7, 6464(DX)
+	VMOVUPS          Z8, 8512(DX)
+	VMOVUPS          Z9, 8576(DX)
+	ADDQ             $0x00000800, BX
+	ADDQ             $0x00000080, SI
+	ADDQ             $0x00000080, DX
+	SUBQ             $0x00000020, DI
+	JG               loop159
+	JMP              done151
+
+fewer157:
+	CMPQ   CX, $0x04
+	JNE    fewer162
+	MOVQ   scores+16(FP), CX
+	MOVQ   dst+0(FP), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   count+64(FP), BX
+
+loop163:
+	VADDSS  (CX), X0, X0
+	VADDSS  2112(CX), X1, X1
+	VADDSS  4224(CX), X2, X2
+	VADDSS  6336(CX), X3, X3
+	ADDQ    $0x04, CX
+	SUBQ    $0x00000001, BX
+	JG      loop163
+	VMOVUPS Y0, 32(DX)
+	VMOVUPS Y1, 2144(DX)
+	VMOVUPS Y2, 4256(DX)
+	VMOVUPS Y3, 6368(DX)
+	MOVQ    scores+16(FP), CX
+	MOVQ    dst+0(FP), DX
+	MOVQ    values+32(FP), BX
+	MOVQ    scales+40(FP), SI
+	MOVQ    dim+72(FP), DI
+	LEAQ    (SI)(DI*4), SI
+	MOVQ    dim+72(FP), DI
+
+loop164:
+	XORQ R8, R8
+	MOVQ count+64(FP), R9
+
+loop165:
+	VCVTPH2PS (SI)(R8*2), Z0
+	VMULPS    (CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 256(CX)(R8*4)
+	VMULPS    2112(CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 2368(CX)(R8*4)
+	VMULPS    4224(CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 4480(CX)(R8*4)
+	VMULPS    6336(CX)(R8*4), Z0, Z0
+	VMOVUPS   Z0, 6592(CX)(R8*4)
+	ADDQ      $0x10, R8
+	SUBQ      $0x00000010, R9
+	JG        loop165
+	MOVQ      scores+16(FP), R8
+	MOVQ      BX, R9
+	MOVQ      count+64(FP), R10
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	VXORPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	VXORPS    Z4, Z4, Z4
+	VXORPS    Z5, Z5, Z5
+	VXORPS    Z6, Z6, Z6
+	VXORPS    Z7, Z7, Z7
+
+loop166:
+	PREFETCHT1       (AX)
+	VPMOVSXBD        (R9), Z8
+	VCVTDQ2PS        Z8, Z8
+	VPMOVSXBD        16(R9), Z9
+	VCVTDQ2PS        Z9, Z9
+	VFMADD231PS.BCST 256(R8), Z8, Z0
+	VFMADD231PS.BCST 256(R8), Z9, Z1
+	VFMADD231PS.BCST 2368(R8), Z8, Z2
+	VFMADD231PS.BCST 2368(R8), Z9, Z3
+	VFMADD231PS.BCST 4480(R8), Z8, Z4
+	VFMADD231PS.BCST 4480(R8), Z9, Z5
+	VFMADD231PS.BCST 6592(R8), Z8, Z6
+	VFMADD231PS.BCST 6592(R8), Z9, Z7
+	ADDQ             $0x00000022, AX
+	ADDQ             $0x00000020, R9
+	ADDQ             $0x00000004, R8
+	SUBQ             $0x00000001, R10
+	JG               loop166
+	VMOVUPS          Z0, 64(DX)
+	VMOVUPS          Z1, 128(DX)
+	VMOVUPS          Z2, 2176(DX)
+	VMOVUPS          Z3, 2240(DX)
+	VMOVUPS          Z4, 4288(DX)
+	VMOVUPS          Z5, 4352(DX)
+	VMOVUPS          Z6, 6400(DX)
+	VMOVUPS          Z7, 6464(DX)
+	ADDQ             $0x00000800, BX
+	ADDQ             $0x00000080, SI
+	ADDQ             $0x00000080, DX
+	SUBQ             $0x00000020, DI
+	JG               loop164
+	JMP              done151
+
+fewer162:
+	CMPQ   CX, $0x03
+	JNE    fewer167
+	MOVQ   scores+16(FP), CX
+	MOVQ   dst+0(FP), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   count+64(FP), BX
+
+loop168:
+	VADDSS  (CX), X0, X0
+	VADDSS  2112(CX), X1, X1
+	VADDSS  4224(CX), X2, X2
+	ADDQ    $0x04, CX
+	SUBQ    $0x00000001, BX
+	JG      loop168
+	VMOVUPS Y0, 32(DX)
+	VMOVUPS Y1, 2144(DX)
+	VMOVUPS Y2, 4256(DX)
+	MOVQ    scores+16(FP), CX
+	MOVQ    dst+0(FP), DX
+	MOVQ    values+32(FP), BX
+	MOVQ    scales+40(FP), SI
+	MOVQ    dim+72(FP), DI
+	LEAQ    (SI)(DI*4), SI
+	MOVQ    dim+72(FP), DI
+
+loop169:
+	XORQ R8, R8
+	MOVQ count+64(FP), R9
+
+loop170:
+	VCVTPH2PS (SI)(R8*2), Z0
+	VMULPS    (CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 256(CX)(R8*4)
+	VMULPS    2112(CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 2368(CX)(R8*4)
+	VMULPS    4224(CX)(R8*4), Z0, Z0
+	VMOVUPS   Z0, 4480(CX)(R8*4)
+	ADDQ      $0x10, R8
+	SUBQ      $0x00000010, R9
+	JG        loop170
+	MOVQ      scores+16(FP), R8
+	MOVQ      BX, R9
+	MOVQ      count+64(FP), R10
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	VXORPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+	VXORPS    Z4, Z4, Z4
+	VXORPS    Z5, Z5, Z5
+
+loop171:
+	PREFETCHT1       (AX)
+	VPMOVSXBD        (R9), Z6
+	VCVTDQ2PS        Z6, Z6
+	VPMOVSXBD        16(R9), Z7
+	VCVTDQ2PS        Z7, Z7
+	VFMADD231PS.BCST 256(R8), Z6, Z0
+	VFMADD231PS.BCST 256(R8), Z7, Z1
+	VFMADD231PS.BCST 2368(R8), Z6, Z2
+	VFMADD231PS.BCST 2368(R8), Z7, Z3
+	VFMADD231PS.BCST 4480(R8), Z6, Z4
+	VFMADD231PS.BCST 4480(R8), Z7, Z5
+	ADDQ             $0x00000022, AX
+	ADDQ             $0x00000020, R9
+	ADDQ             $0x00000004, R8
+	SUBQ             $0x00000001, R10
+	JG               loop171
+	VMOVUPS          Z0, 64(DX)
+	VMOVUPS          Z1, 128(DX)
+	VMOVUPS          Z2, 2176(DX)
+	VMOVUPS          Z3, 2240(DX)
+	VMOVUPS          Z4, 4288(DX)
+	VMOVUPS          Z5, 4352(DX)
+	ADDQ             $0x00000800, BX
+	ADDQ             $0x00000080, SI
+	ADDQ             $0x00000080, DX
+	SUBQ             $0x00000020, DI
+	JG               loop169
+	JMP              done151
+
+fewer167:
+	CMPQ   CX, $0x02
+	JNE    fewer172
+	MOVQ   scores+16(FP), CX
+	MOVQ   dst+0(FP), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   count+64(FP), BX
+
+loop173:
+	VADDSS  (CX), X0, X0
+	VADDSS  2112(CX), X1, X1
+	ADDQ    $0x04, CX
+	SUBQ    $0x00000001, BX
+	JG      loop173
+	VMOVUPS Y0, 32(DX)
+	VMOVUPS Y1, 2144(DX)
+	MOVQ    scores+16(FP), CX
+	MOVQ    dst+0(FP), DX
+	MOVQ    values+32(FP), BX
+	MOVQ    scales+40(FP), SI
+	MOVQ    dim+72(FP), DI
+	LEAQ    (SI)(DI*4), SI
+	MOVQ    dim+72(FP), DI
+
+loop174:
+	XORQ R8, R8
+	MOVQ count+64(FP), R9
+
+loop175:
+	VCVTPH2PS (SI)(R8*2), Z0
+	VMULPS    (CX)(R8*4), Z0, Z1
+	VMOVUPS   Z1, 256(CX)(R8*4)
+	VMULPS    2112(CX)(R8*4), Z0, Z0
+	VMOVUPS   Z0, 2368(CX)(R8*4)
+	ADDQ      $0x10, R8
+	SUBQ      $0x00000010, R9
+	JG        loop175
+	MOVQ      scores+16(FP), R8
+	MOVQ      BX, R9
+	MOVQ      count+64(FP), R10
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+	VXORPS    Z2, Z2, Z2
+	VXORPS    Z3, Z3, Z3
+
+loop176:
+	PREFETCHT1       (AX)
+	VPMOVSXBD        (R9), Z4
+	VCVTDQ2PS        Z4, Z4
+	VPMOVSXBD        16(R9), Z5
+	VCVTDQ2PS        Z5, Z5
+	VFMADD231PS.BCST 256(R8), Z4, Z0
+	VFMADD231PS.BCST 256(R8), Z5, Z1
+	VFMADD231PS.BCST 2368(R8), Z4, Z2
+	VFMADD231PS.BCST 2368(R8), Z5, Z3
+	ADDQ             $0x00000022, AX
+	ADDQ             $0x00000020, R9
+	ADDQ             $0x00000004, R8
+	SUBQ             $0x00000001, R10
+	JG               loop176
+	VMOVUPS          Z0, 64(DX)
+	VMOVUPS          Z1, 128(DX)
+	VMOVUPS          Z2, 2176(DX)
+	VMOVUPS          Z3, 2240(DX)
+	ADDQ             $0x00000800, BX
+	ADDQ             $0x00000080, SI
+	ADDQ             $0x00000080, DX
+	SUBQ             $0x00000020, DI
+	JG               loop174
+	JMP              done151
+
+fewer172:
+	CMPQ   CX, $0x01
+	JNE    fewer177
+	MOVQ   scores+16(FP), CX
+	MOVQ   dst+0(FP), DX
+	VXORPS Y0, Y0, Y0
+	MOVQ   count+64(FP), BX
+
+loop178:
+	VADDSS  (CX), X0, X0
+	ADDQ    $0x04, CX
+	SUBQ    $0x00000001, BX
+	JG      loop178
+	VMOVUPS Y0, 32(DX)
+	MOVQ    scores+16(FP), CX
+	MOVQ    dst+0(FP), DX
+	MOVQ    values+32(FP), BX
+	MOVQ    scales+40(FP), SI
+	MOVQ    dim+72(FP), DI
+	LEAQ    (SI)(DI*4), SI
+	MOVQ    dim+72(FP), DI
+
+loop179:
+	XORQ R8, R8
+	MOVQ count+64(FP), R9
+
+loop180:
+	VCVTPH2PS (SI)(R8*2), Z0
+	VMULPS    (CX)(R8*4), Z0, Z0
+	VMOVUPS   Z0, 256(CX)(R8*4)
+	ADDQ      $0x10, R8
+	SUBQ      $0x00000010, R9
+	JG        loop180
+	MOVQ      scores+16(FP), R8
+	MOVQ      BX, R9
+	MOVQ      count+64(FP), R10
+	VXORPS    Z0, Z0, Z0
+	VXORPS    Z1, Z1, Z1
+
+loop181:
+	PREFETCHT1       (AX)
+	VPMOVSXBD        (R9), Z2
+	VCVTDQ2PS        Z2, Z2
+	VPMOVSXBD        16(R9), Z3
+	VCVTDQ2PS        Z3, Z3
+	VFMADD231PS.BCST 256(R8), Z2, Z0
+	VFMADD231PS.BCST 256(R8), Z3, Z1
+	ADDQ             $0x00000022, AX
+	ADDQ             $0x00000020, R9
+	ADDQ             $0x00000004, R8
+	SUBQ             $0x00000001, R10
+	JG               loop181
+	VMOVUPS          Z0, 64(DX)
+	VMOVUPS          Z1, 128(DX)
+	ADDQ             $0x00000800, BX
+	ADDQ             $0x00000080, SI
+	ADDQ             $0x00000080, DX
+	SUBQ             $0x00000020, DI
+	JG               loop179
+	JMP              done151
+
+fewer177:
+done151:
+	VZEROUPPER
+	RET
+
 // func fold(dst *float32, next *float32, queries int, dim int)
 // Requires: AVX, AVX2, FMA3
 TEXT ·fold(SB), NOSPLIT, $0-32
@@ -1562,7 +3646,7 @@ TEXT ·fold(SB), NOSPLIT, $0-32
 	MOVQ next+8(FP), CX
 	MOVQ queries+16(FP), DX
 
-loop81:
+loop182:
 	VBROADCASTSS (AX), Y0
 	VBROADCASTSS (CX), Y1
 	VMAXPS       Y0, Y1, Y2
@@ -1615,16 +3699,16 @@ loop81:
 	MOVQ         $0x00000020, BX
 	ADDQ         $0x08, SI
 
-loop82:
+loop183:
 	VMULPS      (AX)(BX*1), Y4, Y0
 	VFMADD231PS (CX)(BX*1), Y5, Y0
 	VMOVUPS     Y0, (AX)(BX*1)
 	ADDQ        $0x20, BX
 	SUBQ        $0x00000008, SI
-	JG          loop82
+	JG          loop183
 	ADDQ        $0x00000840, AX
 	ADDQ        $0x00000840, CX
 	SUBQ        $0x00000001, DX
-	JG          loop81
+	JG          loop182
 	VZEROUPPER
 	RET

@@ -6,4 +6,7 @@ package cpu
 func attendTileNEON(dst, q, scores *float32, keys, values, next *uint16, queries, count, dim int, scale float32)
 
 //go:noescape
+func attendBlocksNEON(dst, q, scores *float32, keys, values *byte, scales *uint16, next *byte, queries, count, dim int, scale float32)
+
+//go:noescape
 func fold(dst, next *float32, queries, dim int)

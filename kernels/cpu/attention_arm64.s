@@ -7,13 +7,13 @@ TEXT ·attendTileNEON(SB), NOSPLIT, $0-76
 	MOVD queries+48(FP), R0
 	MOVD next+40(FP), R1
 	CMP $4, R0
-	BNE skip83
+	BNE skip184
 	MOVD scores+16(FP), R2
 	MOVD $64, R3
 	MOVD keys+24(FP), R4
 	MOVD count+56(FP), R5
 
-loop84:
+loop185:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -34,7 +34,7 @@ loop84:
 	MOVD R4, R7
 	MOVD dim+64(FP), R8
 
-loop85:
+loop186:
 	PRFM 0(R1), PLDL2KEEP
 	FMOVD 0(R7), F16
 	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
@@ -68,7 +68,7 @@ loop85:
 	ADD $32, R1
 	ADD R3<<1, R7
 	SUBS $1, R8
-	BGT loop85
+	BGT loop186
 	FMOVQ F0, 0(R2)
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
@@ -88,17 +88,17 @@ loop85:
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
-	BGT loop84
+	BGT loop185
 
-skip83:
+skip184:
 	CMP $3, R0
-	BNE skip86
+	BNE skip187
 	MOVD scores+16(FP), R2
 	MOVD $64, R3
 	MOVD keys+24(FP), R4
 	MOVD count+56(FP), R5
 
-loop87:
+loop188:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -115,7 +115,7 @@ loop87:
 	MOVD R4, R7
 	MOVD dim+64(FP), R8
 
-loop88:
+loop189:
 	PRFM 0(R1), PLDL2KEEP
 	FMOVD 0(R7), F12
 	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
@@ -144,7 +144,7 @@ loop88:
 	ADD $32, R1
 	ADD R3<<1, R7
 	SUBS $1, R8
-	BGT loop88
+	BGT loop189
 	FMOVQ F0, 0(R2)
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
@@ -160,17 +160,17 @@ loop88:
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
-	BGT loop87
+	BGT loop188
 
-skip86:
+skip187:
 	CMP $2, R0
-	BNE skip89
+	BNE skip190
 	MOVD scores+16(FP), R2
 	MOVD $64, R3
 	MOVD keys+24(FP), R4
 	MOVD count+56(FP), R5
 
-loop90:
+loop191:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -183,7 +183,7 @@ loop90:
 	MOVD R4, R7
 	MOVD dim+64(FP), R8
 
-loop91:
+loop192:
 	PRFM 0(R1), PLDL2KEEP
 	FMOVD 0(R7), F8
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
@@ -207,7 +207,7 @@ loop91:
 	ADD $32, R1
 	ADD R3<<1, R7
 	SUBS $1, R8
-	BGT loop91
+	BGT loop192
 	FMOVQ F0, 0(R2)
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
@@ -219,17 +219,17 @@ loop91:
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
-	BGT loop90
+	BGT loop191
 
-skip89:
+skip190:
 	CMP $1, R0
-	BNE skip92
+	BNE skip193
 	MOVD scores+16(FP), R2
 	MOVD $64, R3
 	MOVD keys+24(FP), R4
 	MOVD count+56(FP), R5
 
-loop93:
+loop194:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -238,7 +238,7 @@ loop93:
 	MOVD R4, R7
 	MOVD dim+64(FP), R8
 
-loop94:
+loop195:
 	PRFM 0(R1), PLDL2KEEP
 	FMOVD 0(R7), F4
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
@@ -257,7 +257,7 @@ loop94:
 	ADD $32, R1
 	ADD R3<<1, R7
 	SUBS $1, R8
-	BGT loop94
+	BGT loop195
 	FMOVQ F0, 0(R2)
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
@@ -265,9 +265,9 @@ loop94:
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
-	BGT loop93
+	BGT loop194
 
-skip92:
+skip193:
 	MOVD scores+16(FP), R2
 	MOVD dst+0(FP), R3
 	FMOVS scale+72(FP), F0
@@ -313,13 +313,13 @@ skip92:
 	VDUP R8, V17.S4
 	MOVD queries+48(FP), R8
 
-loop95:
+loop196:
 	WORD $0x4eae1dd2 // orr v18.16b, v14.16b, v14.16b
 	WORD $0x4eb01e13 // orr v19.16b, v16.16b, v16.16b
 	MOVD R2, R9
 	MOVD count+56(FP), R10
 
-loop96:
+loop197:
 	FMOVQ 0(R9), F20
 	WORD $0x4eb335f5 // cmgt v21.4s, v15.4s, v19.4s
 	WORD $0x4eae1dd6 // orr v22.16b, v14.16b, v14.16b
@@ -330,14 +330,14 @@ loop96:
 	FMOVQ F20, 0(R9)
 	ADD $16, R9
 	SUBS $4, R10
-	BGT loop96
+	BGT loop197
 	WORD $0x6e30fa52 // fmaxv s18, v18.4s
 	WORD $0x4e040652 // dup v18.4s, v18.s[0]
 	FMOVS F18, 0(R3)
 	MOVD R2, R9
 	MOVD count+56(FP), R10
 
-loop97:
+loop198:
 	FMOVQ 0(R9), F20
 	WORD $0x4eb2d694 // fsub v20.4s, v20.4s, v18.4s
 	WORD $0x6eb4e435 // fcmgt v21.4s, v1.4s, v20.4s
@@ -366,13 +366,13 @@ loop97:
 	FMOVQ F20, 0(R9)
 	ADD $16, R9
 	SUBS $4, R10
-	BGT loop97
+	BGT loop198
 	ADD $2112, R2
 	ADD $2112, R3
 	SUBS $1, R8
-	BGT loop95
+	BGT loop196
 	CMP $4, R0
-	BNE skip98
+	BNE skip199
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -381,7 +381,7 @@ loop97:
 	MOVD dst+0(FP), R3
 	MOVD count+56(FP), R4
 
-loop99:
+loop200:
 	FMOVS 0(R2), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	FMOVS 2112(R2), F5
@@ -392,7 +392,7 @@ loop99:
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 	ADD $4, R2
 	SUBS $1, R4
-	BGT loop99
+	BGT loop200
 	FMOVQ F0, 32(R3)
 	FMOVQ F1, 2144(R3)
 	FMOVQ F2, 4256(R3)
@@ -403,7 +403,7 @@ loop99:
 	MOVD values+32(FP), R4
 	MOVD dim+64(FP), R5
 
-loop100:
+loop201:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -424,7 +424,7 @@ loop100:
 	MOVD R4, R7
 	MOVD count+56(FP), R8
 
-loop101:
+loop202:
 	PRFM 0(R1), PLDL2KEEP
 	FMOVD 0(R7), F16
 	WORD $0x0e217a10 // fcvtl v16.4s, v16.4h
@@ -458,7 +458,7 @@ loop101:
 	ADD $32, R1
 	ADD R3<<1, R7
 	SUBS $1, R8
-	BGT loop101
+	BGT loop202
 	FMOVQ F0, 0(R2)
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
@@ -478,11 +478,11 @@ loop101:
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
-	BGT loop100
+	BGT loop201
 
-skip98:
+skip199:
 	CMP $3, R0
-	BNE skip102
+	BNE skip203
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -490,7 +490,7 @@ skip98:
 	MOVD dst+0(FP), R3
 	MOVD count+56(FP), R4
 
-loop103:
+loop204:
 	FMOVS 0(R2), F3
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	FMOVS 2112(R2), F4
@@ -499,7 +499,7 @@ loop103:
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 	ADD $4, R2
 	SUBS $1, R4
-	BGT loop103
+	BGT loop204
 	FMOVQ F0, 32(R3)
 	FMOVQ F1, 2144(R3)
 	FMOVQ F2, 4256(R3)
@@ -509,7 +509,7 @@ loop103:
 	MOVD values+32(FP), R4
 	MOVD dim+64(FP), R5
 
-loop104:
+loop205:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -526,7 +526,7 @@ loop104:
 	MOVD R4, R7
 	MOVD count+56(FP), R8
 
-loop105:
+loop206:
 	PRFM 0(R1), PLDL2KEEP
 	FMOVD 0(R7), F12
 	WORD $0x0e21798c // fcvtl v12.4s, v12.4h
@@ -555,7 +555,7 @@ loop105:
 	ADD $32, R1
 	ADD R3<<1, R7
 	SUBS $1, R8
-	BGT loop105
+	BGT loop206
 	FMOVQ F0, 0(R2)
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
@@ -571,25 +571,25 @@ loop105:
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
-	BGT loop104
+	BGT loop205
 
-skip102:
+skip203:
 	CMP $2, R0
-	BNE skip106
+	BNE skip207
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	MOVD scores+16(FP), R2
 	MOVD dst+0(FP), R3
 	MOVD count+56(FP), R4
 
-loop107:
+loop208:
 	FMOVS 0(R2), F2
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	FMOVS 2112(R2), F3
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	ADD $4, R2
 	SUBS $1, R4
-	BGT loop107
+	BGT loop208
 	FMOVQ F0, 32(R3)
 	FMOVQ F1, 2144(R3)
 	MOVD dst+0(FP), R2
@@ -598,7 +598,7 @@ loop107:
 	MOVD values+32(FP), R4
 	MOVD dim+64(FP), R5
 
-loop108:
+loop209:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -611,7 +611,7 @@ loop108:
 	MOVD R4, R7
 	MOVD count+56(FP), R8
 
-loop109:
+loop210:
 	PRFM 0(R1), PLDL2KEEP
 	FMOVD 0(R7), F8
 	WORD $0x0e217908 // fcvtl v8.4s, v8.4h
@@ -635,7 +635,7 @@ loop109:
 	ADD $32, R1
 	ADD R3<<1, R7
 	SUBS $1, R8
-	BGT loop109
+	BGT loop210
 	FMOVQ F0, 0(R2)
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
@@ -647,22 +647,22 @@ loop109:
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
-	BGT loop108
+	BGT loop209
 
-skip106:
+skip207:
 	CMP $1, R0
-	BNE skip110
+	BNE skip211
 	VMOVI $0, V0.B16
 	MOVD scores+16(FP), R2
 	MOVD dst+0(FP), R3
 	MOVD count+56(FP), R4
 
-loop111:
+loop212:
 	FMOVS 0(R2), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	ADD $4, R2
 	SUBS $1, R4
-	BGT loop111
+	BGT loop212
 	FMOVQ F0, 32(R3)
 	MOVD dst+0(FP), R2
 	ADD $64, R2
@@ -670,7 +670,7 @@ loop111:
 	MOVD values+32(FP), R4
 	MOVD dim+64(FP), R5
 
-loop112:
+loop213:
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -679,7 +679,7 @@ loop112:
 	MOVD R4, R7
 	MOVD count+56(FP), R8
 
-loop113:
+loop214:
 	PRFM 0(R1), PLDL2KEEP
 	FMOVD 0(R7), F4
 	WORD $0x0e217884 // fcvtl v4.4s, v4.4h
@@ -698,7 +698,7 @@ loop113:
 	ADD $32, R1
 	ADD R3<<1, R7
 	SUBS $1, R8
-	BGT loop113
+	BGT loop214
 	FMOVQ F0, 0(R2)
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
@@ -706,9 +706,1302 @@ loop113:
 	ADD $32, R4
 	ADD $64, R2
 	SUBS $16, R5
-	BGT loop112
+	BGT loop213
 
-skip110:
+skip211:
+	RET
+
+// func attendBlocksNEON(dst, q, scores *float32, keys, values *byte, scales *uint16, next *byte, queries, count, dim int, scale float32)
+TEXT ·attendBlocksNEON(SB), NOSPLIT, $0-84
+	MOVD queries+56(FP), R0
+	MOVD next+48(FP), R1
+	CMP $4, R0
+	BNE skip215
+	MOVD scores+16(FP), R2
+	MOVD keys+24(FP), R3
+	MOVD scales+40(FP), R4
+	VMOVI $0, V0.B16
+	MOVD count+64(FP), R5
+
+loop216:
+	FMOVQ F0, 0(R2)
+	FMOVQ F0, 16(R2)
+	FMOVQ F0, 32(R2)
+	FMOVQ F0, 48(R2)
+	FMOVQ F0, 2112(R2)
+	FMOVQ F0, 2128(R2)
+	FMOVQ F0, 2144(R2)
+	FMOVQ F0, 2160(R2)
+	FMOVQ F0, 4224(R2)
+	FMOVQ F0, 4240(R2)
+	FMOVQ F0, 4256(R2)
+	FMOVQ F0, 4272(R2)
+	FMOVQ F0, 6336(R2)
+	FMOVQ F0, 6352(R2)
+	FMOVQ F0, 6368(R2)
+	FMOVQ F0, 6384(R2)
+	MOVD q+8(FP), R6
+	MOVD R3, R7
+	MOVD R4, R8
+	MOVD dim+72(FP), R9
+
+loop217:
+	MOVD $32, R10
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+	VMOVI $0, V16.B16
+
+loop218:
+	PRFM 0(R1), PLDL2KEEP
+	FMOVD 0(R7), F17
+	WORD $0x0f08a631 // sxtl v17.8h, v17.8b
+	WORD $0x0f10a632 // sxtl v18.4s, v17.4h
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	WORD $0x4f10a631 // sxtl2 v17.4s, v17.8h
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	FMOVD 8(R7), F19
+	WORD $0x0f08a673 // sxtl v19.8h, v19.8b
+	WORD $0x0f10a674 // sxtl v20.4s, v19.4h
+	WORD $0x4e21da94 // scvtf v20.4s, v20.4s
+	WORD $0x4f10a673 // sxtl2 v19.4s, v19.8h
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	FMOVS 0(R6), F21
+	WORD $0x4f951241 // fmla v1.4s, v18.4s, v21.s[0]
+	WORD $0x4f951222 // fmla v2.4s, v17.4s, v21.s[0]
+	WORD $0x4f951283 // fmla v3.4s, v20.4s, v21.s[0]
+	WORD $0x4f951264 // fmla v4.4s, v19.4s, v21.s[0]
+	FMOVS 2112(R6), F22
+	WORD $0x4f961245 // fmla v5.4s, v18.4s, v22.s[0]
+	WORD $0x4f961226 // fmla v6.4s, v17.4s, v22.s[0]
+	WORD $0x4f961287 // fmla v7.4s, v20.4s, v22.s[0]
+	WORD $0x4f961268 // fmla v8.4s, v19.4s, v22.s[0]
+	FMOVS 4224(R6), F23
+	WORD $0x4f971249 // fmla v9.4s, v18.4s, v23.s[0]
+	WORD $0x4f97122a // fmla v10.4s, v17.4s, v23.s[0]
+	WORD $0x4f97128b // fmla v11.4s, v20.4s, v23.s[0]
+	WORD $0x4f97126c // fmla v12.4s, v19.4s, v23.s[0]
+	FMOVS 6336(R6), F24
+	WORD $0x4f98124d // fmla v13.4s, v18.4s, v24.s[0]
+	WORD $0x4f98122e // fmla v14.4s, v17.4s, v24.s[0]
+	WORD $0x4f98128f // fmla v15.4s, v20.4s, v24.s[0]
+	WORD $0x4f981270 // fmla v16.4s, v19.4s, v24.s[0]
+	ADD $4, R6
+	ADD $17, R1
+	ADD $64, R7
+	SUBS $1, R10
+	BGT loop218
+	FMOVD 0(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 0(R2), F18
+	WORD $0x4e31cc32 // fmla v18.4s, v1.4s, v17.4s
+	FMOVQ F18, 0(R2)
+	FMOVD 8(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 16(R2), F18
+	WORD $0x4e31cc52 // fmla v18.4s, v2.4s, v17.4s
+	FMOVQ F18, 16(R2)
+	FMOVD 16(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 32(R2), F18
+	WORD $0x4e31cc72 // fmla v18.4s, v3.4s, v17.4s
+	FMOVQ F18, 32(R2)
+	FMOVD 24(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 48(R2), F18
+	WORD $0x4e31cc92 // fmla v18.4s, v4.4s, v17.4s
+	FMOVQ F18, 48(R2)
+	FMOVD 0(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 2112(R2), F18
+	WORD $0x4e31ccb2 // fmla v18.4s, v5.4s, v17.4s
+	FMOVQ F18, 2112(R2)
+	FMOVD 8(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 2128(R2), F18
+	WORD $0x4e31ccd2 // fmla v18.4s, v6.4s, v17.4s
+	FMOVQ F18, 2128(R2)
+	FMOVD 16(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 2144(R2), F18
+	WORD $0x4e31ccf2 // fmla v18.4s, v7.4s, v17.4s
+	FMOVQ F18, 2144(R2)
+	FMOVD 24(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 2160(R2), F18
+	WORD $0x4e31cd12 // fmla v18.4s, v8.4s, v17.4s
+	FMOVQ F18, 2160(R2)
+	FMOVD 0(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 4224(R2), F18
+	WORD $0x4e31cd32 // fmla v18.4s, v9.4s, v17.4s
+	FMOVQ F18, 4224(R2)
+	FMOVD 8(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 4240(R2), F18
+	WORD $0x4e31cd52 // fmla v18.4s, v10.4s, v17.4s
+	FMOVQ F18, 4240(R2)
+	FMOVD 16(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 4256(R2), F18
+	WORD $0x4e31cd72 // fmla v18.4s, v11.4s, v17.4s
+	FMOVQ F18, 4256(R2)
+	FMOVD 24(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 4272(R2), F18
+	WORD $0x4e31cd92 // fmla v18.4s, v12.4s, v17.4s
+	FMOVQ F18, 4272(R2)
+	FMOVD 0(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 6336(R2), F18
+	WORD $0x4e31cdb2 // fmla v18.4s, v13.4s, v17.4s
+	FMOVQ F18, 6336(R2)
+	FMOVD 8(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 6352(R2), F18
+	WORD $0x4e31cdd2 // fmla v18.4s, v14.4s, v17.4s
+	FMOVQ F18, 6352(R2)
+	FMOVD 16(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 6368(R2), F18
+	WORD $0x4e31cdf2 // fmla v18.4s, v15.4s, v17.4s
+	FMOVQ F18, 6368(R2)
+	FMOVD 24(R8), F17
+	WORD $0x0e217a31 // fcvtl v17.4s, v17.4h
+	FMOVQ 6384(R2), F18
+	WORD $0x4e31ce12 // fmla v18.4s, v16.4s, v17.4s
+	FMOVQ F18, 6384(R2)
+	ADD $128, R8
+	SUBS $32, R9
+	BGT loop217
+	ADD $16, R3
+	ADD $32, R4
+	ADD $64, R2
+	SUBS $16, R5
+	BGT loop216
+
+skip215:
+	CMP $3, R0
+	BNE skip219
+	MOVD scores+16(FP), R2
+	MOVD keys+24(FP), R3
+	MOVD scales+40(FP), R4
+	VMOVI $0, V0.B16
+	MOVD count+64(FP), R5
+
+loop220:
+	FMOVQ F0, 0(R2)
+	FMOVQ F0, 16(R2)
+	FMOVQ F0, 32(R2)
+	FMOVQ F0, 48(R2)
+	FMOVQ F0, 2112(R2)
+	FMOVQ F0, 2128(R2)
+	FMOVQ F0, 2144(R2)
+	FMOVQ F0, 2160(R2)
+	FMOVQ F0, 4224(R2)
+	FMOVQ F0, 4240(R2)
+	FMOVQ F0, 4256(R2)
+	FMOVQ F0, 4272(R2)
+	MOVD q+8(FP), R6
+	MOVD R3, R7
+	MOVD R4, R8
+	MOVD dim+72(FP), R9
+
+loop221:
+	MOVD $32, R10
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+
+loop222:
+	PRFM 0(R1), PLDL2KEEP
+	FMOVD 0(R7), F13
+	WORD $0x0f08a5ad // sxtl v13.8h, v13.8b
+	WORD $0x0f10a5ae // sxtl v14.4s, v13.4h
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	WORD $0x4f10a5ad // sxtl2 v13.4s, v13.8h
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	FMOVD 8(R7), F15
+	WORD $0x0f08a5ef // sxtl v15.8h, v15.8b
+	WORD $0x0f10a5f0 // sxtl v16.4s, v15.4h
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	WORD $0x4f10a5ef // sxtl2 v15.4s, v15.8h
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	FMOVS 0(R6), F17
+	WORD $0x4f9111c1 // fmla v1.4s, v14.4s, v17.s[0]
+	WORD $0x4f9111a2 // fmla v2.4s, v13.4s, v17.s[0]
+	WORD $0x4f911203 // fmla v3.4s, v16.4s, v17.s[0]
+	WORD $0x4f9111e4 // fmla v4.4s, v15.4s, v17.s[0]
+	FMOVS 2112(R6), F18
+	WORD $0x4f9211c5 // fmla v5.4s, v14.4s, v18.s[0]
+	WORD $0x4f9211a6 // fmla v6.4s, v13.4s, v18.s[0]
+	WORD $0x4f921207 // fmla v7.4s, v16.4s, v18.s[0]
+	WORD $0x4f9211e8 // fmla v8.4s, v15.4s, v18.s[0]
+	FMOVS 4224(R6), F19
+	WORD $0x4f9311c9 // fmla v9.4s, v14.4s, v19.s[0]
+	WORD $0x4f9311aa // fmla v10.4s, v13.4s, v19.s[0]
+	WORD $0x4f93120b // fmla v11.4s, v16.4s, v19.s[0]
+	WORD $0x4f9311ec // fmla v12.4s, v15.4s, v19.s[0]
+	ADD $4, R6
+	ADD $17, R1
+	ADD $64, R7
+	SUBS $1, R10
+	BGT loop222
+	FMOVD 0(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVQ 0(R2), F14
+	WORD $0x4e2dcc2e // fmla v14.4s, v1.4s, v13.4s
+	FMOVQ F14, 0(R2)
+	FMOVD 8(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVQ 16(R2), F14
+	WORD $0x4e2dcc4e // fmla v14.4s, v2.4s, v13.4s
+	FMOVQ F14, 16(R2)
+	FMOVD 16(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVQ 32(R2), F14
+	WORD $0x4e2dcc6e // fmla v14.4s, v3.4s, v13.4s
+	FMOVQ F14, 32(R2)
+	FMOVD 24(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVQ 48(R2), F14
+	WORD $0x4e2dcc8e // fmla v14.4s, v4.4s, v13.4s
+	FMOVQ F14, 48(R2)
+	FMOVD 0(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVQ 2112(R2), F14
+	WORD $0x4e2dccae // fmla v14.4s, v5.4s, v13.4s
+	FMOVQ F14, 2112(R2)
+	FMOVD 8(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVQ 2128(R2), F14
+	WORD $0x4e2dccce // fmla v14.4s, v6.4s, v13.4s
+	FMOVQ F14, 2128(R2)
+	FMOVD 16(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVQ 2144(R2), F14
+	WORD $0x4e2dccee // fmla v14.4s, v7.4s, v13.4s
+	FMOVQ F14, 2144(R2)
+	FMOVD 24(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVQ 2160(R2), F14
+	WORD $0x4e2dcd0e // fmla v14.4s, v8.4s, v13.4s
+	FMOVQ F14, 2160(R2)
+	FMOVD 0(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVQ 4224(R2), F14
+	WORD $0x4e2dcd2e // fmla v14.4s, v9.4s, v13.4s
+	FMOVQ F14, 4224(R2)
+	FMOVD 8(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVQ 4240(R2), F14
+	WORD $0x4e2dcd4e // fmla v14.4s, v10.4s, v13.4s
+	FMOVQ F14, 4240(R2)
+	FMOVD 16(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVQ 4256(R2), F14
+	WORD $0x4e2dcd6e // fmla v14.4s, v11.4s, v13.4s
+	FMOVQ F14, 4256(R2)
+	FMOVD 24(R8), F13
+	WORD $0x0e2179ad // fcvtl v13.4s, v13.4h
+	FMOVQ 4272(R2), F14
+	WORD $0x4e2dcd8e // fmla v14.4s, v12.4s, v13.4s
+	FMOVQ F14, 4272(R2)
+	ADD $128, R8
+	SUBS $32, R9
+	BGT loop221
+	ADD $16, R3
+	ADD $32, R4
+	ADD $64, R2
+	SUBS $16, R5
+	BGT loop220
+
+skip219:
+	CMP $2, R0
+	BNE skip223
+	MOVD scores+16(FP), R2
+	MOVD keys+24(FP), R3
+	MOVD scales+40(FP), R4
+	VMOVI $0, V0.B16
+	MOVD count+64(FP), R5
+
+loop224:
+	FMOVQ F0, 0(R2)
+	FMOVQ F0, 16(R2)
+	FMOVQ F0, 32(R2)
+	FMOVQ F0, 48(R2)
+	FMOVQ F0, 2112(R2)
+	FMOVQ F0, 2128(R2)
+	FMOVQ F0, 2144(R2)
+	FMOVQ F0, 2160(R2)
+	MOVD q+8(FP), R6
+	MOVD R3, R7
+	MOVD R4, R8
+	MOVD dim+72(FP), R9
+
+loop225:
+	MOVD $32, R10
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+
+loop226:
+	PRFM 0(R1), PLDL2KEEP
+	FMOVD 0(R7), F9
+	WORD $0x0f08a529 // sxtl v9.8h, v9.8b
+	WORD $0x0f10a52a // sxtl v10.4s, v9.4h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	WORD $0x4f10a529 // sxtl2 v9.4s, v9.8h
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	FMOVD 8(R7), F11
+	WORD $0x0f08a56b // sxtl v11.8h, v11.8b
+	WORD $0x0f10a56c // sxtl v12.4s, v11.4h
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	WORD $0x4f10a56b // sxtl2 v11.4s, v11.8h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	FMOVS 0(R6), F13
+	WORD $0x4f8d1141 // fmla v1.4s, v10.4s, v13.s[0]
+	WORD $0x4f8d1122 // fmla v2.4s, v9.4s, v13.s[0]
+	WORD $0x4f8d1183 // fmla v3.4s, v12.4s, v13.s[0]
+	WORD $0x4f8d1164 // fmla v4.4s, v11.4s, v13.s[0]
+	FMOVS 2112(R6), F14
+	WORD $0x4f8e1145 // fmla v5.4s, v10.4s, v14.s[0]
+	WORD $0x4f8e1126 // fmla v6.4s, v9.4s, v14.s[0]
+	WORD $0x4f8e1187 // fmla v7.4s, v12.4s, v14.s[0]
+	WORD $0x4f8e1168 // fmla v8.4s, v11.4s, v14.s[0]
+	ADD $4, R6
+	ADD $17, R1
+	ADD $64, R7
+	SUBS $1, R10
+	BGT loop226
+	FMOVD 0(R8), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVQ 0(R2), F10
+	WORD $0x4e29cc2a // fmla v10.4s, v1.4s, v9.4s
+	FMOVQ F10, 0(R2)
+	FMOVD 8(R8), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVQ 16(R2), F10
+	WORD $0x4e29cc4a // fmla v10.4s, v2.4s, v9.4s
+	FMOVQ F10, 16(R2)
+	FMOVD 16(R8), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVQ 32(R2), F10
+	WORD $0x4e29cc6a // fmla v10.4s, v3.4s, v9.4s
+	FMOVQ F10, 32(R2)
+	FMOVD 24(R8), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVQ 48(R2), F10
+	WORD $0x4e29cc8a // fmla v10.4s, v4.4s, v9.4s
+	FMOVQ F10, 48(R2)
+	FMOVD 0(R8), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVQ 2112(R2), F10
+	WORD $0x4e29ccaa // fmla v10.4s, v5.4s, v9.4s
+	FMOVQ F10, 2112(R2)
+	FMOVD 8(R8), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVQ 2128(R2), F10
+	WORD $0x4e29ccca // fmla v10.4s, v6.4s, v9.4s
+	FMOVQ F10, 2128(R2)
+	FMOVD 16(R8), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVQ 2144(R2), F10
+	WORD $0x4e29ccea // fmla v10.4s, v7.4s, v9.4s
+	FMOVQ F10, 2144(R2)
+	FMOVD 24(R8), F9
+	WORD $0x0e217929 // fcvtl v9.4s, v9.4h
+	FMOVQ 2160(R2), F10
+	WORD $0x4e29cd0a // fmla v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 2160(R2)
+	ADD $128, R8
+	SUBS $32, R9
+	BGT loop225
+	ADD $16, R3
+	ADD $32, R4
+	ADD $64, R2
+	SUBS $16, R5
+	BGT loop224
+
+skip223:
+	CMP $1, R0
+	BNE skip227
+	MOVD scores+16(FP), R2
+	MOVD keys+24(FP), R3
+	MOVD scales+40(FP), R4
+	VMOVI $0, V0.B16
+	MOVD count+64(FP), R5
+
+loop228:
+	FMOVQ F0, 0(R2)
+	FMOVQ F0, 16(R2)
+	FMOVQ F0, 32(R2)
+	FMOVQ F0, 48(R2)
+	MOVD q+8(FP), R6
+	MOVD R3, R7
+	MOVD R4, R8
+	MOVD dim+72(FP), R9
+
+loop229:
+	MOVD $32, R10
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+
+loop230:
+	PRFM 0(R1), PLDL2KEEP
+	FMOVD 0(R7), F5
+	WORD $0x0f08a4a5 // sxtl v5.8h, v5.8b
+	WORD $0x0f10a4a6 // sxtl v6.4s, v5.4h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4f10a4a5 // sxtl2 v5.4s, v5.8h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	FMOVD 8(R7), F7
+	WORD $0x0f08a4e7 // sxtl v7.8h, v7.8b
+	WORD $0x0f10a4e8 // sxtl v8.4s, v7.4h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4f10a4e7 // sxtl2 v7.4s, v7.8h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	FMOVS 0(R6), F9
+	WORD $0x4f8910c1 // fmla v1.4s, v6.4s, v9.s[0]
+	WORD $0x4f8910a2 // fmla v2.4s, v5.4s, v9.s[0]
+	WORD $0x4f891103 // fmla v3.4s, v8.4s, v9.s[0]
+	WORD $0x4f8910e4 // fmla v4.4s, v7.4s, v9.s[0]
+	ADD $4, R6
+	ADD $17, R1
+	ADD $64, R7
+	SUBS $1, R10
+	BGT loop230
+	FMOVD 0(R8), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVQ 0(R2), F6
+	WORD $0x4e25cc26 // fmla v6.4s, v1.4s, v5.4s
+	FMOVQ F6, 0(R2)
+	FMOVD 8(R8), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVQ 16(R2), F6
+	WORD $0x4e25cc46 // fmla v6.4s, v2.4s, v5.4s
+	FMOVQ F6, 16(R2)
+	FMOVD 16(R8), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVQ 32(R2), F6
+	WORD $0x4e25cc66 // fmla v6.4s, v3.4s, v5.4s
+	FMOVQ F6, 32(R2)
+	FMOVD 24(R8), F5
+	WORD $0x0e2178a5 // fcvtl v5.4s, v5.4h
+	FMOVQ 48(R2), F6
+	WORD $0x4e25cc86 // fmla v6.4s, v4.4s, v5.4s
+	FMOVQ F6, 48(R2)
+	ADD $128, R8
+	SUBS $32, R9
+	BGT loop229
+	ADD $16, R3
+	ADD $32, R4
+	ADD $64, R2
+	SUBS $16, R5
+	BGT loop228
+
+skip227:
+	MOVD scores+16(FP), R2
+	MOVD dst+0(FP), R3
+	FMOVS scale+80(FP), F0
+	WORD $0x4e040400 // dup v0.4s, v0.s[0]
+	MOVD $0xc2ae0000, R4
+	VDUP R4, V1.S4
+	MOVD $0x42b00000, R4
+	VDUP R4, V2.S4
+	MOVD $0x7f800000, R4
+	VDUP R4, V3.S4
+	MOVD $0x4b400000, R4
+	VDUP R4, V4.S4
+	MOVD $0x3fb8aa3b, R4
+	VDUP R4, V5.S4
+	MOVD $0x3f800000, R4
+	VDUP R4, V6.S4
+	MOVD $0xbf317200, R4
+	VDUP R4, V7.S4
+	MOVD $0xb5bfbe8e, R4
+	VDUP R4, V8.S4
+	MOVD $0x3ab511e8, R4
+	VDUP R4, V9.S4
+	MOVD $0x3c091d10, R4
+	VDUP R4, V10.S4
+	MOVD $0x3d2aac79, R4
+	VDUP R4, V11.S4
+	MOVD $0x3e2aaa49, R4
+	VDUP R4, V12.S4
+	MOVD $0x3efffffe, R4
+	VDUP R4, V13.S4
+	MOVD $0xff800000, R4
+	VDUP R4, V14.S4
+	VMOVI $0, V16.B16
+	MOVD count+64(FP), R4
+	VDUP R4, V15.S4
+	MOVD $1, R5
+	VMOV R5, V16.S[1]
+	MOVD $2, R6
+	VMOV R6, V16.S[2]
+	MOVD $3, R7
+	VMOV R7, V16.S[3]
+	MOVD $0x4, R8
+	VDUP R8, V17.S4
+	MOVD queries+56(FP), R8
+
+loop231:
+	WORD $0x4eae1dd2 // orr v18.16b, v14.16b, v14.16b
+	WORD $0x4eb01e13 // orr v19.16b, v16.16b, v16.16b
+	MOVD R2, R9
+	MOVD count+64(FP), R10
+
+loop232:
+	FMOVQ 0(R9), F20
+	WORD $0x4eb335f5 // cmgt v21.4s, v15.4s, v19.4s
+	WORD $0x4eae1dd6 // orr v22.16b, v14.16b, v14.16b
+	WORD $0x6e20de94 // fmul v20.4s, v20.4s, v0.4s
+	WORD $0x6eb51e96 // bit v22.16b, v20.16b, v21.16b
+	WORD $0x4e36f652 // fmax v18.4s, v18.4s, v22.4s
+	WORD $0x4eb18673 // add v19.4s, v19.4s, v17.4s
+	FMOVQ F20, 0(R9)
+	ADD $16, R9
+	SUBS $4, R10
+	BGT loop232
+	WORD $0x6e30fa52 // fmaxv s18, v18.4s
+	WORD $0x4e040652 // dup v18.4s, v18.s[0]
+	FMOVS F18, 0(R3)
+	MOVD R2, R9
+	MOVD count+64(FP), R10
+
+loop233:
+	FMOVQ 0(R9), F20
+	WORD $0x4eb2d694 // fsub v20.4s, v20.4s, v18.4s
+	WORD $0x6eb4e435 // fcmgt v21.4s, v1.4s, v20.4s
+	WORD $0x6ea2e696 // fcmgt v22.4s, v20.4s, v2.4s
+	WORD $0x4ea41c97 // orr v23.16b, v4.16b, v4.16b
+	WORD $0x4e25ce97 // fmla v23.4s, v20.4s, v5.4s
+	WORD $0x4ea4d6f8 // fsub v24.4s, v23.4s, v4.4s
+	WORD $0x4e27cf14 // fmla v20.4s, v24.4s, v7.4s
+	WORD $0x4e28cf14 // fmla v20.4s, v24.4s, v8.4s
+	WORD $0x4eaa1d59 // orr v25.16b, v10.16b, v10.16b
+	WORD $0x4e34cd39 // fmla v25.4s, v9.4s, v20.4s
+	WORD $0x4eab1d7a // orr v26.16b, v11.16b, v11.16b
+	WORD $0x4e34cf3a // fmla v26.4s, v25.4s, v20.4s
+	WORD $0x4eac1d9b // orr v27.16b, v12.16b, v12.16b
+	WORD $0x4e34cf5b // fmla v27.4s, v26.4s, v20.4s
+	WORD $0x4ead1dbc // orr v28.16b, v13.16b, v13.16b
+	WORD $0x4e34cf7c // fmla v28.4s, v27.4s, v20.4s
+	WORD $0x6e34de98 // fmul v24.4s, v20.4s, v20.4s
+	WORD $0x4e3ccf14 // fmla v20.4s, v24.4s, v28.4s
+	WORD $0x4f3756f7 // shl v23.4s, v23.4s, #23
+	WORD $0x4ea686f7 // add v23.4s, v23.4s, v6.4s
+	WORD $0x4e26d694 // fadd v20.4s, v20.4s, v6.4s
+	WORD $0x6e37de94 // fmul v20.4s, v20.4s, v23.4s
+	WORD $0x4e751e94 // bic v20.16b, v20.16b, v21.16b
+	WORD $0x6eb61c74 // bit v20.16b, v3.16b, v22.16b
+	FMOVQ F20, 0(R9)
+	ADD $16, R9
+	SUBS $4, R10
+	BGT loop233
+	ADD $2112, R2
+	ADD $2112, R3
+	SUBS $1, R8
+	BGT loop231
+	CMP $4, R0
+	BNE skip234
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	MOVD scores+16(FP), R2
+	MOVD dst+0(FP), R3
+	MOVD count+64(FP), R4
+
+loop235:
+	FMOVS 0(R2), F4
+	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	FMOVS 2112(R2), F5
+	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	FMOVS 4224(R2), F6
+	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	FMOVS 6336(R2), F7
+	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	ADD $4, R2
+	SUBS $1, R4
+	BGT loop235
+	FMOVQ F0, 32(R3)
+	FMOVQ F1, 2144(R3)
+	FMOVQ F2, 4256(R3)
+	FMOVQ F3, 6368(R3)
+	MOVD dst+0(FP), R2
+	MOVD values+32(FP), R3
+	MOVD scales+40(FP), R4
+	MOVD dim+72(FP), R5
+	ADD R5<<2, R4
+
+loop236:
+	MOVD scores+16(FP), R6
+	MOVD R4, R7
+	MOVD count+64(FP), R8
+
+loop237:
+	FMOVD 0(R7), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ 0(R6), F1
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	FMOVQ F1, 256(R6)
+	FMOVQ 2112(R6), F2
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	FMOVQ F2, 2368(R6)
+	FMOVQ 4224(R6), F3
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	FMOVQ F3, 4480(R6)
+	FMOVQ 6336(R6), F4
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	FMOVQ F4, 6592(R6)
+	ADD $16, R6
+	ADD $8, R7
+	SUBS $4, R8
+	BGT loop237
+	MOVD scores+16(FP), R6
+	MOVD R3, R7
+	ADD $256, R6
+	ADD $0, R7
+	MOVD count+64(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+
+loop238:
+	PRFM 0(R1), PLDL2KEEP
+	FMOVD 0(R7), F16
+	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
+	WORD $0x0f10a611 // sxtl v17.4s, v16.4h
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4f10a610 // sxtl2 v16.4s, v16.8h
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	FMOVD 8(R7), F18
+	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
+	WORD $0x0f10a653 // sxtl v19.4s, v18.4h
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4f10a652 // sxtl2 v18.4s, v18.8h
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	FMOVS 0(R6), F20
+	WORD $0x4f941220 // fmla v0.4s, v17.4s, v20.s[0]
+	WORD $0x4f941201 // fmla v1.4s, v16.4s, v20.s[0]
+	WORD $0x4f941262 // fmla v2.4s, v19.4s, v20.s[0]
+	WORD $0x4f941243 // fmla v3.4s, v18.4s, v20.s[0]
+	FMOVS 2112(R6), F21
+	WORD $0x4f951224 // fmla v4.4s, v17.4s, v21.s[0]
+	WORD $0x4f951205 // fmla v5.4s, v16.4s, v21.s[0]
+	WORD $0x4f951266 // fmla v6.4s, v19.4s, v21.s[0]
+	WORD $0x4f951247 // fmla v7.4s, v18.4s, v21.s[0]
+	FMOVS 4224(R6), F22
+	WORD $0x4f961228 // fmla v8.4s, v17.4s, v22.s[0]
+	WORD $0x4f961209 // fmla v9.4s, v16.4s, v22.s[0]
+	WORD $0x4f96126a // fmla v10.4s, v19.4s, v22.s[0]
+	WORD $0x4f96124b // fmla v11.4s, v18.4s, v22.s[0]
+	FMOVS 6336(R6), F23
+	WORD $0x4f97122c // fmla v12.4s, v17.4s, v23.s[0]
+	WORD $0x4f97120d // fmla v13.4s, v16.4s, v23.s[0]
+	WORD $0x4f97126e // fmla v14.4s, v19.4s, v23.s[0]
+	WORD $0x4f97124f // fmla v15.4s, v18.4s, v23.s[0]
+	ADD $4, R6
+	ADD $17, R1
+	ADD $32, R7
+	SUBS $1, R8
+	BGT loop238
+	FMOVQ F0, 64(R2)
+	FMOVQ F1, 80(R2)
+	FMOVQ F2, 96(R2)
+	FMOVQ F3, 112(R2)
+	FMOVQ F4, 2176(R2)
+	FMOVQ F5, 2192(R2)
+	FMOVQ F6, 2208(R2)
+	FMOVQ F7, 2224(R2)
+	FMOVQ F8, 4288(R2)
+	FMOVQ F9, 4304(R2)
+	FMOVQ F10, 4320(R2)
+	FMOVQ F11, 4336(R2)
+	FMOVQ F12, 6400(R2)
+	FMOVQ F13, 6416(R2)
+	FMOVQ F14, 6432(R2)
+	FMOVQ F15, 6448(R2)
+	MOVD scores+16(FP), R6
+	MOVD R3, R7
+	ADD $256, R6
+	ADD $16, R7
+	MOVD count+64(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+	VMOVI $0, V12.B16
+	VMOVI $0, V13.B16
+	VMOVI $0, V14.B16
+	VMOVI $0, V15.B16
+
+loop239:
+	PRFM 0(R1), PLDL2KEEP
+	FMOVD 0(R7), F16
+	WORD $0x0f08a610 // sxtl v16.8h, v16.8b
+	WORD $0x0f10a611 // sxtl v17.4s, v16.4h
+	WORD $0x4e21da31 // scvtf v17.4s, v17.4s
+	WORD $0x4f10a610 // sxtl2 v16.4s, v16.8h
+	WORD $0x4e21da10 // scvtf v16.4s, v16.4s
+	FMOVD 8(R7), F18
+	WORD $0x0f08a652 // sxtl v18.8h, v18.8b
+	WORD $0x0f10a653 // sxtl v19.4s, v18.4h
+	WORD $0x4e21da73 // scvtf v19.4s, v19.4s
+	WORD $0x4f10a652 // sxtl2 v18.4s, v18.8h
+	WORD $0x4e21da52 // scvtf v18.4s, v18.4s
+	FMOVS 0(R6), F20
+	WORD $0x4f941220 // fmla v0.4s, v17.4s, v20.s[0]
+	WORD $0x4f941201 // fmla v1.4s, v16.4s, v20.s[0]
+	WORD $0x4f941262 // fmla v2.4s, v19.4s, v20.s[0]
+	WORD $0x4f941243 // fmla v3.4s, v18.4s, v20.s[0]
+	FMOVS 2112(R6), F21
+	WORD $0x4f951224 // fmla v4.4s, v17.4s, v21.s[0]
+	WORD $0x4f951205 // fmla v5.4s, v16.4s, v21.s[0]
+	WORD $0x4f951266 // fmla v6.4s, v19.4s, v21.s[0]
+	WORD $0x4f951247 // fmla v7.4s, v18.4s, v21.s[0]
+	FMOVS 4224(R6), F22
+	WORD $0x4f961228 // fmla v8.4s, v17.4s, v22.s[0]
+	WORD $0x4f961209 // fmla v9.4s, v16.4s, v22.s[0]
+	WORD $0x4f96126a // fmla v10.4s, v19.4s, v22.s[0]
+	WORD $0x4f96124b // fmla v11.4s, v18.4s, v22.s[0]
+	FMOVS 6336(R6), F23
+	WORD $0x4f97122c // fmla v12.4s, v17.4s, v23.s[0]
+	WORD $0x4f97120d // fmla v13.4s, v16.4s, v23.s[0]
+	WORD $0x4f97126e // fmla v14.4s, v19.4s, v23.s[0]
+	WORD $0x4f97124f // fmla v15.4s, v18.4s, v23.s[0]
+	ADD $4, R6
+	ADD $17, R1
+	ADD $32, R7
+	SUBS $1, R8
+	BGT loop239
+	FMOVQ F0, 128(R2)
+	FMOVQ F1, 144(R2)
+	FMOVQ F2, 160(R2)
+	FMOVQ F3, 176(R2)
+	FMOVQ F4, 2240(R2)
+	FMOVQ F5, 2256(R2)
+	FMOVQ F6, 2272(R2)
+	FMOVQ F7, 2288(R2)
+	FMOVQ F8, 4352(R2)
+	FMOVQ F9, 4368(R2)
+	FMOVQ F10, 4384(R2)
+	FMOVQ F11, 4400(R2)
+	FMOVQ F12, 6464(R2)
+	FMOVQ F13, 6480(R2)
+	FMOVQ F14, 6496(R2)
+	FMOVQ F15, 6512(R2)
+	ADD $2048, R3
+	ADD $128, R4
+	ADD $128, R2
+	SUBS $32, R5
+	BGT loop236
+
+skip234:
+	CMP $3, R0
+	BNE skip240
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	MOVD scores+16(FP), R2
+	MOVD dst+0(FP), R3
+	MOVD count+64(FP), R4
+
+loop241:
+	FMOVS 0(R2), F3
+	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
+	FMOVS 2112(R2), F4
+	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	FMOVS 4224(R2), F5
+	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	ADD $4, R2
+	SUBS $1, R4
+	BGT loop241
+	FMOVQ F0, 32(R3)
+	FMOVQ F1, 2144(R3)
+	FMOVQ F2, 4256(R3)
+	MOVD dst+0(FP), R2
+	MOVD values+32(FP), R3
+	MOVD scales+40(FP), R4
+	MOVD dim+72(FP), R5
+	ADD R5<<2, R4
+
+loop242:
+	MOVD scores+16(FP), R6
+	MOVD R4, R7
+	MOVD count+64(FP), R8
+
+loop243:
+	FMOVD 0(R7), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ 0(R6), F1
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	FMOVQ F1, 256(R6)
+	FMOVQ 2112(R6), F2
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	FMOVQ F2, 2368(R6)
+	FMOVQ 4224(R6), F3
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	FMOVQ F3, 4480(R6)
+	ADD $16, R6
+	ADD $8, R7
+	SUBS $4, R8
+	BGT loop243
+	MOVD scores+16(FP), R6
+	MOVD R3, R7
+	ADD $256, R6
+	ADD $0, R7
+	MOVD count+64(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+
+loop244:
+	PRFM 0(R1), PLDL2KEEP
+	FMOVD 0(R7), F12
+	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
+	WORD $0x0f10a58d // sxtl v13.4s, v12.4h
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4f10a58c // sxtl2 v12.4s, v12.8h
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	FMOVD 8(R7), F14
+	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
+	WORD $0x0f10a5cf // sxtl v15.4s, v14.4h
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4f10a5ce // sxtl2 v14.4s, v14.8h
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	FMOVS 0(R6), F16
+	WORD $0x4f9011a0 // fmla v0.4s, v13.4s, v16.s[0]
+	WORD $0x4f901181 // fmla v1.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011e2 // fmla v2.4s, v15.4s, v16.s[0]
+	WORD $0x4f9011c3 // fmla v3.4s, v14.4s, v16.s[0]
+	FMOVS 2112(R6), F17
+	WORD $0x4f9111a4 // fmla v4.4s, v13.4s, v17.s[0]
+	WORD $0x4f911185 // fmla v5.4s, v12.4s, v17.s[0]
+	WORD $0x4f9111e6 // fmla v6.4s, v15.4s, v17.s[0]
+	WORD $0x4f9111c7 // fmla v7.4s, v14.4s, v17.s[0]
+	FMOVS 4224(R6), F18
+	WORD $0x4f9211a8 // fmla v8.4s, v13.4s, v18.s[0]
+	WORD $0x4f921189 // fmla v9.4s, v12.4s, v18.s[0]
+	WORD $0x4f9211ea // fmla v10.4s, v15.4s, v18.s[0]
+	WORD $0x4f9211cb // fmla v11.4s, v14.4s, v18.s[0]
+	ADD $4, R6
+	ADD $17, R1
+	ADD $32, R7
+	SUBS $1, R8
+	BGT loop244
+	FMOVQ F0, 64(R2)
+	FMOVQ F1, 80(R2)
+	FMOVQ F2, 96(R2)
+	FMOVQ F3, 112(R2)
+	FMOVQ F4, 2176(R2)
+	FMOVQ F5, 2192(R2)
+	FMOVQ F6, 2208(R2)
+	FMOVQ F7, 2224(R2)
+	FMOVQ F8, 4288(R2)
+	FMOVQ F9, 4304(R2)
+	FMOVQ F10, 4320(R2)
+	FMOVQ F11, 4336(R2)
+	MOVD scores+16(FP), R6
+	MOVD R3, R7
+	ADD $256, R6
+	ADD $16, R7
+	MOVD count+64(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	VMOVI $0, V8.B16
+	VMOVI $0, V9.B16
+	VMOVI $0, V10.B16
+	VMOVI $0, V11.B16
+
+loop245:
+	PRFM 0(R1), PLDL2KEEP
+	FMOVD 0(R7), F12
+	WORD $0x0f08a58c // sxtl v12.8h, v12.8b
+	WORD $0x0f10a58d // sxtl v13.4s, v12.4h
+	WORD $0x4e21d9ad // scvtf v13.4s, v13.4s
+	WORD $0x4f10a58c // sxtl2 v12.4s, v12.8h
+	WORD $0x4e21d98c // scvtf v12.4s, v12.4s
+	FMOVD 8(R7), F14
+	WORD $0x0f08a5ce // sxtl v14.8h, v14.8b
+	WORD $0x0f10a5cf // sxtl v15.4s, v14.4h
+	WORD $0x4e21d9ef // scvtf v15.4s, v15.4s
+	WORD $0x4f10a5ce // sxtl2 v14.4s, v14.8h
+	WORD $0x4e21d9ce // scvtf v14.4s, v14.4s
+	FMOVS 0(R6), F16
+	WORD $0x4f9011a0 // fmla v0.4s, v13.4s, v16.s[0]
+	WORD $0x4f901181 // fmla v1.4s, v12.4s, v16.s[0]
+	WORD $0x4f9011e2 // fmla v2.4s, v15.4s, v16.s[0]
+	WORD $0x4f9011c3 // fmla v3.4s, v14.4s, v16.s[0]
+	FMOVS 2112(R6), F17
+	WORD $0x4f9111a4 // fmla v4.4s, v13.4s, v17.s[0]
+	WORD $0x4f911185 // fmla v5.4s, v12.4s, v17.s[0]
+	WORD $0x4f9111e6 // fmla v6.4s, v15.4s, v17.s[0]
+	WORD $0x4f9111c7 // fmla v7.4s, v14.4s, v17.s[0]
+	FMOVS 4224(R6), F18
+	WORD $0x4f9211a8 // fmla v8.4s, v13.4s, v18.s[0]
+	WORD $0x4f921189 // fmla v9.4s, v12.4s, v18.s[0]
+	WORD $0x4f9211ea // fmla v10.4s, v15.4s, v18.s[0]
+	WORD $0x4f9211cb // fmla v11.4s, v14.4s, v18.s[0]
+	ADD $4, R6
+	ADD $17, R1
+	ADD $32, R7
+	SUBS $1, R8
+	BGT loop245
+	FMOVQ F0, 128(R2)
+	FMOVQ F1, 144(R2)
+	FMOVQ F2, 160(R2)
+	FMOVQ F3, 176(R2)
+	FMOVQ F4, 2240(R2)
+	FMOVQ F5, 2256(R2)
+	FMOVQ F6, 2272(R2)
+	FMOVQ F7, 2288(R2)
+	FMOVQ F8, 4352(R2)
+	FMOVQ F9, 4368(R2)
+	FMOVQ F10, 4384(R2)
+	FMOVQ F11, 4400(R2)
+	ADD $2048, R3
+	ADD $128, R4
+	ADD $128, R2
+	SUBS $32, R5
+	BGT loop242
+
+skip240:
+	CMP $2, R0
+	BNE skip246
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	MOVD scores+16(FP), R2
+	MOVD dst+0(FP), R3
+	MOVD count+64(FP), R4
+
+loop247:
+	FMOVS 0(R2), F2
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	FMOVS 2112(R2), F3
+	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
+	ADD $4, R2
+	SUBS $1, R4
+	BGT loop247
+	FMOVQ F0, 32(R3)
+	FMOVQ F1, 2144(R3)
+	MOVD dst+0(FP), R2
+	MOVD values+32(FP), R3
+	MOVD scales+40(FP), R4
+	MOVD dim+72(FP), R5
+	ADD R5<<2, R4
+
+loop248:
+	MOVD scores+16(FP), R6
+	MOVD R4, R7
+	MOVD count+64(FP), R8
+
+loop249:
+	FMOVD 0(R7), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ 0(R6), F1
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	FMOVQ F1, 256(R6)
+	FMOVQ 2112(R6), F2
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	FMOVQ F2, 2368(R6)
+	ADD $16, R6
+	ADD $8, R7
+	SUBS $4, R8
+	BGT loop249
+	MOVD scores+16(FP), R6
+	MOVD R3, R7
+	ADD $256, R6
+	ADD $0, R7
+	MOVD count+64(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+
+loop250:
+	PRFM 0(R1), PLDL2KEEP
+	FMOVD 0(R7), F8
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a509 // sxtl v9.4s, v8.4h
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4f10a508 // sxtl2 v8.4s, v8.8h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	FMOVD 8(R7), F10
+	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
+	WORD $0x0f10a54b // sxtl v11.4s, v10.4h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4f10a54a // sxtl2 v10.4s, v10.8h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	FMOVS 0(R6), F12
+	WORD $0x4f8c1120 // fmla v0.4s, v9.4s, v12.s[0]
+	WORD $0x4f8c1101 // fmla v1.4s, v8.4s, v12.s[0]
+	WORD $0x4f8c1162 // fmla v2.4s, v11.4s, v12.s[0]
+	WORD $0x4f8c1143 // fmla v3.4s, v10.4s, v12.s[0]
+	FMOVS 2112(R6), F13
+	WORD $0x4f8d1124 // fmla v4.4s, v9.4s, v13.s[0]
+	WORD $0x4f8d1105 // fmla v5.4s, v8.4s, v13.s[0]
+	WORD $0x4f8d1166 // fmla v6.4s, v11.4s, v13.s[0]
+	WORD $0x4f8d1147 // fmla v7.4s, v10.4s, v13.s[0]
+	ADD $4, R6
+	ADD $17, R1
+	ADD $32, R7
+	SUBS $1, R8
+	BGT loop250
+	FMOVQ F0, 64(R2)
+	FMOVQ F1, 80(R2)
+	FMOVQ F2, 96(R2)
+	FMOVQ F3, 112(R2)
+	FMOVQ F4, 2176(R2)
+	FMOVQ F5, 2192(R2)
+	FMOVQ F6, 2208(R2)
+	FMOVQ F7, 2224(R2)
+	MOVD scores+16(FP), R6
+	MOVD R3, R7
+	ADD $256, R6
+	ADD $16, R7
+	MOVD count+64(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+
+loop251:
+	PRFM 0(R1), PLDL2KEEP
+	FMOVD 0(R7), F8
+	WORD $0x0f08a508 // sxtl v8.8h, v8.8b
+	WORD $0x0f10a509 // sxtl v9.4s, v8.4h
+	WORD $0x4e21d929 // scvtf v9.4s, v9.4s
+	WORD $0x4f10a508 // sxtl2 v8.4s, v8.8h
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	FMOVD 8(R7), F10
+	WORD $0x0f08a54a // sxtl v10.8h, v10.8b
+	WORD $0x0f10a54b // sxtl v11.4s, v10.4h
+	WORD $0x4e21d96b // scvtf v11.4s, v11.4s
+	WORD $0x4f10a54a // sxtl2 v10.4s, v10.8h
+	WORD $0x4e21d94a // scvtf v10.4s, v10.4s
+	FMOVS 0(R6), F12
+	WORD $0x4f8c1120 // fmla v0.4s, v9.4s, v12.s[0]
+	WORD $0x4f8c1101 // fmla v1.4s, v8.4s, v12.s[0]
+	WORD $0x4f8c1162 // fmla v2.4s, v11.4s, v12.s[0]
+	WORD $0x4f8c1143 // fmla v3.4s, v10.4s, v12.s[0]
+	FMOVS 2112(R6), F13
+	WORD $0x4f8d1124 // fmla v4.4s, v9.4s, v13.s[0]
+	WORD $0x4f8d1105 // fmla v5.4s, v8.4s, v13.s[0]
+	WORD $0x4f8d1166 // fmla v6.4s, v11.4s, v13.s[0]
+	WORD $0x4f8d1147 // fmla v7.4s, v10.4s, v13.s[0]
+	ADD $4, R6
+	ADD $17, R1
+	ADD $32, R7
+	SUBS $1, R8
+	BGT loop251
+	FMOVQ F0, 128(R2)
+	FMOVQ F1, 144(R2)
+	FMOVQ F2, 160(R2)
+	FMOVQ F3, 176(R2)
+	FMOVQ F4, 2240(R2)
+	FMOVQ F5, 2256(R2)
+	FMOVQ F6, 2272(R2)
+	FMOVQ F7, 2288(R2)
+	ADD $2048, R3
+	ADD $128, R4
+	ADD $128, R2
+	SUBS $32, R5
+	BGT loop248
+
+skip246:
+	CMP $1, R0
+	BNE skip252
+	VMOVI $0, V0.B16
+	MOVD scores+16(FP), R2
+	MOVD dst+0(FP), R3
+	MOVD count+64(FP), R4
+
+loop253:
+	FMOVS 0(R2), F1
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD $4, R2
+	SUBS $1, R4
+	BGT loop253
+	FMOVQ F0, 32(R3)
+	MOVD dst+0(FP), R2
+	MOVD values+32(FP), R3
+	MOVD scales+40(FP), R4
+	MOVD dim+72(FP), R5
+	ADD R5<<2, R4
+
+loop254:
+	MOVD scores+16(FP), R6
+	MOVD R4, R7
+	MOVD count+64(FP), R8
+
+loop255:
+	FMOVD 0(R7), F0
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	FMOVQ 0(R6), F1
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	FMOVQ F1, 256(R6)
+	ADD $16, R6
+	ADD $8, R7
+	SUBS $4, R8
+	BGT loop255
+	MOVD scores+16(FP), R6
+	MOVD R3, R7
+	ADD $256, R6
+	ADD $0, R7
+	MOVD count+64(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+
+loop256:
+	PRFM 0(R1), PLDL2KEEP
+	FMOVD 0(R7), F4
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a485 // sxtl v5.4s, v4.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4f10a484 // sxtl2 v4.4s, v4.8h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	FMOVD 8(R7), F6
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c7 // sxtl v7.4s, v6.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4f10a4c6 // sxtl2 v6.4s, v6.8h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	FMOVS 0(R6), F8
+	WORD $0x4f8810a0 // fmla v0.4s, v5.4s, v8.s[0]
+	WORD $0x4f881081 // fmla v1.4s, v4.4s, v8.s[0]
+	WORD $0x4f8810e2 // fmla v2.4s, v7.4s, v8.s[0]
+	WORD $0x4f8810c3 // fmla v3.4s, v6.4s, v8.s[0]
+	ADD $4, R6
+	ADD $17, R1
+	ADD $32, R7
+	SUBS $1, R8
+	BGT loop256
+	FMOVQ F0, 64(R2)
+	FMOVQ F1, 80(R2)
+	FMOVQ F2, 96(R2)
+	FMOVQ F3, 112(R2)
+	MOVD scores+16(FP), R6
+	MOVD R3, R7
+	ADD $256, R6
+	ADD $16, R7
+	MOVD count+64(FP), R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+
+loop257:
+	PRFM 0(R1), PLDL2KEEP
+	FMOVD 0(R7), F4
+	WORD $0x0f08a484 // sxtl v4.8h, v4.8b
+	WORD $0x0f10a485 // sxtl v5.4s, v4.4h
+	WORD $0x4e21d8a5 // scvtf v5.4s, v5.4s
+	WORD $0x4f10a484 // sxtl2 v4.4s, v4.8h
+	WORD $0x4e21d884 // scvtf v4.4s, v4.4s
+	FMOVD 8(R7), F6
+	WORD $0x0f08a4c6 // sxtl v6.8h, v6.8b
+	WORD $0x0f10a4c7 // sxtl v7.4s, v6.4h
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4f10a4c6 // sxtl2 v6.4s, v6.8h
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	FMOVS 0(R6), F8
+	WORD $0x4f8810a0 // fmla v0.4s, v5.4s, v8.s[0]
+	WORD $0x4f881081 // fmla v1.4s, v4.4s, v8.s[0]
+	WORD $0x4f8810e2 // fmla v2.4s, v7.4s, v8.s[0]
+	WORD $0x4f8810c3 // fmla v3.4s, v6.4s, v8.s[0]
+	ADD $4, R6
+	ADD $17, R1
+	ADD $32, R7
+	SUBS $1, R8
+	BGT loop257
+	FMOVQ F0, 128(R2)
+	FMOVQ F1, 144(R2)
+	FMOVQ F2, 160(R2)
+	FMOVQ F3, 176(R2)
+	ADD $2048, R3
+	ADD $128, R4
+	ADD $128, R2
+	SUBS $32, R5
+	BGT loop254
+
+skip252:
 	RET
 
 // func fold(dst, next *float32, queries, dim int)
@@ -743,7 +2036,7 @@ TEXT ·fold(SB), NOSPLIT, $0-32
 	VDUP R2, V12.S4
 	MOVD queries+16(FP), R2
 
-loop114:
+loop258:
 	FMOVS 0(R0), F13
 	WORD $0x4e0405ad // dup v13.4s, v13.s[0]
 	FMOVS 0(R1), F14
@@ -803,7 +2096,7 @@ loop114:
 	MOVD dim+24(FP), R5
 	ADD $8, R5
 
-loop115:
+loop259:
 	FMOVQ 32(R3), F16
 	WORD $0x6e2dde10 // fmul v16.4s, v16.4s, v13.4s
 	FMOVQ 32(R4), F17
@@ -812,9 +2105,9 @@ loop115:
 	ADD $16, R3
 	ADD $16, R4
 	SUBS $4, R5
-	BGT loop115
+	BGT loop259
 	ADD $2112, R0
 	ADD $2112, R1
 	SUBS $1, R2
-	BGT loop114
+	BGT loop258
 	RET

@@ -52,8 +52,16 @@ func (l *attentionLayer) batch(lengths, counts []int) *kernels.Batch {
 	return b
 }
 
-// requireSameAttention takes, for each step, how many rows each sequence adds.
+var kvTypes = []kernels.KVType{kernels.KVF16, kernels.KVQ8_0}
+
+// requireSameAttention takes, for each step, how many rows each sequence adds. It tries each type of cache.
 func requireSameAttention(t *testing.T, heads int, layout kernels.KVLayout, steps ...[]int) {
+	for _, layout.Type = range kvTypes {
+		t.Run(layout.Type.String(), func(t *testing.T) { requireSameAttentionOn(t, heads, layout, steps) })
+	}
+}
+
+func requireSameAttentionOn(t *testing.T, heads int, layout kernels.KVLayout, steps [][]int) {
 	limits := kernels.Limits{Sequences: len(steps[0])}
 	for _, counts := range steps {
 		limits.Rows = max(limits.Rows, len(counts)*slices.Max(counts))
@@ -127,25 +135,37 @@ func TestActivationsOverAllFloats(t *testing.T) {
 
 // BenchmarkAttend attends the last rows of 4096 positions, in more layers than any cache holds.
 func BenchmarkAttend(b *testing.B) {
-	const heads, context = 32, 4096
-	layout := kernels.KVLayout{Heads: 8, HeadDim: 64}
 	eachISA(b, func(b *testing.B, set *isa) {
 		for _, rows := range []int{1, 64} {
-			b.Run(fmt.Sprintf("rows=%d", rows), func(b *testing.B) {
-				limits := kernels.Limits{Rows: rows, Sequences: 1, Context: context}
-				s, layers := benchStage(b, limits, set), make([]*attentionLayer, 32)
-				for i := range layers {
-					layers[i] = s.attentionLayer(limits, heads, layout)
-					halves := layers[i].kv.(*cache).halves
-					toHalves(&halves[0], &s.random(len(halves))[0], len(halves))
+			for _, group := range []int{1, 3, 4, 8} {
+				for _, typ := range kvTypes {
+					b.Run(fmt.Sprintf("rows=%d/group=%d/%s", rows, group, typ), func(b *testing.B) {
+						benchmarkAttend(b, set, rows, 8*group, kernels.KVLayout{Heads: 8, HeadDim: 64, Type: typ})
+					})
 				}
-				batch := layers[0].batch([]int{context - rows}, []int{rows})
-				for i := 0; b.Loop(); i++ {
-					l := layers[i%len(layers)]
-					s.Attend(batch, l.attnOut, l.qkv, l.rope, l.kv, l.Attention)
-				}
-				reportRates(b, kernels.Pages(context)*layout.PageBytes(), 4*rows*heads*layout.HeadDim*context)
-			})
+			}
 		}
 	})
+}
+
+func benchmarkAttend(b *testing.B, set *isa, rows, heads int, layout kernels.KVLayout) {
+	const context = 4096
+	limits := kernels.Limits{Rows: rows, Sequences: 1, Context: context}
+	s, layers := benchStage(b, limits, set), make([]*attentionLayer, 32)
+	noise := s.random(layout.PageBytes() / 2)
+	for i := range layers {
+		layers[i] = s.attentionLayer(limits, heads, layout)
+		for page := range kernels.Pages(context) {
+			toHalves(&asHalves(layers[i].kv.(*cache).tile(page, 0))[0], &noise[0], len(noise))
+		}
+		if layout.Type == kernels.KVQ8_0 {
+			layers[i].Scale /= 64 // as bytes the noise is so much larger
+		}
+	}
+	batch := layers[0].batch([]int{context - rows}, []int{rows})
+	for i := 0; b.Loop(); i++ {
+		l := layers[i%len(layers)]
+		s.Attend(batch, l.attnOut, l.qkv, l.rope, l.kv, l.Attention)
+	}
+	reportRates(b, kernels.Pages(context)*layout.PageBytes(), 4*rows*heads*layout.HeadDim*context)
 }

@@ -12,15 +12,16 @@ import "github.com/lockstep/lockstep/tensor"
 
 // An isa is the kernels for one instruction set. Weights and activations are laid out to suit it.
 type isa struct {
-	name       string
-	supported  bool // by this processor
-	lanes      int  // in a vector, so also the rows in a panel of weights
-	tile       int  // the most tokens or queries in one call of a kernel
-	matmuls    map[tensor.Type]matmulKernel
-	unpackers  map[tensor.Type]unpacker // for long prompts, and for every type with a codebook
-	quantizers [forms]quantizeKernel
-	attendTile attendKernel
-	ceilings   ceilingKernels
+	name         string
+	supported    bool // by this processor
+	lanes        int  // in a vector, so also the rows in a panel of weights
+	tile         int  // the most tokens or queries in one call of a kernel
+	matmuls      map[tensor.Type]matmulKernel
+	unpackers    map[tensor.Type]unpacker // for long prompts, and for every type with a codebook
+	quantizers   [forms]quantizeKernel
+	attendTile   attendKernel
+	attendBlocks attendBlocksKernel
+	ceilings     ceilingKernels
 }
 
 // A matmulKernel multiplies two panels, at w and wPanel bytes later, by a tile of activations. The second panel's
@@ -39,6 +40,9 @@ type quantizeKernel func(dst *byte, stride int, x *float32, n int)
 
 // An attendKernel sets a partial at dst for each query, over the first count keys of a tile, and prefetches next.
 type attendKernel func(dst, q, scores *float32, keys, values, next *uint16, queries, count, dim int, scale float32)
+
+// An attendBlocksKernel does the same for a Q8_0 cache. Its dim is a whole number of blocks.
+type attendBlocksKernel func(dst, q, scores *float32, keys, values *byte, scales *uint16, next *byte, queries, count, dim int, scale float32)
 
 // maxTile is the largest tile of any instruction set.
 const maxTile = 6

@@ -48,9 +48,10 @@ var avx2 = &isa{
 		tensor.IQ3_XXS: {unpackIQ3XXSAVX2, unpackedIQ3XXSAVX2},
 		tensor.IQ3_S:   {unpackIQ3SAVX2, unpackedIQ3SAVX2},
 	},
-	quantizers: [forms]quantizeKernel{copyRuns, quantizeBlocksAVX2, quantizeSuperblocksAVX2, quantizeEightsAVX2},
-	attendTile: attendTileAVX2,
-	ceilings:   ceilingKernels{ceilingInt8AVX2, ceilingF32AVX2},
+	quantizers:   [forms]quantizeKernel{copyRuns, quantizeBlocksAVX2, quantizeSuperblocksAVX2, quantizeEightsAVX2},
+	attendTile:   attendTileAVX2,
+	attendBlocks: attendBlocksAVX2,
+	ceilings:     ceilingKernels{ceilingInt8AVX2, ceilingF32AVX2},
 }
 
 var avx512 = &isa{
@@ -77,7 +78,8 @@ var avx512 = &isa{
 		tensor.IQ3_XXS: {unpackIQ3XXSAVX512, unpackedIQ3XXSAVX512},
 		tensor.IQ3_S:   {unpackIQ3SAVX512, unpackedIQ3SAVX512},
 	},
-	quantizers: [forms]quantizeKernel{copyRuns, quantizeBlocksAVX512, quantizeSuperblocksAVX512},
-	attendTile: attendTileAVX512,
-	ceilings:   ceilingKernels{ceilingInt8AVX512, ceilingF32AVX512},
+	quantizers:   [forms]quantizeKernel{copyRuns, quantizeBlocksAVX512, quantizeSuperblocksAVX512},
+	attendTile:   attendTileAVX512,
+	attendBlocks: attendBlocksAVX512,
+	ceilings:     ceilingKernels{ceilingInt8AVX512, ceilingF32AVX512},
 }

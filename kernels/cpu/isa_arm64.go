@@ -29,7 +29,8 @@ var isas = []*isa{{
 		tensor.IQ3_XXS: {unpackIQ3XXSNEON, unpackedIQ3XXSNEON},
 		tensor.IQ3_S:   {unpackIQ3SNEON, unpackedIQ3SNEON},
 	},
-	quantizers: [forms]quantizeKernel{copyRuns, quantizeBlocksNEON, quantizeSuperblocksNEON},
-	attendTile: attendTileNEON,
-	ceilings:   ceilingKernels{ceilingInt8NEON, ceilingF32NEON},
+	quantizers:   [forms]quantizeKernel{copyRuns, quantizeBlocksNEON, quantizeSuperblocksNEON},
+	attendTile:   attendTileNEON,
+	attendBlocks: attendBlocksNEON,
+	ceilings:     ceilingKernels{ceilingInt8NEON, ceilingF32NEON},
 }}

@@ -22,7 +22,7 @@ const (
 
 var records = [forms]struct{ values, bytes int }{
 	floats:      {kernels.RunLen, 4*kernels.RunLen + lineBytes},
-	blocks:      {32, 40},
+	blocks:      {32, blockRecordBytes},
 	superblocks: {64, 96},
 	eights:      {64, 100},
 }

@@ -18,8 +18,18 @@ type cache struct {
 	pages  [][kernels.PageLen]entry
 }
 
-// An entry is one position's keys and values, [kvHeads*headDim] each, already rounded to F16.
-type entry struct{ k, v []float32 }
+// An entry is one position's keys and values, [kvHeads] each.
+type entry struct{ k, v []stored }
+
+// stored is a key or a value as the cache holds it: its dimension d is scales[d/blockLen] * x[d].
+// F16 is one block with a scale of 1. In Q8_0, x is whole numbers.
+type stored struct {
+	x, scales []float32
+	blockLen  int
+}
+
+// block returns the dimensions that have scale b.
+func (s stored) block(b int) (first, end int) { return b * s.blockLen, min((b+1)*s.blockLen, len(s.x)) }
 
 func (c *cache) Layout() kernels.KVLayout { return c.layout }
 
@@ -43,7 +53,7 @@ func (*backend) Attend(b *kernels.Batch, attnOut, qkv, rope kernels.Buffer, kv k
 		}
 		rotate(x[queries:][:keys], row(rope, int(r.Pos)))
 		page := &c.pages[a.Page(b, r, int(r.Pos)/kernels.PageLen)]
-		page[r.Pos%kernels.PageLen] = entry{roundToHalf(x[queries:][:keys]), roundToHalf(x[queries+keys:][:keys])}
+		page[r.Pos%kernels.PageLen] = entry{c.encode(x[queries:][:keys]), c.encode(x[queries+keys:][:keys])}
 	}
 
 	for i, r := range b.Rows {
@@ -54,7 +64,7 @@ func (*backend) Attend(b *kernels.Batch, attnOut, qkv, rope kernels.Buffer, kv k
 			for t := first / kernels.TileLen; t < kernels.Pages(end); t++ {
 				start := t * kernels.TileLen
 				entries := c.pages[a.Page(b, r, t)][max(0, first-start):min(kernels.TileLen, end-start)]
-				tiles = append(tiles, attendTile(q, entries, kvHead*dim, a.Scale))
+				tiles = append(tiles, attendTile(q, entries, kvHead, a.Scale))
 				if (t+1)%kernels.SpanTiles == 0 || t+1 == kernels.Pages(end) {
 					spans, tiles = append(spans, fold(tiles)), nil
 				}
@@ -79,6 +89,24 @@ func rotate(heads, turns []float32) {
 	}
 }
 
+// encode rounds each head to the cache's type.
+func (c *cache) encode(heads []float32) (all []stored) {
+	for head := range slices.Chunk(heads, c.layout.HeadDim) {
+		if c.layout.Type == kernels.KVF16 {
+			all = append(all, stored{roundToHalf(head), []float32{1}, len(head)})
+			continue
+		}
+		padded := make([]float32, (len(head)+kernels.KVBlockLen-1)/kernels.KVBlockLen*kernels.KVBlockLen)
+		copy(padded, head)
+		a := quantize(padded, kernels.KVBlockLen)
+		for d, q := range a.q {
+			padded[d] = float32(q)
+		}
+		all = append(all, stored{padded[:len(head)], roundToHalf(a.scales), kernels.KVBlockLen})
+	}
+	return all
+}
+
 func roundToHalf(x []float32) []float32 {
 	rounded := make([]float32, len(x))
 	for i, v := range x {
@@ -99,22 +127,30 @@ func sink(logit float32, dim int) partial {
 	return partial{max: logit, sum: 1, out: slices.Repeat([]float32{float32(math.Copysign(0, -1))}, dim)}
 }
 
-// attendTile attends one query to the head that starts at offset in each entry.
+// attendTile attends one query to one head of each entry. A block's scale multiplies a key's dot product or a value's
+// weight, and not each dimension, so Q8_0 takes hardly more multiplications than F16.
 // A NaN score makes the sum NaN whatever the maximum is, so other back ends' max need not treat NaN as Go's does.
-func attendTile(q []float32, entries []entry, offset int, scale float32) partial {
+func attendTile(q []float32, entries []entry, head int, scale float32) partial {
 	scores := make([]float32, len(entries))
 	for j, e := range entries {
-		for d := range q {
-			scores[j] = exact.FMA(q[d], e.k[offset+d], scores[j])
+		k := e.k[head]
+		for b, blockScale := range k.scales {
+			var dot float32
+			for d, end := k.block(b); d < end; d++ {
+				dot = exact.FMA(q[d], k.x[d], dot)
+			}
+			scores[j] = exact.FMA(dot, blockScale, scores[j])
 		}
 		scores[j] = float32(scores[j] * scale)
 	}
 	p := partial{max: slices.Max(scores), out: make([]float32, len(q))}
 	for j, e := range entries {
-		weight := exact.Exp(scores[j] - p.max)
+		weight, v := exact.Exp(scores[j]-p.max), e.v[head]
 		p.sum += weight
-		for d := range p.out {
-			p.out[d] = exact.FMA(weight, e.v[offset+d], p.out[d])
+		for b, blockScale := range v.scales {
+			for d, end := v.block(b); d < end; d++ {
+				p.out[d] = exact.FMA(weight*blockScale, v.x[d], p.out[d])
+			}
 		}
 	}
 	return p

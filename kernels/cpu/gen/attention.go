@@ -17,6 +17,7 @@ func init() {
 		laneNumbers := table("laneNumbers", numbers...)
 		for _, v := range []isa{avx2, avx512} {
 			emitAttendTile(v, laneNumbers)
+			emitAttendBlocks(v, laneNumbers)
 		}
 		emitFold()
 	}

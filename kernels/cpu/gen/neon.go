@@ -225,6 +225,7 @@ var (
 	uxtlPairs = instruction{0x2f10a400, "uxtl v%d.4s, v%d.4h"}
 	sxtlBytes = instruction{0x0f08a400, "sxtl v%d.8h, v%d.8b"}
 	sxtlPairs = instruction{0x0f10a400, "sxtl v%d.4s, v%d.4h"}
+	sxtlUpper = instruction{0x4f10a400, "sxtl2 v%d.4s, v%d.8h"}
 
 	// These take one lane of their last register: see lane.
 	sdotLane = instruction{0x4f80e000, "sdot v%d.4s, v%d.16b, v%d.4b"}

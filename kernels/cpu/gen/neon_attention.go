@@ -10,23 +10,25 @@ import (
 func init() {
 	neonGenerators["attention"] = func(a *neon) {
 		a.function("attendTileNEON", attendSignature, a.attendTile)
+		a.function("attendBlocksNEON", attendBlocksSignature, a.attendBlocks)
 		a.function("fold", foldSignature, a.fold)
+	}
+}
+
+func (a *neon) forQueries(queries xreg, body func(n int)) {
+	for n := neonTile; n > 0; n-- {
+		a.unless(queries, "NE", n, func() { body(n) })
 	}
 }
 
 func (a *neon) attendTile() {
 	queries := a.param("queries")
-	forQueries := func(body func(n int)) {
-		for n := neonTile; n > 0; n-- {
-			a.unless(queries, "NE", n, func() { body(n) })
-		}
-	}
 	next := a.param("next") // its values follow its keys, so the prefetches go on into them
-	forQueries(func(n int) {
+	a.forQueries(queries, func(n int) {
 		a.halfProduct(n, a.param("scores"), "q", "keys", next, a.copyOf(fmt.Sprint("$", tileLen)), "dim", "count")
 	})
 	a.scope(a.softmax)
-	forQueries(func(n int) {
+	a.forQueries(queries, func(n int) {
 		a.scope(func() { a.sumWeights(n) })
 		out := a.param("dst")
 		a.advance(partialOut, out)
