@@ -15,9 +15,9 @@ const (
 	spanLen        = kernels.SpanTiles * kernels.TileLen
 	attendThreads  = spanLen
 	maxQueries     = 8
-	softmaxBytes   = kernels.SpanTiles * 272 // of static shared memory, for each query
-	staticBytes    = 4 * kernels.MaxHeadDim  // and besides
-	keyDims        = 32
+	softmaxBytes   = kernels.SpanTiles * 272   // of static shared memory, for each query
+	staticBytes    = 4*kernels.MaxHeadDim + 64 // and besides
+	scaleRowBytes  = 2 * (spanLen + 4)
 	ringStageBytes = 4 * vectorBytes * attendThreads
 )
 
@@ -66,8 +66,7 @@ func (be *backend) Attend(_ *kernels.Batch, out, qkv, rope kernels.Buffer, kv ke
 		args.promptRows = int32(be.promptRows())
 	}
 
-	dim, keys := int(c.headDim), min(be.plan.depth, int(args.window))
-	spans := mostSpans(be.plan.depth, int(args.window))
+	keys, spans := min(be.plan.depth, int(args.window)), mostSpans(be.plan.depth, int(args.window))
 	if rows > splitRows {
 		spans = 1
 	}
@@ -78,21 +77,28 @@ func (be *backend) Attend(_ *kernels.Batch, out, qkv, rope kernels.Buffer, kv ke
 
 	// A short context is asked for at once, ahead of the next matmul's weights. Of a long one, only what the rings will hold.
 	kvBytes := be.sequences() * keys * c.Layout().PageBytes() / kernels.PageLen
-	args.prefetchLines = int32(min(dim, 3*keyDims))
+	const ringLines = 3 * 4 * vectorBytes * kernels.TileLen / lineBytes
+	args.prefetchLines = int32(min(c.tileBytes()/2/lineBytes, ringLines))
 	if kvBytes <= be.prefetchLines()*lineBytes/2 {
-		args.prefetchLines = int32(2 * dim)
+		args.prefetchLines = int32(c.tileBytes() / lineBytes)
 	}
-	add(be, call{"attention", fmt.Sprint("attention_", queries), grid(rows, sets, splits), attendThreads, be.attendSharedBytes(queries, dim)}.spread(be.card), args)
+	add(be, call{c.module("attention"), fmt.Sprint("attention_", queries), grid(rows, sets, splits), attendThreads, be.attendSharedBytes(queries, c)}.spread(be.card), args)
 	be.reading(reads{other: kvBytes})
 }
 
-// attendSharedBytes is room for the rings, the queries, each tile's output and the totals.
-func (be *backend) attendSharedBytes(queries, dim int) int {
+// attendSharedBytes is room for the rings, the queries, each tile's output, the totals and any scales.
+func (be *backend) attendSharedBytes(queries int, c *cache) int {
 	stages := 4
 	if be.card.turing {
 		stages = 2
 	}
-	return stages*ringStageBytes + 4*queries*(ceilDiv(dim, keyDims)*keyDims+(kernels.SpanTiles+2)*dim)
+	dim, scales := int(c.headDim), 0
+	padded := ceilDiv(dim, 32) * 32 // to a whole chunk of keys
+	if c.typ == kernels.KVQ8_0 {
+		padded = ceilDiv(dim, 64) * 64
+		scales = padded / kernels.KVBlockLen * scaleRowBytes
+	}
+	return stages*ringStageBytes + 4*queries*(padded+(kernels.SpanTiles+2)*dim) + scales
 }
 
 // querySets is the number of blocks that share out a row's query heads.
@@ -103,7 +109,7 @@ func querySets(c *cache, a *kernels.Attention, queries int) int {
 // mostQueries is how many query heads can share one reading of their keys.
 func (be *backend) mostQueries(c *cache, a *kernels.Attention) int {
 	queries := min(1<<bits.Len(uint(a.Heads/int(c.heads)-1)), maxQueries)
-	for queries*int(c.headDim) > maxQueryDims || be.attendSharedBytes(queries, int(c.headDim))+queries*softmaxBytes+staticBytes > be.card.maxSharedBytes {
+	for queries*int(c.headDim) > maxQueryDims || be.attendSharedBytes(queries, c)+queries*softmaxBytes+staticBytes > be.card.maxSharedBytes {
 		queries /= 2
 	}
 	return queries

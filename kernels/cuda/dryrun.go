@@ -75,7 +75,7 @@ func (d dryRun) NewBuffer(rows, cols int) (kernels.Buffer, error) {
 
 func (d dryRun) NewKV(layout kernels.KVLayout, pages int) (kernels.KV, error) {
 	d.count(pages * layout.PageBytes())
-	return &cache{heads: int32(layout.Heads), headDim: int32(layout.HeadDim)}, nil
+	return newCache(layout, 0), nil
 }
 
 // NewSampler counts what decoding can come to need, with log-probabilities and penalties in every slot.

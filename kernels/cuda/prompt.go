@@ -62,6 +62,7 @@ func (be *backend) attendPrompts(all *attendArgs, a *kernels.Attention) bool {
 	rows := min(queries/group, maxChunkRows)
 	chunks := min(ceilDiv(rows-1, int(args.promptRows))+1, be.limits.Sequences)
 	args.tileRows, c.blocks = int32(rows), grid(int(all.kv.heads), ceilDiv(be.plan.rows, rows), chunks)
+	c.module = all.kv.module(c.module)
 	add(be, c, args)
 	return true
 }

@@ -1,8 +1,6 @@
 package cuda
 
 import (
-	"fmt"
-
 	"github.com/lockstep/lockstep/internal/base"
 	"github.com/lockstep/lockstep/internal/gpu/driver"
 	"github.com/lockstep/lockstep/kernels"
@@ -13,24 +11,34 @@ type cache struct {
 	base.Seal
 	pool           driver.Ptr
 	heads, headDim int32
+	typ            kernels.KVType
 }
 
+func newCache(layout kernels.KVLayout, pool driver.Ptr) *cache {
+	return &cache{pool: pool, heads: int32(layout.Heads), headDim: int32(layout.HeadDim), typ: layout.Type}
+}
+
+// module names the variant of a source file for this type of cache.
+func (c *cache) module(source string) string { return source + "_" + c.typ.String() }
+
+// tileBytes is the size of one head's part of a page.
+func (c *cache) tileBytes() int { return c.Layout().PageBytes() / int(c.heads) }
+
 func (c *cache) Layout() kernels.KVLayout {
-	return kernels.KVLayout{Heads: int(c.heads), HeadDim: int(c.headDim)}
+	return kernels.KVLayout{Heads: int(c.heads), HeadDim: int(c.headDim), Type: c.typ}
 }
 
 // NewKV implements [kernels.Allocator].
 func (be *backend) NewKV(layout kernels.KVLayout, pages int) (kernels.KV, error) {
-	if layout.HeadDim > kernels.MaxHeadDim || layout.HeadDim%kernels.HeadDimStep != 0 {
-		return nil, fmt.Errorf("the head size is %d, and must be a multiple of %d up to %d",
-			layout.HeadDim, kernels.HeadDimStep, kernels.MaxHeadDim)
+	if err := layout.Check(); err != nil {
+		return nil, err
 	}
 	pool, err := be.allocate(pages * layout.PageBytes())
 	if err != nil {
 		return nil, err
 	}
 	be.markCold(pool)
-	return &cache{pool: pool, heads: int32(layout.Heads), headDim: int32(layout.HeadDim)}, nil
+	return newCache(layout, pool), nil
 }
 
 const ropeThreads = 256
@@ -66,6 +74,6 @@ func (be *backend) headsOf(qkv, rope kernels.Buffer, kv *cache, a *kernels.Atten
 // rotateAndStore readies the queries of every row, and puts the keys and values in the cache.
 func (be *backend) rotateAndStore(in headsArgs, kv *cache, a *kernels.Attention) {
 	heads := rowHeads(kv, a)
-	add(be, call{"rope", "rope", grid(be.plan.rows, ceilDiv(heads, ropeThreads/warpSize), 1), ropeThreads, 0},
+	add(be, call{kv.module("rope"), "rope", grid(be.plan.rows, ceilDiv(heads, ropeThreads/warpSize), 1), ropeThreads, 0},
 		&ropeArgs{be.batchArgsFor(a), *kv, in, int32(a.Heads), int32(heads)})
 }

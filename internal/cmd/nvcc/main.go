@@ -9,6 +9,7 @@
 //	// nvcc:each TYPE F16 Q8_0
 //
 // is compiled once for each word, with the macro TYPE defined as that word, to FILE_f16.ptx and FILE_q8_0.ptx.
+// Several such lines give every combination.
 //
 // Each file ends with a comment for each kernel, which gives its registers on an H100.
 //
@@ -28,6 +29,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -155,13 +157,16 @@ func variants(source string) ([]variant, error) {
 		return nil, err
 	}
 	name := strings.TrimSuffix(filepath.Base(source), ".cu")
-	each := eachDirective.FindStringSubmatch(string(text))
-	if each == nil {
-		return []variant{{source: source, output: name + ".ptx"}}, nil
-	}
-	var all []variant
-	for _, word := range strings.Fields(each[2]) {
-		all = append(all, variant{source, name + "_" + strings.ToLower(word) + ".ptx", []string{"-D" + each[1] + "=" + word}})
+	all := []variant{{source: source, output: name + ".ptx"}}
+	for _, each := range eachDirective.FindAllStringSubmatch(string(text), -1) {
+		var more []variant
+		for _, v := range all {
+			for _, word := range strings.Fields(each[2]) {
+				output := strings.TrimSuffix(v.output, ".ptx") + "_" + strings.ToLower(word) + ".ptx"
+				more = append(more, variant{source, output, slices.Concat(v.flags, []string{"-D" + each[1] + "=" + word})})
+			}
+		}
+		all = more
 	}
 	return all, nil
 }

@@ -93,6 +93,20 @@ func TestVariantsAreTheSameFromAnyFolder(t *testing.T) {
 	assert.NotEqual(t, read(t, dirs[0], "k_3.ptx"), read(t, dirs[0], "k_5.ptx"))
 }
 
+func TestSeveralEachLinesGiveEveryCombination(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, "k.cu", "// nvcc:each N 3 5\n// nvcc:each T A B\n")
+	all, err := variants(filepath.Join(dir, "k.cu"))
+	require.NoError(t, err)
+	flags := map[string][]string{}
+	for _, v := range all {
+		flags[v.output] = v.flags
+	}
+	assert.Equal(t, map[string][]string{
+		"k_3_a.ptx": {"-DN=3", "-DT=A"}, "k_3_b.ptx": {"-DN=3", "-DT=B"}, "k_5_a.ptx": {"-DN=5", "-DT=A"}, "k_5_b.ptx": {"-DN=5", "-DT=B"},
+	}, flags)
+}
+
 func TestOutputsFollowTheirSources(t *testing.T) {
 	useNvcc(t)
 	dir := t.TempDir()

@@ -13,7 +13,7 @@ import (
 // attention's queries and weights, and add in any order. An exact back end passes it too.
 func ApproximateCases() []Case {
 	kv := func(heads, dim int) kernels.KVLayout { return kernels.KVLayout{Heads: heads, HeadDim: dim} }
-	var cases []Case
+	cases := approximateQuantizedKVCases()
 	for _, t := range halfTypes {
 		cases = append(cases,
 			integerMatMuls{t, 1, 1, []int{5}}.asCase(),
@@ -51,14 +51,19 @@ var halfTypes = []tensor.Type{tensor.F16, tensor.BF16}
 
 // bound is how far an output may lie from ref's. Rounding the softmax weights to F16 moves it by up to 2^-11 of the
 // largest value, which is about four deviations. Rounding the queries moves each score by about 2^-11 of the scores'
-// deviation, which is the square of ours, and each weight by that share of itself.
+// deviation, which is the square of ours, and each weight by that share of itself. Rounding a Q8_0 cache's keys and
+// values to F16 does both again.
 func (a attention) bound() float64 {
 	deviation := float64(a.deviation)
-	return 0x1p-11 * 4 * deviation * (1 + deviation*deviation)
+	bound := 0x1p-11 * 4 * deviation * (1 + deviation*deviation)
+	if a.layout.Type == kernels.KVQ8_0 {
+		bound *= 2
+	}
+	return bound
 }
 
 func (a attention) asBoundedCase() Case {
-	name := fmt.Sprintf("approximate attention of %d heads on %d of size %d", a.heads, a.layout.Heads, a.layout.HeadDim)
+	name := fmt.Sprintf("approximate attention of %d heads on %d %s", a.heads, a.layout.Heads, sized(a.layout))
 	return a.bounded(name, a.play)
 }
 

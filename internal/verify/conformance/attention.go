@@ -23,7 +23,7 @@ func attentionCases() []Case {
 		attention{3, kv(1, 136), 1, [][]int{{18}, {50, 1}}}.asCase(),
 		attention{2, kv(1, kernels.MaxHeadDim), 1, [][]int{{17}}}.asCase(),
 		attention{200, kv(1, 8), 1, [][]int{{17}}}.asCase(), // too many queries for one block
-		laterNaNCase(),
+		laterNaNCase(kernels.KVF16),
 		// So many heads that a GPU's blocks take two, four and eight queries each.
 		attention{150, kv(50, 40), 1, [][]int{{1}, {1}, {2}, {1, 1}}}.asCase(),
 		attention{700, kv(100, 8), 1, [][]int{{1}, {1}}}.asCase(),
@@ -39,7 +39,7 @@ type attention struct {
 }
 
 func (a attention) asCase() Case {
-	name := fmt.Sprintf("attention of %d heads on %d of size %d", a.heads, a.layout.Heads, a.layout.HeadDim)
+	name := fmt.Sprintf("attention of %d heads on %d %s", a.heads, a.layout.Heads, sized(a.layout))
 	return compare(name, a.limits(), a.play)
 }
 
@@ -125,10 +125,10 @@ func (a attention) playOn(r *rig, c *cache) {
 }
 
 // laterNaNCase has NaN in a prompt's last row, which must not reach the rows before it.
-func laterNaNCase() Case {
+func laterNaNCase(typ kernels.KVType) Case {
 	const rows, width = 40, 4 * 8
-	a := attention{2, kernels.KVLayout{Heads: 1, HeadDim: 8}, 1, [][]int{{rows}}}
-	return compare("attention before a row of NaN", a.limits(), func(r *rig) {
+	a := attention{2, kernels.KVLayout{Heads: 1, HeadDim: 8, Type: typ}, 1, [][]int{{rows}}}
+	return compare("attention before a row of NaN in "+typ.String(), a.limits(), func(r *rig) {
 		c, qkv, attnOut := a.newCache(r), r.buffer(rows, width), r.buffer(rows, width/2)
 		run := r.compile(func(b *kernels.Batch) { r.ops.Attend(b, attnOut, qkv, c.rope, c.kv, c.settings) })
 		r.write(qkv, append(r.normal((rows-1)*width, 1), r.normal(width, float32(math.NaN()))...))

@@ -25,7 +25,8 @@ type Case struct {
 
 // Cases returns the suite for the forward pass's operations.
 func Cases() []Case {
-	return slices.Concat(matmulCases(), attentionCases(), windowCases(), sinkCases(), rowWiseCases(), moeCases(), deltaNetCases(), fusedCases())
+	return slices.Concat(matmulCases(), attentionCases(), windowCases(), sinkCases(), quantizedKVCases(),
+		rowWiseCases(), moeCases(), deltaNetCases(), fusedCases())
 }
 
 // An oracle is a back end whose results count as right.

@@ -15,7 +15,7 @@ func fusedCases() (cases []Case) {
 		cases = append(cases, epilogueCase(types, 1, 3, 9, 33))
 	}
 	for _, dim := range []int{8, 72, 128, 264, kernels.MaxHeadDim} {
-		cases = append(cases, qkNormCase(dim))
+		cases = append(cases, qkNormCase(kernels.KVLayout{HeadDim: dim}))
 	}
 	return cases
 }
@@ -68,9 +68,11 @@ func epilogueCase(types []tensor.Type, batches ...int) Case {
 }
 
 // qkNormCase normalizes the queries and keys before attention, then the values too, and then groups that are not heads.
-func qkNormCase(dim int) Case {
-	a := attention{3, kernels.KVLayout{Heads: 1, HeadDim: dim}, 2, [][]int{{1}, {2}, {1}}}
-	return compare(fmt.Sprintf("QK-norm on heads of size %d", dim), a.limits(), func(r *rig) {
+// It takes one head of the layout.
+func qkNormCase(layout kernels.KVLayout) Case {
+	layout.Heads = 1
+	a, dim := attention{3, layout, 2, [][]int{{1}, {2}, {1}}}, layout.HeadDim
+	return compare("QK-norm on heads "+sized(layout), a.limits(), func(r *rig) {
 		rows, width := a.limits().Rows, (a.heads+2)*dim
 		qkv, out := r.buffer(rows, width), r.buffer(rows, a.heads*dim)
 		for _, size := range [][2]int{{width - dim, dim}, {width, dim}, {width, dim / 2}} {

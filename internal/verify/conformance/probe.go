@@ -90,9 +90,12 @@ func ProbeCases(needs Needs) []Case {
 	if mix := []tensor.Type{tensor.Q4_K, tensor.Q6_K}; slices.Contains(needs.Types, mix[0]) && slices.Contains(needs.Types, mix[1]) {
 		cases = append(cases, matmuls{mix, 9, 256, []int{1, 3, 9}, nil}.asCase()) // these two share a launch
 	}
+	smallest := kernels.KVLayout{Heads: 1, HeadDim: kernels.HeadDimStep}
 	for _, heads := range needs.Attention {
+		smallest.Type = heads.Layout.Type // which is the same in every layer
+
 		// One group of query heads shows as much as all of them.
-		group, layout := heads.Queries/heads.Layout.Heads, kernels.KVLayout{Heads: 1, HeadDim: heads.Layout.HeadDim}
+		group, layout := heads.Queries/heads.Layout.Heads, kernels.KVLayout{Heads: 1, HeadDim: heads.Layout.HeadDim, Type: heads.Layout.Type}
 		a := attention{group, layout, 1, [][]int{{kernels.TileLen + 1}, {1}, {1}}}
 		if needs.Approximate {
 			cases = append(cases, a.asBoundedCase())
@@ -102,8 +105,7 @@ func ProbeCases(needs Needs) []Case {
 	}
 	if len(needs.Attention) > 0 {
 		// Past the first span, blocks split a row's keys and meet again. The smallest head keeps that quick.
-		layout := kernels.KVLayout{Heads: 1, HeadDim: kernels.HeadDimStep}
-		split := attention{1, layout, 1, [][]int{{kernels.SpanTiles * kernels.TileLen}, {1}, {1}}}
+		split := attention{1, smallest, 1, [][]int{{kernels.SpanTiles * kernels.TileLen}, {1}, {1}}}
 		if needs.Approximate {
 			cases = append(cases, split.asBoundedCase())
 		} else {
@@ -112,8 +114,9 @@ func ProbeCases(needs Needs) []Case {
 	}
 	if len(needs.Attention) > 0 {
 		// The more heads there are, the more queries a GPU's block takes.
-		for heads := 4; heads <= 128; heads *= 2 {
-			cases = append(cases, attention{8 * heads, kernels.KVLayout{Heads: heads, HeadDim: kernels.HeadDimStep}, 1, [][]int{{1}, {1}}}.asCase())
+		many := smallest
+		for many.Heads = 4; many.Heads <= 128; many.Heads *= 2 {
+			cases = append(cases, attention{8 * many.Heads, many, 1, [][]int{{1}, {1}}}.asCase())
 		}
 	}
 	for _, t := range needs.Experts {
@@ -132,18 +135,20 @@ func ProbeCases(needs Needs) []Case {
 			}
 		}
 		for _, heads := range needs.Attention {
-			cases = append(cases, qkNormCase(heads.Layout.HeadDim))
+			cases = append(cases, qkNormCase(heads.Layout))
 		}
 	}
+	moving, narrowest, sinks := movingWindow, narrowestWindow, fewSinks
+	moving.layout.Type, narrowest.layout.Type, sinks.layout.Type = smallest.Type, smallest.Type, smallest.Type
 	if needs.Windows && needs.Approximate {
-		cases = append(cases, movingWindow.asBoundedCase(), windowCases()[0])
+		cases = append(cases, moving.asBoundedCase(), narrowest.asCase())
 	} else if needs.Windows {
-		cases = append(cases, movingWindow.asCase())
+		cases = append(cases, moving.asCase())
 	}
 	if needs.Sinks && needs.Approximate {
-		cases = append(cases, fewSinks.asBoundedCase())
+		cases = append(cases, sinks.asBoundedCase())
 	} else if needs.Sinks {
-		cases = append(cases, fewSinks.asCase())
+		cases = append(cases, sinks.asCase())
 	}
 	if needs.DeltaNet {
 		cases = append(cases, deltaNetCases()[0])

@@ -62,6 +62,9 @@ func RealCasesAgainst(name string, open Open) (cases, approximate []Case) {
 	}
 	cases = append(cases,
 		deepAttention(o, llama8B, chunk, 9), deepAttention(o, llama7B, chunk, 3), deepAttention(o, llama1B, chunk, 5))
+	quantized := llama8B
+	quantized.name, quantized.layout.Type = "8B q8_0", kernels.KVQ8_0
+	cases = append(cases, deepAttention(o, quantized, chunk, 3))
 
 	integers := integerMatMuls{tensor.F16, llama1B.hidden, llama1B.width, []int{chunk, 8}}
 	limits := kernels.Limits{Rows: chunk, Outputs: chunk, Sequences: 1, Context: chunk}

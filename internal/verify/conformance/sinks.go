@@ -26,7 +26,7 @@ type sunk struct {
 }
 
 func (s sunk) asCase() Case {
-	return compare(fmt.Sprintf("sinks on %d heads of size %d", s.heads, s.layout.HeadDim), s.limits(), s.play)
+	return compare(fmt.Sprintf("sinks on %d heads %s", s.heads, sized(s.layout)), s.limits(), s.play)
 }
 
 func (s sunk) asBoundedCase() Case { return s.bounded("approximate "+s.asCase().Name, s.play) }

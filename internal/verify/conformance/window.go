@@ -9,10 +9,12 @@ import (
 // movingWindow leaves a tile and then a span behind, within a prompt and between decoded tokens.
 var movingWindow = windowed{attention{2, kernels.KVLayout{Heads: 1, HeadDim: 8}, 1, [][]int{{70, 2}, {1, 66}, {1, 1}, {1, 1}, {190}, {1}, {1}, {1}}}, 5}
 
+var narrowestWindow = windowed{attention{2, movingWindow.layout, 1, [][]int{{3}, {1}}}, 1}
+
 func windowCases() []Case {
 	small := kernels.KVLayout{Heads: 1, HeadDim: 8}
 	return []Case{
-		windowed{attention{2, small, 1, [][]int{{3}, {1}}}, 1}.asCase(),
+		narrowestWindow.asCase(),
 		movingWindow.asCase(),
 		windowed{attention{3, small, 1, [][]int{{262}, {1}, {250}, {1}, {1}, {1}, {1}, {2}}}, 260}.asCase(),
 		windowed{attention{4, kernels.KVLayout{Heads: 2, HeadDim: 48}, 1, [][]int{{50}, {1}}}, 40}.asCase(),
@@ -26,7 +28,7 @@ type windowed struct {
 }
 
 func (w windowed) asCase() Case {
-	return compare(fmt.Sprintf("window of %d on heads of size %d", w.window, w.layout.HeadDim), w.limits(), w.play)
+	return compare(fmt.Sprintf("window of %d on heads %s", w.window, sized(w.layout)), w.limits(), w.play)
 }
 
 func (w windowed) play(r *rig) {

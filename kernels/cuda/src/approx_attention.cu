@@ -7,7 +7,10 @@
 //
 // A warp has the registers for a slice of 128 dimensions. A larger head takes several warps, which add up their scores.
 //
+// A Q8_0 cache is dequantized to F16 in shared memory, once for all of a block's queries.
+//
 // nvcc:each MAX_DIM 64 128 256 512
+// nvcc:each KV_TYPE F16 Q8_0
 #include <float.h>
 
 #include "prompt.cuh"
@@ -48,6 +51,60 @@ struct Step {
             copy_async(to, from + key * vectors, vector < vectors && chunk.reads(first + own + key));
         }
         commit_copies();
+    }
+};
+
+// Dequantizer is a thread's share of a Q8_0 step: a few blocks of one key and of its value. Each vector of bytes arrives in the
+// first of the two places that its halves will take, so the thread needs no barrier and no other room to dequantize it.
+struct Dequantizer {
+    static constexpr int Stride = ChunkThreads / StepKeys, Blocks = MAX_DIM / KVBlockLen / Stride;
+    Scales scales[Blocks];
+
+    static DEVICE unsigned key() { return threadIdx.x % StepKeys; }
+    static DEVICE unsigned block(int i) { return threadIdx.x / StepKeys + i * Stride; }
+
+    // place is that of a vector of halves, counting from the thread's first. The side is 0 for keys and 1 for values.
+    static DEVICE int pitch(int side) { return side ? 1 : StepKeys; }
+    static DEVICE uint4* place(Step& step, int side, int vector) {
+        return (side ? step.values + (key() * ValueStride + 4 * block(0)) : step.keys + (4 * block(0) * StepKeys + key())) + vector * pitch(side);
+    }
+
+    // copy starts on one side. With the keys it loads the scales of both.
+    DEVICE void copy(Step& step, int side, const Chunk& chunk, const uint4* page, unsigned first) {
+        const unsigned vectors = chunk.a.kv.vectors(), slot = first % TileLen + key();
+        const uint4* const from = page + (side ? value_index(slot, 2 * block(0), vectors) : 2 * block(0) * TileLen + slot);
+        const Scales* const own = scales_before(page, vectors) + (block(0) * TileLen + slot);
+#pragma unroll
+        for (int i = 0; i < Blocks; i++) {
+            const bool exists = chunk.reads(first + key()) && 2 * block(i) < vectors;
+#pragma unroll
+            for (int half = 0; half < 2; half++) {
+                const int v = 2 * i * Stride + half; // from the thread's first
+                copy_async(Vectors::at(place(step, side, 0)) + 2 * v * pitch(side), from + v * TileLen, exists);
+            }
+            if (side == 0) scales[i] = exists ? own[i * Stride * TileLen] : Scales{};
+        }
+        commit_copies();
+    }
+
+    // A byte becomes the low bits of 1024 in F16, so only the product with the scale rounds.
+    static DEVICE uint32_t halves(uint32_t word, int pair, uint32_t two_scales) {
+        constexpr uint32_t Offsets = 0x64806480; // 1024 + 128, twice
+        uint32_t x = __byte_perm(word, Offsets, pair ? 0x5352 : 0x5150);
+        asm("sub.rn.f16x2 %0, %0, %1;" : "+r"(x) : "r"(Offsets));
+        asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(x) : "r"(two_scales));
+        return x;
+    }
+
+    DEVICE void dequantize(Step& step, int side) const {
+#pragma unroll
+        for (int n = 0; n < 2 * Blocks; n++) {
+            const int vector = n / 2 * 4 * Stride + n % 2 * 2;
+            const uint32_t d = scales[n / 2].of(side) * 0x10001u;
+            const uint4 q = *place(step, side, vector);
+            *place(step, side, vector) = {halves(q.x, 0, d), halves(q.x, 1, d), halves(q.y, 0, d), halves(q.y, 1, d)};
+            *place(step, side, vector + 1) = {halves(q.z, 0, d), halves(q.z, 1, d), halves(q.w, 0, d), halves(q.w, 1, d)};
+        }
     }
 };
 
@@ -171,7 +228,9 @@ KERNEL(ChunkThreads, 8 / Warps) flash_attention(const PromptAttention a) {
     Step& step = *dynamic_shared<Step>();
     int first = chunk.oldest() & -StepKeys;
     const uint4* page = chunk.keys(first);
-    step.copy_keys(chunk, page, first, vectors);
+    Dequantizer blocks;
+    const auto copy_keys = [&](int at) { Quantized ? blocks.copy(step, 0, chunk, page, at) : step.copy_keys(chunk, page, at, vectors); };
+    copy_keys(first);
 
     // A query past the chunk's end gets no dimensions.
     const unsigned first_query = threadIdx.x / WarpSize / Slices * WarpQueries;
@@ -185,15 +244,17 @@ KERNEL(ChunkThreads, 8 / Warps) flash_attention(const PromptAttention a) {
 #pragma unroll 1
     for (; first < chunk.end(); first += StepKeys) {
         await_copies();
+        if (Quantized) blocks.dequantize(step, 0);
         __syncthreads(); // the keys have arrived, and no warp still reads the last values or scores
-        step.copy_values(chunk, page, first, vectors);
+        Quantized ? blocks.copy(step, 1, chunk, page, first) : step.copy_values(chunk, page, first, vectors);
         const int next = first + StepKeys;
         if (next < chunk.end()) page = chunk.keys(next);
         if (busy) attention.score(step);
 
         await_copies();
+        if (Quantized) blocks.dequantize(step, 1);
         __syncthreads(); // the values and every slice's scores have arrived, and no warp still reads the keys
-        if (next < chunk.end()) step.copy_keys(chunk, page, next, vectors);
+        if (next < chunk.end()) copy_keys(next);
         if (!busy) continue;
         attention.add_slices(step);
 #pragma unroll

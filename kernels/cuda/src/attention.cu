@@ -4,6 +4,8 @@
 // are too few to fill the GPU, blocks split the spans (flash-decoding), and the last to finish folds what they all found.
 // A short context is bound by latency, so its blocks take one query each. A long one is bound by bandwidth, so they
 // take as many as share a key head, and read each key and value once.
+//
+// nvcc:each KV_TYPE F16 Q8_0
 #include "attention_span.cuh"
 #include "rope.cuh"
 #include "ticket.cuh"
@@ -72,11 +74,12 @@ template <int Queries> struct Attention {
     const int oldest = max(pos - a.window + 1, 0), start = oldest & -SpanLen; // where its spans count from
     const int spans = ceil_div(pos + 1 - start, SpanLen), splits = min(spans, int(gridDim.z));
 
-    // Dynamic shared memory is each warp's ring, the queries, each tile's output, and each thread's total so far.
+    // Dynamic shared memory is each warp's ring, the queries, each tile's output, each thread's total so far, and the values' scales.
     DEVICE int padded_pairs() const { return ceil_div(a.kv.head_dim, KeyDims) * KeyDims / 2; }
     DEVICE float2* queries() const { return dynamic_shared<float2>() + 2 * AttendThreads * ring_stages() * LaneVectors; }
     DEVICE float2* outs() const { return queries() + Queries * padded_pairs(); }
     DEVICE Partial* totals() const { return reinterpret_cast<Partial*>(outs() + SpanTiles * Queries * pairs); }
+    DEVICE uint16_t* value_scales() const { return reinterpret_cast<uint16_t*>(totals() + Queries * pairs); }
 
     DEVICE size_t head_index(int query) const { return size_t(blockIdx.x) * a.heads + first_head + query; }
     DEVICE float2* found(int query) const { return a.spans + head_index(query) * a.max_spans * (pairs + 1); }
@@ -86,14 +89,14 @@ template <int Queries> struct Attention {
         const int first = start + span * SpanLen + threadIdx.x / TileLen * TileLen, end = pos + !makes_kv();
         const int page = first < end ? from_batch(a.batch.pages[table + first / TileLen]) : 0;
         uint4* const ring = dynamic_shared<uint4>() + threadIdx.x / WarpSize * ring_stages() * ChunkVectors;
-        return {a.kv.keys(page, kv_head), int(pairs / 4), max(oldest - first, 0), min(end - first, TileLen), ring};
+        return {a.kv.keys(page, kv_head), int(a.kv.vectors()), max(oldest - first, 0), min(end - first, TileLen), ring};
     }
 
     DEVICE bool makes_kv() const { return a.in.rope && !a.shared; }
 
     // read_row brings the queries from first on to shared memory, and the new key and value to fresh if that is not null.
     // Every block that needs those two works them out, and the first stores them.
-    DEVICE void read_row(int first, uint32_t* fresh) const {
+    DEVICE void read_row(int first, Fresh* fresh) const {
 #pragma unroll 1
         for (int i = first + threadIdx.x / WarpSize; i < Queries + (fresh ? 2 : 0); i += AttendThreads / WarpSize) {
             const int side = i - Queries; // 0 for the key and 1 for the value
@@ -101,21 +104,24 @@ template <int Queries> struct Attention {
                 if (side < 0) {
                     queries()[(pair / 4 * Queries + i) * 4 + pair % 4] = v;
                 } else {
-                    fresh[side * MaxHeadDim / 2 + pair] = to_halves(v);
+                    const Encoded e = encode(v);
+                    fresh->pairs[side][pair] = e.pair;
+                    if (Quantized && pair % BlockPairs == 0) fresh->scales[pair / BlockPairs].store(side, e.scale);
                 }
             };
             const bool exists = i < heads || side >= 0;
             if (exists) a.in.read(blockIdx.x, side < 0 ? first_head + i : a.heads + side * a.kv.heads + kv_head, pairs, side < 1 ? pos : -1, put);
 #pragma unroll 1
-            for (unsigned pair = (exists ? pairs : 0) + threadIdx.x % WarpSize; pair < padded_pairs(); pair += WarpSize) put(pair, {});
+            for (unsigned pair = (!exists ? 0 : Quantized ? padded_pairs() : pairs) + threadIdx.x % WarpSize; pair < padded_pairs(); pair += WarpSize) put(pair, {});
         }
     }
 
-    DEVICE void store(const uint32_t* fresh) const {
-        if (const unsigned pair = threadIdx.x; fresh && skipped == 0 && pair < pairs) {
+    DEVICE void store(const Fresh* fresh) const {
+        if (const unsigned pair = threadIdx.x; fresh && skipped == 0 && pair < a.kv.vectors() * VectorPairs) {
             const int page = a.batch.pages[table + pos / TileLen];
-            a.kv.key(page, kv_head, pos, pair) = fresh[pair];
-            a.kv.value(page, kv_head, pos, pair) = fresh[MaxHeadDim / 2 + pair];
+#pragma unroll
+            for (int side = 0; side < 2; side++) a.kv.pair(page, kv_head, pos, side, pair) = fresh->pairs[side][pair];
+            if (Quantized && pair < a.kv.blocks()) a.kv.scales(page, kv_head, pos, pair) = fresh->scales[pair];
         }
     }
 
@@ -127,12 +133,12 @@ template <int Queries> struct Attention {
     // attend_spans takes every splits-th span. Alone, it finishes the row.
     DEVICE void attend_spans(Stream next) const {
         __shared__ Softmax softmax[SpanTiles][Queries];
-        __shared__ __align__(16) uint32_t own_kv[MaxHeadDim];
+        __shared__ Fresh own_kv;
 #pragma unroll 1
         for (int s = blockIdx.z; s < spans; s += splits) {
             const int first = start + s * SpanLen;
-            uint32_t* const fresh = makes_kv() && s == spans - 1 ? own_kv : nullptr;
-            const Span<Queries> span{softmax, reinterpret_cast<Eight*>(queries()), outs(), fresh, next,
+            Fresh* const fresh = makes_kv() && s == spans - 1 ? &own_kv : nullptr;
+            const Span<Queries> span{softmax, reinterpret_cast<Eight*>(queries()), outs(), value_scales(), fresh, next, pairs,
                                      max(oldest - first, 0), min(pos + 1 - first, SpanLen)};
             if (span.busy()) span.stream.start();
             read_row(s == blockIdx.z ? 0 : Queries, fresh);

@@ -6,12 +6,16 @@
 //
 // The outputs of a large head would not fit in registers. So those of the current span wait in span_out, and those of the
 // earlier spans in attn_out. A lane reads only what it wrote there itself.
+//
+// The scales of a Q8_0 cache come straight from global memory. A value's lie beside its key's, so they are in the L1 cache by then.
+//
+// nvcc:each KV_TYPE F16 Q8_0
 #include "exact.cuh"
 #include "prompt.cuh"
 
 constexpr int MaxWarps = 12, SpanLen = 4 * TileLen;
 constexpr int TeamLanes = WarpSize / 2, LaneQueries = WarpQueries / 2, LaneKeys = TileLen / TeamLanes;
-constexpr int PartVectors = 8; // of each key or value
+constexpr int PartDims = 64, PartVectors = PartDims / VectorDims, PartBlocks = PartDims / KVBlockLen; // of each key or value
 constexpr int WeightStride = WarpQueries + 4; // puts eight neighbouring keys in different banks
 
 DEVICE unsigned team() { return threadIdx.x / TeamLanes % 2; }
@@ -19,6 +23,13 @@ DEVICE unsigned member() { return threadIdx.x % TeamLanes; }
 
 // Lanes i and i+8 of a team keep all that is known of its query i.
 template <class T> DEVICE T of_query(int i, T own) { return __shfl_sync(AllLanes, own, i, TeamLanes); }
+
+// TwoPairs is a lane's four dimensions of a value.
+struct alignas(2 * sizeof(Pair)) TwoPairs {
+    uint32_t words[Quantized ? 1 : 2];
+
+    DEVICE float2 widened(int i) const { return Quantized ? widen(words[0], i) : widen(words[i]); }
+};
 
 // Fold is a step of online softmax for a team's queries.
 struct Fold {
@@ -51,21 +62,21 @@ struct Softmax {
 struct Attention {
     const Chunk& chunk;
     const PromptAttention& a = chunk.a;
-    const unsigned vectors = unsigned(a.kv.head_dim) / 8, parts = ceil_div(vectors, PartVectors);
+    const unsigned eights = unsigned(a.kv.head_dim) / 8, vectors = a.kv.vectors(), parts = ceil_div(vectors, PartVectors);
     const unsigned first_query = threadIdx.x / WarpSize * WarpQueries, query = first_query + team() * LaneQueries + member() % LaneQueries;
     const int pos = chunk.has(query) ? chunk.pos(query) : -1;
     const unsigned offset = chunk.offset(query, a.heads * a.kv.head_dim) / 4;
 
-    Eight* const queries = dynamic_shared<Eight>() + PartVectors * TileLen + // [vectors, LaneQueries, 2 teams]
-                           threadIdx.x / WarpSize * (vectors * WarpQueries + TileLen * WeightStride / 8);
-    float* const weights = queries[vectors * WarpQueries].v + team() * LaneQueries; // [TileLen, WeightStride]
+    Eight* const queries = dynamic_shared<Eight>() + PartVectors * TileLen + // [eights, LaneQueries, 2 teams]
+                           threadIdx.x / WarpSize * (eights * WarpQueries + TileLen * WeightStride / 8);
+    float* const weights = queries[eights * WarpQueries].v + team() * LaneQueries; // [TileLen, WeightStride]
     unsigned stage = 0;
 
     DEVICE void load_queries() const {
         const unsigned lane = threadIdx.x % WarpSize, own = first_query + lane / 2 % 2 * LaneQueries + lane / 4;
         const auto* from = reinterpret_cast<const float2*>(a.qkv + chunk.offset(chunk.has(own) ? own : 0, a.stride)) + lane % 2 * 2;
 #pragma unroll 8
-        for (unsigned v = 0; v < vectors; v++) {
+        for (unsigned v = 0; v < eights; v++) {
             const float2 low = from[4 * v], high = from[4 * v + 1];
             reinterpret_cast<float4*>(queries)[v * WarpSize + lane] = {low.x, low.y, high.x, high.y};
         }
@@ -80,7 +91,7 @@ struct Attention {
         for (unsigned i = threadIdx.x; i < PartVectors * TileLen; i += blockDim.x) {
             const unsigned key = of_keys ? i % TileLen : i / PartVectors;
             const unsigned vector = of_keys ? part * PartVectors + i / TileLen : (part - parts) * PartVectors + i % PartVectors;
-            copy_async(Vectors::at(dynamic_shared<uint4>()) + (stage + i), page + (of_keys ? vector * TileLen + key : (TileLen + key) * vectors + vector),
+            copy_async(Vectors::at(dynamic_shared<uint4>()) + (stage + i), page + (of_keys ? vector * TileLen + key : value_index(key, vector, vectors)),
                        vector < vectors && chunk.reads(first + key));
         }
         commit_copies();
@@ -96,23 +107,47 @@ struct Attention {
         return arrived;
     }
 
-    DEVICE void score(float (&scores)[LaneQueries][LaneKeys], const uint4* keys, unsigned part) const {
+    // add_products adds those of the keys' vectors from first up to end.
+    DEVICE void add_products(float (&sums)[LaneQueries][LaneKeys], const uint4* keys, unsigned first, unsigned end) const {
+        constexpr int VectorEights = VectorDims / 8;
 #pragma unroll 1
-        for (unsigned v = part * PartVectors; v < min(vectors, (part + 1) * PartVectors); v++, keys += TileLen) {
-            float2 k[LaneKeys][4];
+        for (unsigned v = first; v < end; v++, keys += TileLen) {
+            uint4 stored[LaneKeys];
 #pragma unroll
-            for (int j = 0; j < LaneKeys; j++) {
-                const uint4 key = keys[j * TeamLanes + member()];
-                k[j][0] = from_halves(key.x), k[j][1] = from_halves(key.y), k[j][2] = from_halves(key.z), k[j][3] = from_halves(key.w);
-            }
+            for (int j = 0; j < LaneKeys; j++) stored[j] = keys[j * TeamLanes + member()];
 #pragma unroll
-            for (int i = 0; i < LaneQueries; i++) {
-                const Eight q = queries[(v * LaneQueries + i) * 2 + team()];
+            for (int e = 0; e < VectorEights; e++) {
+                if (Quantized && v * VectorEights + e >= eights) break; // the rest of the block is zeros
+                Eight k[LaneKeys];
 #pragma unroll
-                for (int n = 0; n < 4 * LaneKeys; n++) {
-                    const int d = n / LaneKeys, j = n % LaneKeys;
-                    scores[i][j] = __fmaf_rn(q.v[2 * d + 1], k[j][d].y, __fmaf_rn(q.v[2 * d], k[j][d].x, scores[i][j]));
+                for (int j = 0; j < LaneKeys; j++) k[j] = widen_eight(stored[j], e);
+#pragma unroll
+                for (int i = 0; i < LaneQueries; i++) {
+                    const Eight q = queries[((v * VectorEights + e) * LaneQueries + i) * 2 + team()];
+#pragma unroll
+                    for (int n = 0; n < 4 * LaneKeys; n++) {
+                        const int d = n / LaneKeys * 2, j = n % LaneKeys;
+                        sums[i][j] = __fmaf_rn(q.v[d + 1], k[j].v[d + 1], __fmaf_rn(q.v[d], k[j].v[d], sums[i][j]));
+                    }
                 }
+            }
+        }
+    }
+
+    // A key that no query sees may have any scale, since weigh replaces its score.
+    DEVICE void score(float (&scores)[LaneQueries][LaneKeys], const uint4* keys, const Scales* scales, unsigned part) const {
+        if (!Quantized) add_products(scores, keys, part * PartVectors, min(vectors, (part + 1) * PartVectors));
+#pragma unroll 1
+        for (int block = part * PartBlocks; Quantized && block < min(a.kv.blocks(), (part + 1) * PartBlocks); block++, keys += 2 * TileLen) {
+            uint16_t scale[LaneKeys];
+#pragma unroll
+            for (int j = 0; j < LaneKeys; j++) scale[j] = scales[block * TileLen + j * TeamLanes + member()].of(0);
+            float dots[LaneQueries][LaneKeys] = {};
+            add_products(dots, keys, 2 * block, 2 * block + 2);
+#pragma unroll
+            for (int n = 0; n < LaneQueries * LaneKeys; n++) {
+                const int i = n / LaneKeys, j = n % LaneKeys;
+                scores[i][j] = __fmaf_rn(dots[i][j], from_half(scale[j]), scores[i][j]);
             }
         }
     }
@@ -144,18 +179,20 @@ struct Attention {
         for (int key = 0; key < TileLen; key++) tile.sum += weights[key * WeightStride + member() % LaneQueries];
     }
 
-    // At an Edge some query does not see some key, whose value may be NaN.
-    template <bool Edge> DEVICE void sum_values(float4 (&out)[LaneQueries], const uint4* values, int keys) const {
+    // At an Edge some query does not see some key, whose value may be NaN. The scales are those of the lane's block.
+    template <bool Edge> DEVICE void sum_values(float4 (&out)[LaneQueries], const uint4* values, const Scales* scales, int keys) const {
 #pragma unroll(Edge ? 1 : 8)
         for (int key = 0; key < keys; key++) {
             const Eight w = *reinterpret_cast<const Eight*>(weights + key * WeightStride);
-            const uint2 value = reinterpret_cast<const uint2*>(values + key * PartVectors)[member()];
-            const float2 low = from_halves(value.x), high = from_halves(value.y);
+            const TwoPairs value = reinterpret_cast<const TwoPairs*>(values + key * PartVectors)[member()];
+            const float2 low = value.widened(0), high = value.widened(1);
+            const float scale = Quantized ? from_half(scales[key].of(1)) : 1;
 #pragma unroll
             for (int i = 0; i < LaneQueries; i++) {
                 if (Edge && __float_as_uint(w.v[i]) == __float_as_uint(-0.0f)) continue;
-                out[i] = {__fmaf_rn(w.v[i], low.x, out[i].x), __fmaf_rn(w.v[i], low.y, out[i].y),
-                          __fmaf_rn(w.v[i], high.x, out[i].z), __fmaf_rn(w.v[i], high.y, out[i].w)};
+                const float weight = Quantized ? w.v[i] * scale : w.v[i];
+                out[i] = {__fmaf_rn(weight, low.x, out[i].x), __fmaf_rn(weight, low.y, out[i].y),
+                          __fmaf_rn(weight, high.x, out[i].z), __fmaf_rn(weight, high.y, out[i].w)};
             }
         }
     }
@@ -167,7 +204,7 @@ struct Attention {
 
     // within leaves a lane nothing to do if the head ends before its dimensions of a part.
     DEVICE Fold within(Fold f, unsigned part) const {
-        if (part * TeamLanes + member() >= 2 * vectors) f.takes = 0;
+        if (part * TeamLanes + member() >= 2 * eights) f.takes = 0;
         return f;
     }
 
@@ -178,12 +215,13 @@ struct Attention {
         const bool busy = __any_sync(AllLanes, tile.has_keys);
         const bool edge = __any_sync(AllLanes, pos >= 0 && (pos - first < TileLen - 1 || pos - first >= a.window));
         const int keys = min(__reduce_max_sync(AllLanes, pos) + 1 - first, TileLen);
+        const Scales* const scales = Quantized ? scales_before(chunk.keys(first), vectors) : nullptr;
 
         float scores[LaneQueries][LaneKeys] = {};
 #pragma unroll 1
         for (unsigned part = 0; part < parts; part++) {
             const uint4* const arrived = take(first, part);
-            if (busy) score(scores, arrived, part);
+            if (busy) score(scores, arrived, scales, part);
         }
         if (busy) weigh(scores, first, tile);
         const Fold fold = span.fold(tile);
@@ -195,7 +233,8 @@ struct Attention {
             float4 old[LaneQueries], out[LaneQueries] = {};
 #pragma unroll
             for (int i = 0; i < LaneQueries; i++) old[i] = f.load(i, own(a.span_out, i, part));
-            edge ? sum_values<true>(out, arrived, keys) : sum_values<false>(out, arrived, TileLen);
+            const Scales* const of_block = scales + min(part * PartBlocks + 4 * member() / KVBlockLen, a.kv.blocks() - 1) * TileLen;
+            edge ? sum_values<true>(out, arrived, of_block, keys) : sum_values<false>(out, arrived, of_block, TileLen);
 #pragma unroll
             for (int i = 0; i < LaneQueries; i++) {
                 float4 *const to = own(a.span_out, i, part), folded = f.apply(i, old[i], out[i]);

@@ -1,5 +1,7 @@
 // Applies QK-norm and RoPE to the queries in place, and stores the keys and values in the cache. A warp takes one head.
 // It is a launch of its own because a row attends to keys that other blocks store. A single row needs none.
+//
+// nvcc:each KV_TYPE F16 Q8_0
 #include "rope.cuh"
 
 constexpr int RoPEThreads = 256;
@@ -20,9 +22,13 @@ KERNEL(RoPEThreads) rope(const RoPE a) {
     const int key = head - a.queries, value = key - a.kv.heads, page = a.batch.pages[row.table + row.pos / TileLen];
     a.in.read(blockIdx.x, head, pairs, value < 0 ? row.pos : -1, [&](unsigned pair, float2 v) {
         if (key < 0) {
-            a.in.head(blockIdx.x, head, pairs)[pair] = v;
-        } else {
-            (value < 0 ? a.kv.key(page, key, row.pos, pair) : a.kv.value(page, value, row.pos, pair)) = to_halves(v);
+            if (pair < pairs) a.in.head(blockIdx.x, head, pairs)[pair] = v;
+            return;
         }
+        const Encoded e = encode(v);
+        const int side = value >= 0, kv_head = side ? value : key;
+        if (Quantized && pair >= a.kv.blocks() * BlockPairs) return;
+        a.kv.pair(page, kv_head, row.pos, side, pair) = e.pair;
+        if (Quantized && pair % BlockPairs == 0) a.kv.scales(page, kv_head, row.pos, pair / BlockPairs).store(side, e.scale);
     });
 }

@@ -14,13 +14,15 @@ struct Heads {
     DEVICE float2* head(int row, int head, unsigned pairs) const { return qkv + size_t(row) * stride + head * pairs; }
 
     // read calls put(pair, value) for each of a lane's pairs. It rotates for the position, unless that is negative.
+    // For a Q8_0 cache the warp's lanes call it together, and those that are past the head's end bring zeros.
     template <class Put> DEVICE void read(int row, int index, unsigned pairs, int pos, Put put) const {
         constexpr int InFlight = 2;
         const float2* const x = head(row, index, pairs);
         const bool normalizes = index < normed, rotates = rope && pos >= 0;
         const float scale = normalizes ? norm_scale(x, pairs) : 1;
+        const unsigned end = Quantized ? ceil_div(pairs, WarpSize) * WarpSize : pairs;
 #pragma unroll 1
-        for (unsigned first = threadIdx.x % WarpSize; first < pairs; first += InFlight * WarpSize) {
+        for (unsigned first = threadIdx.x % WarpSize; first < end; first += InFlight * WarpSize) {
             float2 v[InFlight], weight[InFlight], turn[InFlight];
 #pragma unroll
             for (int i = 0; i < InFlight; i++) {
@@ -32,7 +34,8 @@ struct Heads {
 #pragma unroll
             for (int i = 0; i < InFlight; i++) {
                 const float2 n = {v[i].x * scale * weight[i].x, v[i].y * scale * weight[i].y}, t = turn[i];
-                if (first + i * WarpSize < pairs) put(first + i * WarpSize, rotates ? float2{n.x * t.x - n.y * t.y, n.x * t.y + n.y * t.x} : n);
+                const float2 turned = rotates ? float2{n.x * t.x - n.y * t.y, n.x * t.y + n.y * t.x} : n;
+                if (const unsigned pair = first + i * WarpSize; pair < end) put(pair, pair < pairs ? turned : float2{});
             }
         }
     }
