@@ -69,9 +69,12 @@ type Options struct {
 	// KVTokens is the size of the KV cache that they share. By default it is Batch contexts, or fewer if memory is short.
 	// When it runs out, the youngest request is preempted.
 	KVTokens int
+	// KVType is how that cache stores keys and values. [kernels.KVQ8_0] takes 53% of the memory of the default, F16, and gives
+	// slightly different logits. A draft model has the same type.
+	KVType kernels.KVType
 
 	// Invariant promises that a request's logits and tokens have the same bits whatever else is in the batch, and whatever
-	// the options above are, except Context: that decides where a long answer ends, and for Phi-3 which RoPE factors apply.
+	// the options above are, except KVType and Context, which decides where a long answer ends, and for Phi-3 which RoPE factors apply.
 	// Without Invariant, a GPU is free to use faster arithmetic that keeps no such promise.
 	Invariant bool
 
@@ -104,6 +107,7 @@ type Info struct {
 	Vocab      int
 	Chat       bool // whether the model has a chat template
 	Invariant  bool
+	KVType     kernels.KVType
 	Arithmetic int // the version of the invariant arithmetic: equal versions give equal bits
 }
 
@@ -185,7 +189,7 @@ func load(path string, o Options) (_ *Engine, err error) {
 	}
 	e.info = Info{
 		Device: in.Backend.Name(), Context: in.Limits.Context, Vocab: m.Config.Vocab,
-		Chat: m.File.Metadata.Has(chatTemplateKey), Invariant: o.Invariant, Arithmetic: kernels.Arithmetic,
+		Chat: m.File.Metadata.Has(chatTemplateKey), Invariant: o.Invariant, KVType: o.KVType, Arithmetic: kernels.Arithmetic,
 	}
 	e.close = sync.OnceValue(func() error {
 		e.scheduler.stop()

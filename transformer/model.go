@@ -58,6 +58,8 @@ type Options struct {
 	// WindowPages, if it is not 0, gives the layers with a sliding window a pool of their own, of this size. Every batch then
 	// needs [kernels.Batch.WindowPages].
 	WindowPages int
+	// KVType is how the KV cache stores keys and values. The default is F16.
+	KVType kernels.KVType
 	// Snapshots is the number of slots for copies of recurrent state. They follow those of the sequences.
 	Snapshots int
 	// MTP loads the layer for multi-token prediction, for [Model.Predict]. The file must have one: see [Config.HasMTP].
@@ -86,7 +88,10 @@ func Load(f *gguf.File, be kernels.Backend, o Options) (*Model, error) {
 	if o.MTP && !c.HasMTP() {
 		return nil, errors.New("the model has no layer for multi-token prediction that can run")
 	}
-	l := newLoader(f, c, limits)
+	if _, err := o.KVType.MarshalText(); err != nil {
+		return nil, err
+	}
+	l := newLoader(f, c.WithKVType(o.KVType), limits)
 	l.be, l.total = be, int64(c.WeightBytes())
 	l.pages, l.snapshots = cmp.Or(o.Pages, limits.Sequences*kernels.Pages(limits.Context)), o.Snapshots
 	l.windowPages = o.WindowPages

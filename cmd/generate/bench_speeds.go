@@ -12,6 +12,7 @@ import (
 	"github.com/lockstep/lockstep/internal/bench/measure"
 	"github.com/lockstep/lockstep/internal/model/device"
 	"github.com/lockstep/lockstep/internal/model/tuner"
+	"github.com/lockstep/lockstep/kernels"
 )
 
 // A benchResult is the mean speeds over the repeats, in tokens per second, with their standard deviations.
@@ -29,6 +30,8 @@ type benchResult struct {
 	Depth          int    `json:"n_depth,omitempty"`
 	Batch          int    `json:"batch,omitempty"`
 	Mode           string `json:"mode,omitempty"`
+
+	KVType kernels.KVType `json:"kv_type,omitzero"`
 }
 
 // runSpeeds prints each result as soon as it has it.
@@ -91,7 +94,7 @@ func (b *benchCommand) measure(ctx context.Context, bench *measure.Bench, path s
 	runners := []func(context.Context) (measure.Speeds, error){bench.Run}
 	if b.peer != "" && mode == "" && test.Batch == 1 {
 		threads := device.Threads(b.model.options.Threads)
-		peer := measure.Peer{Path: b.peer, Model: path, Threads: threads, Work: test.Workload}
+		peer := measure.Peer{Path: b.peer, Model: path, Threads: threads, KVType: b.model.options.KVType, Work: test.Workload}
 		if strings.Contains(name, "cuda") {
 			peer.Plan = bench.Plan
 		}
@@ -109,7 +112,7 @@ func (b *benchCommand) measure(ctx context.Context, bench *measure.Bench, path s
 		}
 	}
 	r = average(times[0])
-	r.Device, r.Mode, r.Batch = name, mode, test.Batch
+	r.Device, r.Mode, r.Batch, r.KVType = name, mode, test.Batch, b.model.options.KVType
 	r.PromptTokens, r.GenerateTokens, r.Depth = test.Prompt, test.Generate, test.Depth
 	if len(times) > 1 {
 		r.Peer = new(average(times[1]))

@@ -42,6 +42,7 @@ var llamaFlags = []llamaFlag{
 	{names: "-ngl --gpu-layers --n-gpu-layers =", ours: "gpu-layers"},
 	{names: "-cmoe --cpu-moe", ours: "cpu-moe"},
 	{names: "-ncmoe --n-cpu-moe =", ours: "n-cpu-moe"},
+	{names: "-ctk --cache-type-k -ctv --cache-type-v =", ours: "kv-type"},
 	{names: "-a --alias =", ours: "name"},
 	{names: "--no-webui --no-ui", ours: "no-lab"},
 	{names: "-dev =", ours: "device", values: map[string]string{"none": "cpu", "CUDA0": "cuda:0", "CUDA1": "cuda:1", "CUDA0,CUDA1": "cuda:0,cuda:1"}, why: "use --device"},
@@ -50,7 +51,6 @@ var llamaFlags = []llamaFlag{
 
 	// Features that we lack
 	{names: "-sm --split-mode -ts --tensor-split -mg --main-gpu -ot --override-tensor =", why: "--device, --gpu-layers and --n-cpu-moe say where the model runs"},
-	{names: "-ctk --cache-type-k -ctv --cache-type-v =", ours: "kv-type", idle: "f16", why: "the KV cache is f16, and --kv-tokens sets its size"},
 	{names: "--typical --typical-p =", ours: "typical", idle: `1(\.0*)?`, why: "the cuts are --top-k, --top-p and --min-p"},
 	{names: "--top-nsigma --top-n-sigma =", ours: "top-n-sigma", idle: `-1(\.0*)?`, why: "the cuts are --top-k, --top-p and --min-p"},
 	{names: "--xtc-probability --dry-multiplier --mirostat --dynatemp-range =", idle: `0(\.0*)?`, why: "the sampler has no such stage; see --help"},
@@ -104,6 +104,7 @@ func translateFlags(root *cobra.Command, args []string) (ours []string, err erro
 	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) || slices.Equal(args, []string{"-v"}) { // alone, that is --version
 		return args, nil
 	}
+	var cacheTypes []string
 	for len(args) > 0 && args[0] != "--" {
 		name, value, joined := strings.Cut(args[0], "=")
 		own, n := ownFlag(cmd.Flags(), name), 1
@@ -127,9 +128,22 @@ func translateFlags(root *cobra.Command, args []string) (ours []string, err erro
 		if err != nil {
 			return nil, err
 		}
+		if f.ours == "kv-type" {
+			cacheTypes = append(cacheTypes, value)
+		}
 		ours, args = append(ours, translated...), args[n:]
 	}
-	return append(ours, args...), nil
+	return append(ours, args...), checkCacheTypes(cmd, cacheTypes)
+}
+
+// checkCacheTypes takes the values of -ctk and -ctv, which llama.cpp keeps apart.
+func checkCacheTypes(cmd *cobra.Command, types []string) error {
+	if len(types) == 1 && types[0] != "f16" {
+		notef(cmd, "llama.cpp's -ctk and -ctv are both our --kv-type, so the keys and the values are both %s", types[0])
+	} else if types = slices.Compact(types); len(types) > 1 {
+		return usagef("keys and values have one --kv-type, and -ctk and -ctv give %s", strings.Join(types, " and "))
+	}
+	return nil
 }
 
 func ownFlag(set *pflag.FlagSet, name string) *pflag.Flag {

@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep/lockstep/internal/model/device"
 	"github.com/lockstep/lockstep/internal/model/options"
 	"github.com/lockstep/lockstep/internal/model/tuner"
+	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/kernels/cuda"
 )
 
@@ -27,7 +28,7 @@ func (f *modelFlags) register(set *pflag.FlagSet) {
 	set.StringVarP(&f.name, "model", "m", "", "GGUF `FILE`, hf:OWNER/REPO[:QUANT] or ollama:NAME[:TAG] (default: a tiny built-in model)")
 }
 
-// registerDevice adds the flags that say where the model runs. None of them changes an invariant result.
+// registerDevice adds the flags that say where the model runs. Only --kv-type changes an invariant result.
 func (f *modelFlags) registerDevice(set *pflag.FlagSet) {
 	o := &f.options
 	f.registerPlacement(set)
@@ -41,8 +42,13 @@ func (f *modelFlags) registerDevice(set *pflag.FlagSet) {
 func (f *modelFlags) registerSteps(set *pflag.FlagSet) {
 	o := &f.options
 	set.IntVar(&o.Chunk, "chunk", options.DefaultChunk, "read `N` prompt tokens in each step")
+	f.registerKVType(set)
 	set.BoolVar(&o.NoGraphs, "no-graphs", false, "launch GPU kernels one by one, not as a CUDA graph")
 	set.BoolVar(&o.NoDependentLaunch, "no-dependent-launch", false, "never start a GPU kernel before the previous one has ended")
+}
+
+func (f *modelFlags) registerKVType(set *pflag.FlagSet) {
+	set.TextVar(&f.options.KVType, "kv-type", kernels.KVF16, "store the KV cache as `TYPE`: f16, or q8_0 in about half the memory")
 }
 
 // registerEngine adds the flags of the commands that run many requests.

@@ -83,6 +83,7 @@ func newInspectCommand() *cobra.Command {
 	flags.register(cmd.Flags())
 	flags.registerPlacement(cmd.Flags())
 	flags.registerSizes(cmd.Flags(), 1)
+	flags.registerKVType(cmd.Flags())
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	return cmd
 }

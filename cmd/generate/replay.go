@@ -34,6 +34,8 @@ func newReplayCommand() *cobra.Command {
 	set.StringVarP(&r.model.name, "model", "m", "", "GGUF `FILE`, or hf:OWNER/REPO[:QUANT] (default: the one in each record)")
 	set.BoolVar(&r.textOnly, "text", false, "only print the recorded text, which needs no model")
 	r.model.registerDevice(set)
+	kvType := set.Lookup("kv-type")
+	kvType.Usage, kvType.DefValue = "refuse records whose KV cache is not of this `TYPE` (default: each runs with its own)", ""
 	set.IntVar(&r.model.options.Batch, "batch", defaultBatch, "run up to `N` records at once")
 	return cmd
 }
@@ -71,7 +73,7 @@ func (r *replayCommand) run(cmd *cobra.Command, args []string) error {
 		for i, rec := range group {
 			if first := group[0]; rec.Model != first.Model || rec.Engine.Arithmetic != first.Engine.Arithmetic ||
 				rec.Config.Context != first.Config.Context || rec.Config.Invariant != first.Config.Invariant ||
-				rec.Config.ChatTemplate != first.Config.ChatTemplate {
+				rec.Config.ChatTemplate != first.Config.ChatTemplate || rec.Config.KVType != first.Config.KVType {
 				group = group[:i]
 				break
 			}
@@ -102,13 +104,16 @@ func (r *replayCommand) replay(cmd *cobra.Command, records []record.Record) erro
 	if flags.name = cmp.Or(flags.name, first.Model.Path); flags.name == "" {
 		return errors.New("it names no model; give one with -m")
 	}
+	if given := flags.options.KVType; cmd.Flags().Changed("kv-type") && given != first.Config.KVType {
+		return fmt.Errorf("it was made with --kv-type %s, and cannot be replayed with %s", first.Config.KVType, given)
+	}
 	path, err := flags.resolve(cmd)
 	if err != nil {
 		return err
 	}
 	options := flags.engineOptions()
 	options.Context, options.Invariant = first.Config.Context, first.Config.Invariant
-	options.ChatTemplate = first.Config.ChatTemplate
+	options.ChatTemplate, options.KVType = first.Config.ChatTemplate, first.Config.KVType
 	options.Batch = min(cmp.Or(options.Batch, defaultBatch), len(records))
 	e, err := engine.Open(path, options)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -34,13 +34,13 @@ func (m *Model) LoadForSpeculation(o Options) (*Instance, error) { return m.spec
 func (m *Model) speculative(o Options) *request {
 	batch, drafted := max(o.Batch, 1), kernels.MaxDraft
 	if o.NoSpeculation {
-		return &request{Model: m, Options: o, outputs: batch + m.ScoredRows(), slides: true}
+		return &request{Model: m.with(o), Options: o, outputs: batch + m.ScoredRows(), slides: true}
 	}
 	d := Drafting{DraftRows: drafted, Checkpoints: m.checkpoints(o), MTP: o.Draft == "" && m.Config.HasMTP()}
 	if o.DraftFixed > 0 {
 		d.DraftRows, drafted = batch*kernels.MaxDraft, batch*o.DraftFixed
 	}
-	return &request{m, o, batch + drafted + m.ScoredRows(), d, true}
+	return &request{m.with(o), o, batch + drafted + m.ScoredRows(), d, true}
 }
 
 func (m *Model) checkpoints(o Options) int {
@@ -85,7 +85,7 @@ func (m *Model) LoadAsDraft(target *Model, o Options) (*Instance, error) {
 	if device.IsGPU(o.Device) {
 		o.Threads = min(o.Threads, 1) // the target warns of them, if it has no use for them either
 	}
-	return (&request{m, o, batch, Drafting{Checkpoints: m.checkpoints(o)}, true}).load()
+	return (&request{m.with(o), o, batch, Drafting{Checkpoints: m.checkpoints(o)}, true}).load()
 }
 
 // Beside returns the options for another model, which shares GPUMemory with this instance.

@@ -40,7 +40,7 @@ func (m *Model) ScoredRows() int { return 1 << bits.Len(uint(64<<20/(4*m.Config.
 
 // DeviceOptions returns what a device needs to know to run this model.
 func (m *Model) DeviceOptions(o Options) device.Options {
-	return device.Options{Options: o, Needs: conformance.NeedsOf(trace.Calls(m.Config.Walk))}
+	return device.Options{Options: o, Needs: conformance.NeedsOf(trace.Calls(m.with(o).Config.Walk))}
 }
 
 // Load opens the devices, copies the weights to them, and tunes a GPU. A step gives logits for one row of each sequence.
@@ -48,7 +48,7 @@ func (m *Model) Load(o Options) (*Instance, error) { return m.LoadWithOutputs(o,
 
 // LoadWithOutputs is Load for steps that give logits for up to n rows, as scoring a text needs.
 func (m *Model) LoadWithOutputs(o Options, n int) (*Instance, error) {
-	return (&request{Model: m, Options: o, outputs: n}).load()
+	return (&request{Model: m.with(o), Options: o, outputs: n}).load()
 }
 
 // Plan returns what [Model.LoadForSpeculation] would do. It needs only the file's head.

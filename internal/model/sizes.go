@@ -43,6 +43,13 @@ type request struct {
 	slides   bool // the caller has a kvcache.Pool, so sliding-window layers may keep only their window
 }
 
+// with returns the model as the options' type of KV cache makes it.
+func (m *Model) with(o Options) *Model {
+	typed := *m
+	typed.Config = m.Config.WithKVType(o.KVType)
+	return &typed
+}
+
 // sizes returns the request's for a context, and a KV cache of one context or that many tokens.
 func (r *request) sizes(context, kvTokens int) Sizes {
 	batch := max(r.Batch, 1)
@@ -58,7 +65,7 @@ func (r *request) sizes(context, kvTokens int) Sizes {
 
 func (r *request) loadOn(be kernels.Backend, s Sizes, progress func(done, total int64)) (*transformer.Model, error) {
 	return transformer.Load(r.File, be, transformer.Options{
-		Pages: s.Pages, WindowPages: s.WindowPages, Snapshots: s.Snapshots + s.Checkpoints, MTP: s.MTP, Progress: progress,
+		Pages: s.Pages, WindowPages: s.WindowPages, Snapshots: s.Snapshots + s.Checkpoints, MTP: s.MTP, KVType: r.KVType, Progress: progress,
 	})
 }
 
@@ -71,7 +78,7 @@ func (r *request) kvBytes(s Sizes) int {
 // ContextBytes is the size of the KV cache and the recurrent state for one sequence.
 func (m *Model) ContextBytes(o Options, context int) int {
 	o.Batch = 1
-	r := &request{Model: m, Options: o, slides: true}
+	r := &request{Model: m.with(o), Options: o, slides: true}
 	s := r.sizes(context, 0)
 	return r.kvBytes(s) + (1+s.Snapshots)*m.Config.StateBytes()
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lockstep/lockstep/engine"
 	"github.com/lockstep/lockstep/internal/toolcall"
+	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/sampler"
 )
 
@@ -17,6 +18,8 @@ type Config struct {
 	Sample    uint32 `json:"sample"`
 	Context   int    `json:"ctx"`
 	Invariant bool   `json:"invariant"`
+	// KVType is left out if it is F16.
+	KVType kernels.KVType `json:"kv_type,omitzero"`
 	// ChatTemplate is the one that replaced the model's. It says whether the model may think ahead of a constraint.
 	ChatTemplate string `json:"chat_template,omitempty"`
 

@@ -37,7 +37,7 @@ func (j *Job) Blank(e *engine.Engine) Record {
 		Format: Format, PromptTokens: j.Prompt, Config: j.Config,
 		Engine: Engine{Version: version.String(), Arithmetic: info.Arithmetic, Device: info.Device},
 	}
-	r.Config.Invariant = info.Invariant
+	r.Config.Invariant, r.Config.KVType = info.Invariant, info.KVType
 	if j.Grammar != nil {
 		r.Engine.Masks = Masks
 	}

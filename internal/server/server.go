@@ -25,6 +25,7 @@ import (
 	"github.com/lockstep/lockstep/internal/fileio/journal"
 	"github.com/lockstep/lockstep/internal/record"
 	"github.com/lockstep/lockstep/internal/toolcall"
+	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/sampler"
 	"github.com/lockstep/lockstep/tokenizer"
 )
@@ -134,6 +135,9 @@ func Open(o Options) (*Server, error) {
 	s.fingerprint = fmt.Sprintf("lockstep-%.16s-%s", sum, info.Device)
 	if info.Invariant {
 		s.fingerprint = fmt.Sprintf("lockstep-%.16s-invariant-%d", sum, info.Arithmetic)
+	}
+	if info.KVType != kernels.KVF16 {
+		s.fingerprint += "-kv-" + info.KVType.String()
 	}
 	return s, nil
 }

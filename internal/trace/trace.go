@@ -139,7 +139,7 @@ func (o observer) Attend(b *kernels.Batch, attnOut, qkv, rope kernels.Buffer, kv
 		shape += ",shared"
 	}
 	o.see(b, Call{
-		Label: a.Label, Operation: Attend, Types: tensor.F16.String(), Shape: shape,
+		Label: a.Label, Operation: Attend, Types: strings.ToUpper(l.Type.String()), Shape: shape,
 		In: qkv, Out: attnOut, Attention: a, KV: kv, Layout: l, Rope: rope,
 		Run: func(ops kernels.Operations, b *kernels.Batch) { ops.Attend(b, attnOut, qkv, rope, kv, a) },
 	})

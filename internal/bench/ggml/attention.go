@@ -1,6 +1,7 @@
 package ggml
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/lockstep/lockstep/kernels"
@@ -10,11 +11,12 @@ import (
 // RopeBase is that of every rotation.
 const RopeBase = 10000
 
-// Attention is RoPE, the store to an F16 cache, and flash attention. The cache is laid out and padded as llama.cpp's is,
+// Attention is RoPE, the store to the cache, and flash attention. The cache is laid out and padded as llama.cpp's is,
 // but holds nothing from before the window.
 type Attention struct {
 	kernels.Attention
 	KVHeads, HeadDim int
+	KVType           kernels.KVType
 	Rotary           int // the dimensions of a head that rotate
 	Sequences, Keys  int // a sequence's rows are at its last positions
 
@@ -28,6 +30,13 @@ func (a Attention) Prepare(d *Device, passes, calls int) (Runner, error) {
 		padding     = 256
 		f32Accuracy = 10 // GGML_PREC_F32
 	)
+	stored := tensor.F16
+	if a.KVType == kernels.KVQ8_0 {
+		stored = tensor.Q8_0
+	}
+	if a.HeadDim%stored.BlockLen() != 0 {
+		return nil, fmt.Errorf("ggml has no %s cache for heads of size %d", stored, a.HeadDim)
+	}
 	rows, width := len(a.Q)/(a.Heads*a.HeadDim), a.KVHeads*a.HeadDim
 	each := rows / a.Sequences
 	first := a.FirstVisible(kernels.Row{Pos: int32(a.Keys - each)}) // the position in cell 0
@@ -48,7 +57,7 @@ func (a Attention) Prepare(d *Device, passes, calls int) (Runner, error) {
 		for i := range a.Sequences * cells {
 			values = append(values, past[(first+i%cells)*width%len(past):][:width]...)
 		}
-		return encoded(tensor.F16, values, width, cells*a.Sequences)
+		return encoded(stored, values, width, cells*a.Sequences)
 	}
 
 	return d.build(rows, passes, calls, func(g *graphs, copies int) call {

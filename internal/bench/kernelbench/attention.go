@@ -12,7 +12,7 @@ func (w *work) attention(k *Kernel) {
 	dim := k.Layout.HeadDim
 	queries, keys := k.Attention.Heads*dim, k.Layout.Heads*dim
 	op := ggml.Attention{
-		Attention: *k.Attention, KVHeads: k.Layout.Heads, HeadDim: dim, Rotary: k.rotary, Sequences: w.sequences, Keys: w.keys,
+		Attention: *k.Attention, KVHeads: k.Layout.Heads, HeadDim: dim, KVType: k.Layout.Type, Rotary: k.rotary, Sequences: w.sequences, Keys: w.keys,
 		Q: w.noise(w.rows() * queries), PastK: w.noise(kernels.PageLen * keys), PastV: w.noise(kernels.PageLen * keys),
 	}
 	op.Scale = float32(1 / math.Sqrt(float64(dim)))

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lockstep/lockstep/internal/bench/ggml"
@@ -46,10 +47,13 @@ type bench struct {
 	ggml    *ggml.Device
 }
 
-// Run times some kernels. If one fails, it returns the report so far with the error.
+// Run times some kernels, and gives those of attention any KVType that is not the default. If one fails, it returns the report so far with the error.
 func Run(ctx context.Context, all []*Kernel, c Config) (*Report, error) {
 	var calls []trace.Call
 	for _, k := range all {
+		if k.Attention != nil && c.KVType != kernels.KVF16 {
+			k.Layout.Type, k.Types = c.KVType, strings.ToUpper(c.KVType.String())
+		}
 		calls = append(calls, k.Call)
 	}
 	b := &bench{Config: c, options: device.Options{Options: c.Options, Needs: conformance.NeedsOf(calls)}}

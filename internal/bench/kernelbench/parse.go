@@ -244,7 +244,11 @@ func (p *parser) call(ops kernels.Operations) {
 	case trace.Attend:
 		p.checkHeads(kernels.MaxHeadDim)
 		p.refuse(cols%kernels.HeadDimStep != 0, "a head's size is a multiple of %d", kernels.HeadDimStep)
-		kv, _ := ref.New(kernels.Limits{}).NewKV(kernels.KVLayout{Heads: n[1], HeadDim: cols}, 0) // ref cannot fail
+		layout := kernels.KVLayout{Heads: n[1], HeadDim: cols}
+		if p.has("q8_0") {
+			layout.Type = kernels.KVQ8_0
+		}
+		kv, _ := ref.New(kernels.Limits{}).NewKV(layout, 0) // ref cannot fail
 		a := &kernels.Attention{Heads: n[0], Window: p.count("window", 1, maxSize, 0), Shared: p.has("shared")}
 		ops.Attend(nil, row(n[0]*cols), row((n[0]+2*n[1])*cols), x, kv, a)
 	case trace.Conv1D:

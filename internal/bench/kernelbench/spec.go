@@ -24,7 +24,7 @@ var kinds = []kind{
 	{"logits", trace.Logits, true, "OUTPUTSxINPUTS", "norm"},
 	{"moe", trace.MoE, true, "USED/EXPERTSxHIDDENxWIDTH", "norm gelu scales merged"},
 	{"embed", trace.Embed, true, "VOCABxWIDTH", ""},
-	{"attention", trace.Attend, false, "HEADS/KVHEADSxDIM", "window=N shared rotary=N"},
+	{"attention", trace.Attend, false, "HEADS/KVHEADSxDIM", "window=N shared rotary=N q8_0"},
 	{"conv", trace.Conv1D, false, "TAPSxCHANNELS", ""},
 	{"delta-rule", trace.GatedDeltaRule, false, "VHEADS/KHEADSxDIM", ""},
 	{"rowwise", trace.RowWise, false, "WIDTH", "norm layer-norm group=N bias position-bias gate scalar-gate silu gelu sigmoid add scale softcap"},
@@ -70,6 +70,7 @@ func (k *Kernel) options() (text string) {
 	if a := k.Attention; a != nil {
 		option(a.Window > 0, "window=", a.Window)
 		option(a.Shared, "shared")
+		option(k.Layout.Type == kernels.KVQ8_0, "q8_0")
 		option(k.rotary != k.Layout.HeadDim, "rotary=", k.rotary)
 	}
 	if op := k.RowOp; op != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/kernels"
 )
 
 // Comparison says how far a model's predictions lie from a reference's, as llama-perplexity's --kl-divergence does. At each scored
@@ -29,6 +30,7 @@ func loadReference(against, m *model.Model, o model.Options) (*reference, error)
 	if err := m.CheckVocabulary(against); err != nil {
 		return nil, err
 	}
+	o.KVType = kernels.KVF16 // so that a model against itself shows what another type loses
 	in, err := against.LoadWithOutputs(o, scoredRows)
 	return &reference{Instance: in}, err
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/kernels"
 )
 
 // Peer is a llama-bench program, set to do what a [Bench] does.
@@ -20,6 +21,7 @@ type Peer struct {
 	Model   string
 	Threads int
 	Plan    *model.Plan // nil for the CPU alone
+	KVType  kernels.KVType
 	Work    Workload
 }
 
@@ -28,6 +30,9 @@ func (p Peer) Run(ctx context.Context) (Speeds, error) {
 	args := slices.Concat([]string{"-m", p.Model, "-t", strconv.Itoa(p.Threads)}, p.placement(), []string{
 		"-fa", "1", "-r", "1", "-o", "json", "-p", strconv.Itoa(p.Work.Prompt), "-n", strconv.Itoa(p.Work.Generate),
 	})
+	if p.KVType != kernels.KVF16 {
+		args = append(args, "-ctk", p.KVType.String(), "-ctv", p.KVType.String())
+	}
 	if p.Work.Depth > 0 {
 		args = append(args, "-d", strconv.Itoa(p.Work.Depth))
 	}

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+
+	"github.com/lockstep/lockstep/kernels"
 )
 
 // Defaults and bounds.
@@ -37,6 +39,7 @@ type Options struct {
 	Chunk    int
 	Batch    int
 	KVTokens int
+	KVType   kernels.KVType
 
 	Invariant bool
 
@@ -60,7 +63,9 @@ func (o Options) Check() error {
 		}
 		return nil
 	}
+	_, unknownType := o.KVType.MarshalText()
 	return cmp.Or(
+		unknownType,
 		within("threads", o.Threads, MaxThreads),
 		within("ctx", o.Context, MaxContext),
 		within("chunk", o.Chunk, MaxChunk),
