@@ -30,17 +30,12 @@ func TestLlamaCppsFlagsWorkWhereWeHaveTheFeature(t *testing.T) {
 	args, err := translateFlags(root, []string{"-hf", "owner/repo", "Hi", "--", "-hf"})
 	require.NoError(t, err)
 	assert.Equal(t, []string{"--model=hf:owner/repo", "Hi", "--", "-hf"}, args)
-
-	root.Flags().String("kv-type", "", "")
-	args, err = translateFlags(root, []string{"-ctk", "q8_0"})
-	require.NoError(t, err)
-	assert.Equal(t, []string{"--kv-type=q8_0"}, args, "a row works as soon as its flag exists")
 }
 
 func TestLlamaCppsOtherFlagsGetALine(t *testing.T) {
 	m := tinyFile(t)
 	for flags, code := range map[string]int{
-		"-fa on": 0, "-fa": 0, "--jinja": 0, "-ctk f16": 0, "-ctk q8_0": exitUsage, "--draft-p-min 0.5": 0, "-a x": exitUsage,
+		"-fa on": 0, "-fa": 0, "--jinja": 0, "--draft-p-min 0.5": 0, "-a x": exitUsage,
 		"-fit off": 0, "-cram 0": 0, "--color": 0, "-co on": 0, "-v": 0, "-nkvo": exitUsage,
 	} {
 		out := generate(t, "", append(strings.Fields(flags), "Hi", "-m", m, "-n", "1")...)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/lockstep/lockstep/engine"
 	"github.com/lockstep/lockstep/internal/verify/testmodel"
+	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/sampler"
 )
 
@@ -47,6 +48,8 @@ func TestAChatIsWhatTheEngineGivesWholeOrStreamed(t *testing.T) {
 	file, err := os.ReadFile(s.options.Path)
 	require.NoError(t, err)
 	assert.Contains(t, s.chat(p).RawJSON(), fmt.Sprintf(`"system_fingerprint":"lockstep-%.8x-invariant-1"`, sha256.Sum256(file)))
+	quantized := start(t, func(o *Options) { o.Engine.KVType = kernels.KVQ8_0 })
+	assert.Contains(t, quantized.chat(p).RawJSON(), `-invariant-1-kv-q8_0"`)
 
 	models, err := s.client.Models.List(t.Context())
 	require.NoError(t, err)

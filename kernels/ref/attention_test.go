@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/kernels"
+	"github.com/lockstep/lockstep/tensor"
 )
 
 func constant(cols int, values []float32) kernels.Buffer {
@@ -68,6 +69,30 @@ func TestSinksAgreeWithFloat64(t *testing.T) {
 		for h, sink := range sinks {
 			want := textbook(rows[c.first:c.rows], h, len(sinks), dim, scale, float64(sink))
 			assert.InDeltaSlice(t, want, got[h*dim:][:dim], 1e-6, "%+v, head %d", c, h)
+		}
+	}
+}
+
+// Package tensor's Q8_0 is held to ggml's. With the keys and values that it gives back, attention is the textbook's.
+func TestAQuantizedCacheAgreesWithFloat64(t *testing.T) {
+	const heads, scale = 2, 0.125
+	for _, dim := range []int{8, 64, 80} {
+		rng, rows, rounded := rand.New(rand.NewPCG(5, 5)), make([][]float32, 70), make([][]float32, 70)
+		for i := range rows {
+			for range (heads + 2) * dim {
+				rows[i] = append(rows[i], float32(rng.NormFloat64()))
+			}
+			rounded[i] = slices.Clone(rows[i])
+			for head := range slices.Chunk(rounded[i][heads*dim:], dim) {
+				padded := append(slices.Clone(head), make([]float32, 96-dim)...)
+				blocks := tensor.Tensor{Type: tensor.Q8_0, Shape: []int{len(padded)}, Data: make([]byte, tensor.Q8_0.Bytes(len(padded)))}
+				tensor.Q8_0.Encode(blocks.Data, padded)
+				copy(head, blocks.Floats())
+			}
+		}
+		got := lastRow(t, rows, kernels.KVLayout{Heads: 1, HeadDim: dim, Type: kernels.KVQ8_0}, &kernels.Attention{Heads: heads, Scale: scale})
+		for h := range heads {
+			assert.InDeltaSlice(t, textbook(rounded, h, heads, dim, scale, math.Inf(-1)), got[h*dim:][:dim], 1e-6, dim)
 		}
 	}
 }

@@ -88,7 +88,7 @@ func parsed(t *testing.T, texts ...string) (all []*Kernel) {
 // oneOfEachKind has every operation.
 var oneOfEachKind = []string{
 	"embed:q8_0:100x64", "matmul:q8_0:64+32x64,norm", "matmul-add:q8_0:32x64", "glu:q8_0:32x64,norm,gelu", "logits:q8_0:100x64,norm",
-	"moe:q8_0:2/8x32x64,norm,scales", "attention:2/1x32", "attention:2/1x32,window=20,shared", "conv:4x64", "delta-rule:2/1x32",
+	"moe:q8_0:2/8x32x64,norm,scales", "attention:2/1x32", "attention:2/1x32,q8_0", "attention:2/1x32,window=20,shared", "conv:4x64", "delta-rule:2/1x32",
 	"rowwise:64,norm,gate,silu", "sample:300,top-p=0.9",
 }
 
