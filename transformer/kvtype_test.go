@@ -20,9 +20,9 @@ import (
 // These families have what else touches the cache: windows, shared keys, QK-norm, sinks and recurrent layers between.
 // Their hashes pin the arithmetic, and say nothing of what is right.
 var quantizedCacheHashes = map[string]string{
-	"gemma4":  "",
-	"gpt-oss": "",
-	"qwen35":  "",
+	"gemma4":  "504eb26c3d2aadbe",
+	"gpt-oss": "3a1184b0082efccf",
+	"qwen35":  "9b2de04967b4d523",
 }
 
 func TestAQuantizedCacheStaysCloseAndGivesTheSameBitsEverywhere(t *testing.T) {

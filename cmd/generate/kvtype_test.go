@@ -24,7 +24,7 @@ func TestARecordNamesAQuantizedCacheAndReplaysWithIt(t *testing.T) {
 
 	both := half + quantized + run("-ctk", "q8_0", "-ctv", "q8_0") + run("-ctk", "f16")
 	assert.Equal(t, 4, strings.Count(succeed(t, both, "replay", "-", "--device", "ref").stdout, "matches: the same 4 tokens and logits"))
-	assert.Contains(t, generate(t, strings.Replace(quantized, `"kv_type":"q8_0",`, "", 1), "replay", "-").stdout, "record 1 differs")
+	assert.Contains(t, generate(t, strings.Replace(quantized, `,"kv_type":"q8_0"`, "", 1), "replay", "-").stdout, "record 1 differs")
 	assert.Contains(t, generate(t, strings.Replace(quantized, "q8_0", "q4_0", 1), "replay", "-").stderr, "must be f16 or q8_0")
 	assert.Contains(t, generate(t, quantized, "replay", "-", "--kv-type", "f16").stderr, "it was made with --kv-type q8_0")
 }
@@ -41,13 +41,22 @@ func TestKeysAndValuesHaveOneKnownType(t *testing.T) {
 	assert.Contains(t, succeed(t, "", "-ctk", "q8_0", "-n", "1", "Hi").stderr, "the keys and the values are both q8_0")
 }
 
-// A block of 32 takes 34 bytes in place of 64.
 func TestInspectSizesAQuantizedCache(t *testing.T) {
-	m := tinyFile(t)
-	size := func(typ string) int {
-		return decodeLines[inspection](t, succeed(t, "", "inspect", "-m", m, "-c", "256", "--json", "--kv-type", typ).stdout)[0].Memory.KVBytes
+	const warning = "q8_0 fills each head up to a multiple of 32"
+	inspect := func(m, typ, context string) (kvBytes int, stderr string) {
+		out := succeed(t, "", "inspect", "-m", m, "-c", context, "--json", "--kv-type", typ)
+		return decodeLines[inspection](t, out.stdout)[0].Memory.KVBytes, out.stderr
 	}
-	assert.Equal(t, size("f16")/64*34, size("q8_0"))
+	onePage := func(typ string) int { // which leaves out the recurrent state
+		one, _ := inspect("../../testdata/families/qwen35.gguf", typ, "64")
+		two, stderr := inspect("../../testdata/families/qwen35.gguf", typ, "128")
+		assert.NotContains(t, stderr, warning)
+		return two - one
+	}
+	assert.Equal(t, onePage("f16")/64*34, onePage("q8_0"), "a block of 32 takes 34 bytes in place of 64")
+
+	_, stderr := inspect(tinyFile(t), "q8_0", "64")
+	assert.Contains(t, stderr, warning+", so this model's cache takes 212% of f16's memory")
 }
 
 func TestAModelAgainstItselfShowsWhatAQuantizedCacheLoses(t *testing.T) {

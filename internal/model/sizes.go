@@ -114,6 +114,10 @@ func (r *request) check() error {
 	if r.KVTokens != 0 && r.KVTokens < least {
 		return fmt.Errorf("kv-tokens is %d, too few for one context of %d; raise it or lower ctx", r.KVTokens, least)
 	}
+	own, half := r.Config.PageBytes(), r.Config.WithKVType(kernels.KVF16).PageBytes()
+	if r.KVType == kernels.KVQ8_0 && 100*own > 55*half {
+		r.Warnf("q8_0 fills each head up to a multiple of %d, so this model's cache takes %d%% of f16's memory", kernels.KVBlockLen, 100*own/half)
+	}
 	if least > r.Config.Context {
 		r.Warnf("the context is %d tokens, but the model was trained on %d and may ramble past that", least, r.Config.Context)
 	}
