@@ -46,7 +46,7 @@ def shapes(case: Case, folder: Path) -> dict[str, torch.Size]:
 
 def write_hollow(case: Case, source: Path, folder: Path, out: Path) -> None:
     """Write an F16 file that has holes for its matrices. Only the F32 tensors are ever computed."""
-    stored = shapes(case, folder)
+    stored, settings = shapes(case, folder), case.settings.get("text_config", case.settings)
 
     def lazily(name: str) -> Any:
         lazy = importlib.import_module("conversion.base").LazyTorchTensor
@@ -54,9 +54,10 @@ def write_hollow(case: Case, source: Path, folder: Path, out: Path) -> None:
         return lazy(meta=meta, args=(name,), func=lambda name: draw(name, stored[name], case.model_type))
 
     def index_tensors(converter: Any, **_: Any) -> dict[str, Any]:
+        type(converter)._original_block_count = settings["num_hidden_layers"]  # as Qwen's own method notes
         return dict(filter(None, (converter.filter_tensors((name, partial(lazily, name))) for name in stored)))
 
-    size = case.settings.get("text_config", case.settings)["vocab_size"]
+    size = settings["vocab_size"]
     changes = {"no_mtp": True, "index_tensors": index_tensors, "set_vocab": lambda c: set_vocab(c, size)}
     converter = llama_peer.converter(source, folder, out, **case.converter | changes)
     converter.prepare_tensors()
