@@ -90,8 +90,8 @@ MODELS = {
     "qwen3next-80b": sized(
         "qwen3next",
         (2048, 5120, 16, 2, 256),
-        "llf",
-        full_attention_interval=3,
+        "lllf",
+        full_attention_interval=4,
         shared_expert_intermediate_size=512,
         **delta_net(32),
         **experts(512, 512, 10),
