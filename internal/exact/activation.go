@@ -10,7 +10,10 @@ const (
 func GELU(x float32) float32 { return x / (1 + Exp(float32(x*FMA(x*x, geluCubic, geluLinear)))) }
 
 // The constants of [ClampedSwiGLU].
-const SwiGLUAlpha, SwiGLULimit = 1.702, 7
+const (
+	SwiGLUAlpha = 1.702
+	SwiGLULimit = 7
+)
 
 // ClampedSwiGLU is gpt-oss's gated linear unit. NaN passes through it.
 func ClampedSwiGLU(gate, up float32) float32 {
