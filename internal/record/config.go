@@ -106,6 +106,8 @@ func (b *Biases) UnmarshalJSON(data []byte) error {
 	var values map[int32]any
 	if json.Unmarshal(data, &values) != nil {
 		return wrong
+	} else if values == nil { // null
+		return nil
 	}
 	*b = Biases{}
 	for token, value := range values {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/setting"
 	"github.com/lockstep/lockstep/sampler"
@@ -30,7 +31,7 @@ func (c *Config) UnmarshalJSON(data []byte) error {
 	return decode(json.NewDecoder(bytes.NewReader(data)), c)
 }
 
-// decode reads an object into a struct that embeds [Settings]. What the object lacks stays as it is.
+// decode reads an object into a struct that embeds [Settings]. What the object lacks, or has as null, stays as it is.
 func decode(decoder *json.Decoder, into any) error {
 	entries, store := flatten(into, func(*setting.Setting) bool { return true })
 	defer store()
@@ -64,7 +65,9 @@ func flatten(from any, wanted func(*setting.Setting) bool) (entries any, store f
 	}
 	return flat.Addr().Interface(), func() {
 		for i, home := range homes {
-			home.Set(flat.Field(i))
+			if now := flat.Field(i); !slices.Contains([]reflect.Kind{reflect.Map, reflect.Slice, reflect.Pointer}, now.Kind()) || !now.IsNil() {
+				home.Set(now)
+			}
 		}
 	}
 }

@@ -62,15 +62,15 @@ func OpenLog(path string, warn func(format string, args ...any)) (*journal.Journ
 	if err != nil {
 		return nil, err
 	}
-	info, err := os.Stat(path)
+	var info os.FileInfo
+	removed, err := j.Mend()
+	if err == nil {
+		info, err = os.Stat(path)
+	}
 	if err == nil && info.Mode().Perm()&^0o700 != 0 && runtime.GOOS != "windows" { // where a file has its folder's rights
 		if err = os.Chmod(path, private); err == nil {
 			warn("others could read %s, and now only its owner can", path)
 		}
-	}
-	var removed int64
-	if err == nil {
-		removed, err = j.Mend()
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot add to %s: %w", path, err), j.Close())

@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 
 	"github.com/lockstep/lockstep/internal/fileio/journal"
+	"github.com/lockstep/lockstep/internal/fileio/textfile"
 )
 
 // A Place says which job a record is from, and where in it. With the record's model and config, that is all that decides a result.
@@ -52,13 +54,43 @@ func OpenStore(path string) (*Store, error) {
 	if err == nil {
 		s.records, s.failures, err = Parse(text)
 	}
-	if err == nil && slices.ContainsFunc(s.records, func(r Record) bool { return r.Job == nil }) {
+	switch {
+	case errors.As(err, new(*fs.PathError)):
+	case err != nil && len(s.records)+s.failures == 0:
+		return nil, errors.Join(fmt.Errorf("cannot add to %s: it holds something else (%w); name another file", path, err), j.Close())
+	case err != nil:
+	case slices.ContainsFunc(s.records, func(r Record) bool { return r.Job == nil }):
 		err = errors.New("it holds a record that is from no job")
+	default:
+		err = textfile.EachJSON(text, checkFields)
 	}
 	if err != nil {
 		return nil, errors.Join(s.refuse(err), j.Close())
 	}
 	return s, nil
+}
+
+// checkFields refuses a result with a field that a person or a later release added, since the file will be written again.
+func checkFields(value []byte) error {
+	strictly := func(data []byte) *json.Decoder {
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.DisallowUnknownFields()
+		return decoder
+	}
+	var r struct {
+		Record
+		Config json.RawMessage `json:"config"` // whose own method is not strict
+	}
+	err := strictly(value).Decode(&r)
+	if r.Format == 0 {
+		err = strictly(value).Decode(new(Failure))
+	} else if err == nil && r.Config != nil {
+		err = decode(strictly(r.Config), new(Config))
+	}
+	if err != nil {
+		return fmt.Errorf("%w, which would be lost", textfile.Reword(err))
+	}
+	return nil
 }
 
 func (s *Store) refuse(why error) error {
@@ -84,11 +116,12 @@ func (s *Store) Resume(n int, blank func(index int) Record) (map[int]*Record, er
 		}
 		kept[r.Job.Index], values = r, append(values, r)
 	}
-	if s.failures > 0 {
-		return kept, s.Replace(values)
+	if s.failures == 0 {
+		if _, err := s.Mend(); !errors.Is(err, journal.ErrForeign) { // as an editor or a formatter may leave it
+			return kept, err
+		}
 	}
-	_, err := s.Mend()
-	return kept, err
+	return kept, s.Replace(values)
 }
 
 // sameJob says why a record cannot stand for the one that would be made now, if it cannot.

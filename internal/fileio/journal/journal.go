@@ -17,26 +17,28 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/lockstep/lockstep/internal/fileio/atomicfile"
+	"github.com/lockstep/lockstep/internal/fileio/textfile"
 )
 
-// ErrForeign is wrapped by the error for a file that holds something else.
-var ErrForeign = errors.New("it holds something else")
+// ErrForeign says that a file does not start or end as a journal does.
+var ErrForeign = errors.New("it holds something else, or was saved in another form")
 
 // A Journal is a file that no other process appends to. It is safe for concurrent use.
 type Journal struct {
-	path  string
-	mode  fs.FileMode
-	lock  *flock.Flock
-	whole int64 // bytes that Open found in whole lines
-	torn  int64 // bytes that follow those
-	open  bool  // the last of them lacks only its line end
+	path    string
+	mode    fs.FileMode
+	lock    *flock.Flock
+	whole   int64 // bytes that Open found, less the torn ones
+	torn    int64 // bytes that a crash left after those
+	open    bool  // the last line lacks only its line end
+	foreign bool
 
 	mu     sync.Mutex
 	broken error // why nothing more may be appended
 }
 
-// Open locks a file, which it makes if need be. Its first and last line must begin with one of starts, so that a file which was
-// named by mistake comes to no harm. Call [Journal.Mend] before appending.
+// Open locks a file, which it makes if need be. Its lines are to begin with one of starts. Call [Journal.Mend] or [Journal.Replace]
+// before appending.
 func Open(path string, mode fs.FileMode, starts ...string) (_ *Journal, err error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("cannot write %s: it is a folder or a device; name a file", path)
@@ -83,7 +85,7 @@ func (j *Journal) unlock() {
 	}
 }
 
-// measure finds where the whole lines end.
+// measure finds where the whole lines end. Only the start of one value counts as torn, since a crash leaves nothing else.
 func (j *Journal) measure(starts []string) error {
 	f, err := os.Open(j.path)
 	if err != nil {
@@ -97,11 +99,12 @@ func (j *Journal) measure(starts []string) error {
 		})
 	}
 	const glance = 4096
-	if head, err := io.ReadAll(io.LimitReader(f, glance)); err != nil || !fits(head) {
-		return cmp.Or(err, ErrForeign)
+	head, err := io.ReadAll(io.LimitReader(f, glance))
+	if err != nil {
+		return err
 	}
 	size, err := f.Seek(0, io.SeekEnd)
-	if err != nil {
+	if j.whole, j.foreign = size, !fits(head); err != nil || j.foreign {
 		return err
 	}
 	var tail []byte
@@ -112,27 +115,39 @@ func (j *Journal) measure(starts []string) error {
 		}
 	}
 	tail = tail[bytes.LastIndexByte(tail, '\n')+1:]
-	if !fits(bytes.TrimRight(tail, "\x00")) { // a power cut can leave zeros
-		return ErrForeign
-	} else if j.open = json.Valid(tail); !j.open {
+	line := bytes.TrimRight(tail, "\x00") // a power cut can leave zeros
+	switch err := json.NewDecoder(bytes.NewReader(line)).Decode(new(json.RawMessage)); {
+	case fits(line) && json.Valid(line):
+		j.open, j.torn = true, int64(len(tail)-len(line))
+	case fits(line) && (len(line) == 0 || errors.Is(err, io.ErrUnexpectedEOF)):
 		j.torn = int64(len(tail))
+	default:
+		j.foreign = true
 	}
-	j.whole = size - j.torn
+	j.whole -= j.torn
 	return nil
 }
 
-// Read returns the whole lines that Open found.
+// Read returns the text that Open found, however it was saved, less what a crash left of a last line.
 func (j *Journal) Read() (string, error) {
-	data, err := os.ReadFile(j.path)
-	return string(data[:min(int64(len(data)), j.whole)]), err
+	f, err := os.Open(j.path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	return textfile.Read(io.LimitReader(f, j.whole), filepath.Base(j.path), textfile.NoLimit)
 }
 
-// Mend removes what a crash left of a last line, and returns how many bytes that was.
+// Mend removes what a crash left of a last line, and returns how many bytes that was. It leaves a file as it is if the first or
+// the last line is not the journal's, so that one which was named by mistake comes to no harm, and returns [ErrForeign].
 func (j *Journal) Mend() (removed int64, err error) {
-	if j.open {
-		return 0, j.append([]byte("\n"), false)
+	if j.foreign {
+		return 0, ErrForeign
 	} else if j.torn > 0 {
 		err = os.Truncate(j.path, j.whole)
+	}
+	if err == nil && j.open {
+		err = j.append([]byte("\n"), false)
 	}
 	return j.torn, err
 }

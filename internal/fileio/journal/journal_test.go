@@ -38,10 +38,13 @@ func TestACrashAtAnyByteLosesOnlyItsLine(t *testing.T) {
 
 func TestAnotherKindOfFileIsLeftAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "file")
-	for _, text := range []string{"notes", "notes\n", "[1]\nnotes", "\x00\x00"} {
+	for _, text := range []string{"notes", "notes\n", "[1]\nnotes", "\x00\x00", "[1]\r[2]\r", "[1]\n[2][3]", "[1]\n[2,]", "[1] [2"} {
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-		_, err := Open(path, 0o600, "[")
+		j, err := Open(path, 0o600, "[")
+		require.NoError(t, err)
+		_, err = j.Mend()
 		assert.ErrorIs(t, err, ErrForeign)
+		require.NoError(t, j.Close())
 		assert.Equal(t, text, contents(t, path))
 		assert.NoFileExists(t, path+".lock")
 	}
