@@ -15,7 +15,7 @@ const module = "github.com/lockstep/lockstep/"
 
 // layers lists the packages from the bottom up. A package's subfolders are part of its layer, unless they are listed too.
 var layers = []string{
-	"internal/version", "internal/verify/damage", "internal/fileio", "internal/exact", "internal/jinja", "internal/spelling", "internal/codebook",
+	"internal/version", "internal/verify/damage", "internal/fileio", "internal/exact", "internal/jinja", "internal/spelling", "internal/setting", "internal/codebook",
 	"tensor", "internal/base", "gguf", "internal/ollama", "internal/model/demo", "tokenizer", "internal/thought",
 	"kvcache", "internal/speculate",
 	"grammar", "internal/toolcall",

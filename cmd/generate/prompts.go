@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 
@@ -85,15 +86,17 @@ func (g *generateCommand) prepare(text string, s record.Settings) (tasks []task,
 	return tasks, err
 }
 
-// openStore opens the file of --out. A job that has begun keeps its seed, unless the flag asks for another.
+// openStore opens the file of --out. A job that has begun keeps its seed and its context, unless a flag asks for another:
+// by default the one is random, and the other depends on the memory that is free.
 func (g *generateCommand) openStore() (err error) {
 	if sameFile(g.outFile, g.promptsFile) {
 		return usagef("--out would overwrite %s", g.promptsFile)
 	} else if g.store, err = record.OpenStore(g.outFile); err != nil {
 		return err
 	}
-	if seed, begun := g.store.Seed(); begun && g.settings.sampling.seed.given == nil {
-		g.settings.sampling.seed.given = &seed
+	if first := g.store.First(); first != nil {
+		g.settings.sampling.seed.given = cmp.Or(g.settings.sampling.seed.given, &first.Job.Seed)
+		g.model.options.Context = cmp.Or(g.model.options.Context, first.Config.Context)
 	}
 	g.json = true // the file holds records
 	return nil

@@ -193,3 +193,15 @@ func TestAJobDrawsABarOnATerminal(t *testing.T) {
 	assert.Contains(t, succeed(t, "", append(args, "--out", saveFile(t, "out", ""))...).stderr, "(0/3")
 	assert.NotContains(t, succeed(t, "", append(args, "--json")...).stderr, "(0/3", "it would be drawn over the results")
 }
+
+func TestAJobKeepsTheContextThatItBeganWith(t *testing.T) {
+	out := filepath.Join(t.TempDir(), "results.jsonl")
+	args := []string{"-m", tinyFile(t), "-n", "2", "--prompts", "-", "--out", out}
+	const input = `{"prompt": "a"}` + "\n" + `{"prompt": "b"}`
+	require.Zero(t, generate(t, input, append(args, "-c", "77")...).code)
+	whole := readFile(t, out)
+	require.NoError(t, os.WriteFile(out, []byte(whole[:strings.Index(whole, "\n")+1]), 0o600))
+	again := generate(t, input, args...)
+	require.Zero(t, again.code, again.stderr)
+	assert.Equal(t, 77, decodeLines[record.Record](t, readFile(t, out))[1].Config.Context)
+}

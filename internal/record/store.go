@@ -97,12 +97,12 @@ func (s *Store) refuse(why error) error {
 	return fmt.Errorf("cannot carry on %s: %w; name another file, or delete it to start again", s.path, why)
 }
 
-// Seed returns the one that the job began with, if it has.
-func (s *Store) Seed() (seed uint64, begun bool) {
+// First returns the first of the records, or nil if the job has not begun.
+func (s *Store) First() *Record {
 	if len(s.records) == 0 {
-		return 0, false
+		return nil
 	}
-	return s.records[0].Job.Seed, true
+	return &s.records[0]
 }
 
 // Resume returns the stored records by their index, if all are from a job of n results, whose records start out as blank gives them.
