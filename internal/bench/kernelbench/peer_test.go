@@ -72,7 +72,7 @@ func TestGGMLDoesTheSameWorkForOtherTypesAndSettings(t *testing.T) {
 	for _, k := range parsed(t,
 		"embed:q6_k:50x256", "matmul:q4_k+q4_k+q6_k:64+32+32x256,norm", "matmul-add:q4_0:64x256", "glu:q8_0:64x256,norm,merged",
 		"logits:q5_k:50x256,norm", "moe:q4_k+q4_k+q6_k:2/4x256x256,norm", "moe:q4_0:1/4x32x64,merged", "moe:mxfp4:32/32x32x32",
-		"sample:5000,temp=1.5,top-k=5", "sample:5000,temp=3,top-p=0.5", "sample:5000,temp=2,min-p=0.2",
+		"sample:5000,temp=1.5,top-k=5", "sample:5000,temp=3,top-p=0.5", "sample:5000,temp=2,min-p=0.2", "attention:4/2x32,q8_0",
 	) {
 		for _, s := range steps {
 			if k.runs(s) {
