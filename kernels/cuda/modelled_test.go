@@ -45,6 +45,7 @@ type scenario struct {
 	design
 	rows, depth                int // of one sequence, and the keys before them
 	onlyAttention, noAttention bool
+	kvType                     kernels.KVType
 	options                    Options
 }
 
@@ -171,7 +172,7 @@ func (s scenario) build(t testing.TB, be *backend) (lead, rest func(*kernels.Bat
 // filledCache returns pages of ordinary values, which no step had to compute.
 func (s scenario) filledCache(t testing.TB, be *backend) kernels.KV {
 	pages := kernels.Pages(s.depth + s.rows)
-	kv, err := be.NewKV(kernels.KVLayout{Heads: s.kvHeads, HeadDim: s.dim}, pages)
+	kv, err := be.NewKV(kernels.KVLayout{Heads: s.kvHeads, HeadDim: s.dim, Type: s.kvType}, pages)
 	require.NoError(t, err)
 	page := tensor.Random(tensor.F16, 1, kv.Layout().PageBytes()/2, rand.New(rand.NewPCG(7, 8)), 1)
 	require.NoError(t, be.do(func() error {
@@ -245,6 +246,7 @@ func BenchmarkModelledLayer(b *testing.B) {
 func BenchmarkModelledAttention(b *testing.B) {
 	for _, depth := range []int{128, 1024, 2048, 8192, 32768} {
 		scenario{design: llama8B, rows: 1, depth: depth - 1, onlyAttention: true}.bench(b, fmt.Sprint("depth=", depth))
+		scenario{design: llama8B, rows: 1, depth: depth - 1, onlyAttention: true, kvType: kernels.KVQ8_0}.bench(b, fmt.Sprint("q8_0-depth=", depth))
 	}
 }
 
