@@ -4,6 +4,7 @@ package driver
 
 import (
 	"regexp"
+	"runtime"
 
 	"github.com/ebitengine/purego"
 )
@@ -21,6 +22,8 @@ func absent(name string, err error) bool {
 }
 
 func openLibrary(path string) (lookup func(symbol string) (uintptr, error), err error) {
+	runtime.LockOSThread() // dlerror gives the reason only on the thread that called dlopen
+	defer runtime.UnlockOSThread()
 	handle, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	return func(symbol string) (uintptr, error) { return purego.Dlsym(handle, symbol) }, err
 }
