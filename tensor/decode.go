@@ -26,7 +26,7 @@ func (t Type) Decode(dst []float32, src []byte) {
 			dst[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(src[2*i:])) << 16)
 		}
 	default:
-		if !t.decodable() {
+		if !t.Supported() {
 			panic("tensor: cannot decode " + t.String())
 		}
 		var b Block

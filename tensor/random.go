@@ -37,7 +37,7 @@ var scaleFields = map[Type][]scaleField{
 // Quantized blocks get random bits, so they reach every value that the type can hold.
 // The same generator gives the same bytes on every machine.
 func Random(t Type, rows, cols int, rng *rand.Rand, deviation float32) Tensor {
-	if !t.decodable() {
+	if !t.Supported() {
 		panic("tensor: cannot make random weights of " + t.String())
 	}
 	m := Tensor{Type: t, Shape: []int{cols, rows}}

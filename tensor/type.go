@@ -41,13 +41,10 @@ const (
 
 //revive:enable:var-naming
 
-var supported = []Type{F32, F16, Q8_0, Q4_0, Q5_0, Q4_K, Q6_K, BF16, Q4_1, Q5_1, Q5_K, Q3_K, Q2_K, IQ4_NL, IQ4_XS, MXFP4}
-
-// codebookTypes can be decoded and drawn at random, and are Q6_K to package ref. Append them to supported to try a back end.
-// Package cpu has their kernels, so they join it for good with those of cuda.
-var codebookTypes = []Type{IQ3_S, IQ3_XXS, IQ2_S, IQ2_XS, IQ2_XXS, IQ1_S, IQ1_M}
-
-func (t Type) decodable() bool { return t.Supported() || slices.Contains(codebookTypes, t) }
+var supported = []Type{
+	F32, F16, Q8_0, Q4_0, Q5_0, Q4_K, Q6_K, BF16, Q4_1, Q5_1, Q5_K, Q3_K, Q2_K, IQ4_NL, IQ4_XS, MXFP4,
+	IQ3_S, IQ3_XXS, IQ2_S, IQ2_XS, IQ2_XXS, IQ1_S, IQ1_M,
+}
 
 // SupportedTypes lists the types that can be decoded, and that every back end can multiply by.
 func SupportedTypes() []Type { return slices.Clone(supported) }

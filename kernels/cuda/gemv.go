@@ -50,7 +50,7 @@ func (be *backend) gemv(operation string, in *input, m *matrix, panels, together
 // tileRows is how many of n rows a block takes.
 func (be *backend) tileRows(rows int, m *matrix, together int) int {
 	fewestBytes := together * int(m.geometry.runs) * unitBytes
-	return max(1, min(rows, be.tuned(maxTileRows), be.card.maxSharedBytes/fewestBytes))
+	return max(1, min(rows, be.tuned(maxTileRows), (be.card.maxSharedBytes-codebookBytes(m.Type()))/fewestBytes))
 }
 
 // splitGemv returns the launch for one tile, given how many share the GPU.

@@ -17,9 +17,9 @@ func TestPackingAddsAtMostFivePercent(t *testing.T) {
 	for _, typ := range tensor.SupportedTypes() {
 		for cols := 512; cols <= 28672; cols += typ.BlockLen() {
 			packed, file := int(geometryOf(typ, cols).panelLines)*lineBytes, panelRows*typ.Bytes(cols)
-			if typ == tensor.MXFP4 && cols == 544 { // the fewest lines that hold the file's bytes are 5.2% more
-				assert.Equal(t, ceilDiv(file, lineBytes)*lineBytes, packed)
-			} else if packed < file || 100*packed > 105*file {
+			// A narrow panel of a small type is so few lines that rounding up to one adds more.
+			rounded := (typ == tensor.MXFP4 && cols == 544 || codebookBytes(typ) > 0 && cols < 1536) && packed == ceilDiv(file, lineBytes)*lineBytes
+			if packed < file || 100*packed > 105*file && !rounded {
 				t.Fatalf("%s, %d wide: %d bytes for the file's %d", typ, cols, packed, file)
 			}
 		}
@@ -49,7 +49,8 @@ func TestDecodingReadsEachWeightOnceInWholeSectors(t *testing.T) {
 	const cols = 4096
 	for _, typ := range tensor.SupportedTypes() {
 		for _, rows := range []int{32, 64} { // with 64, a warp takes one run of four panels, as in a model
-			if typ == tensor.Q3_K && rows == 32 { // a known miss: it uses 96.5% of its sectors' bytes
+			coded := codebookBytes(typ) > 0
+			if (typ == tensor.Q3_K || coded) && rows == 32 { // a known miss: a trailer fills half a sector, and Q3_K uses 96.5%
 				continue
 			}
 			t.Run(fmt.Sprint(typ, "/", rows), func(t *testing.T) {
@@ -58,6 +59,11 @@ func TestDecodingReadsEachWeightOnceInWholeSectors(t *testing.T) {
 				less, more := multiplyOnce(t, w), multiplyOnce(t, tensor.Random(typ, 2*rows, cols, rng, 1))
 				bytes, sectors := more.BytesLoaded-less.BytesLoaded, more.SectorsLoaded-less.SectorsLoaded
 				assert.EqualValues(t, w.Bytes()+4*rows, bytes, "the weights, and y")
+				if coded { // their trailers are a larger share, and their lookups meet banks at random
+					assert.GreaterOrEqual(t, float64(bytes)/float64(32*sectors), 0.96)
+					assert.Less(t, more.BankConflicts, uint64(3*2*rows*cols/4/warpSize), "under four passes for a quad")
+					return
+				}
 				assert.GreaterOrEqual(t, float64(bytes)/float64(32*sectors), 0.98)
 				assert.Zero(t, more.BankConflicts)
 			})

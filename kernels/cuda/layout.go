@@ -35,6 +35,14 @@ var layouts = map[tensor.Type]layout{
 	tensor.Q3_K:   {superblocks, 14},
 	tensor.Q2_K:   {superblocks, 4},
 	tensor.IQ4_XS: {superblocks, 8},
+
+	tensor.IQ3_S:   {superblocks, 14},
+	tensor.IQ3_XXS: {superblocks, 2},
+	tensor.IQ2_S:   {superblocks, 2},
+	tensor.IQ2_XS:  {superblocks, 10},
+	tensor.IQ2_XXS: {superblocks, 2},
+	tensor.IQ1_M:   {superblocks, 8},
+	tensor.IQ1_S:   {superblocks, 2},
 }
 
 // geometry mirrors Geometry in matrix.cuh.

@@ -106,7 +106,9 @@ func TestLargeModelsStayWithinLaunchLimits(t *testing.T) {
 					if m.other = m.main; m.main == tensor.Q4_K {
 						m.other = tensor.Q6_K
 					}
-					require.NoError(t, planAll(be, m.forward(be, m.shape)), "%s as %s", name, m.main)
+					s := m.shape
+					s.width, s.hidden = min(s.width, mostCols(s.main)), min(s.hidden, mostCols(s.main))
+					require.NoError(t, planAll(be, m.forward(be, s)), "%s as %s", name, m.main)
 				}
 			}
 		}

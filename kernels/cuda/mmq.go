@@ -40,7 +40,15 @@ func (be *backend) tiled(t tensor.Type) bool {
 
 // useTiles reports whether tensor cores multiply an input by a matrix.
 func (be *backend) useTiles(in *input, m *matrix) bool {
-	return in.rows >= be.tuned(minTiledRows) && be.tiled(m.Type())
+	return in.rows >= max(be.tuned(minTiledRows), fewestTiledRows(m.Type())) && be.tiled(m.Type())
+}
+
+// fewestTiledRows keeps a few rows of a codebook type on dp4a, where one thread looks an entry up. On tensor cores two do.
+func fewestTiledRows(t tensor.Type) int {
+	if codebookBytes(t) > 0 {
+		return 5
+	}
+	return 0
 }
 
 // gluGroup is GLU for tensor cores. If up has another type than gate, y must already hold its product.
@@ -62,14 +70,15 @@ func (be *backend) matmulTiles(in *input, g group) *mmqArgs {
 	return &args
 }
 
-// onTiles returns a matrix's form of activations and its geometry, and the bytes of one run of a panel.
-func onTiles(m *matrix) (form activations, g geometry, panelBytes int) {
-	form, g, panelBytes = layouts[m.Type()].activations, m.geometry, panelRows*m.Type().Bytes(kernels.RunLen)
+// onTiles returns a matrix's form of activations and its geometry, and what its weights take of shared memory.
+func onTiles(m *matrix) (form activations, g geometry, bytes weightBytes) {
+	form, g = layouts[m.Type()].activations, m.geometry
+	bytes = weightBytes{panelRows * m.Type().Bytes(kernels.RunLen), codebookBytes(m.Type())}
 	if isHalf(m.Type()) { // its runs are half as long
 		form = activations{m.module("approx_matmul"), "quantize_halves", 2 * (kernels.RunLen + 32)}
-		g.runs, panelBytes = 2*g.runs, panelBytes/2
+		g.runs, bytes.panelBytes = 2*g.runs, bytes.panelBytes/2
 	}
-	return form, g, panelBytes
+	return form, g, bytes
 }
 
 func (be *backend) mmqArgs(in *input, g group, t tiling) mmqArgs {

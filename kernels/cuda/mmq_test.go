@@ -103,7 +103,7 @@ func TestTilesOfAnEightBillionLayerFillAnH100(t *testing.T) {
 	for _, typ := range tiledTypes[:5] { // the quantized ones
 		for _, size := range [][2]int{{6144, 4096}, {4096, 4096}, {2 * 14336, 4096}, {4096, 14336}} {
 			for rows, blocks := range fewestBlocks {
-				c := be.chooseTiling(rows, size[0]/panelRows, size[1]/kernels.RunLen, panelRows*typ.Bytes(kernels.RunLen))
+				c := be.chooseTiling(rows, size[0]/panelRows, size[1]/kernels.RunLen, weightBytes{panelBytes: panelRows * typ.Bytes(kernels.RunLen)})
 				name := fmt.Sprintf("%s %v by %d: %+v", typ, size, rows, c)
 				resident := min(max(c.blocks()/h100Multiprocessors, 1), be.card.maxSharedBytes/c.sharedBytes(), 2)
 				inFlight := resident * (c.stages - 1) * c.sharedBytes() / c.stages

@@ -59,7 +59,7 @@ func (d *device) compile(name string) (*module, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &module{name: name, ptx: writeOut(string(text)), functions: map[string]*function{}}
+	m := &module{name: name, ptx: withCodebook(name, writeOut(string(text))), functions: map[string]*function{}}
 	if d.launcher.dependent {
 		m.ptx = forHopper.Replace(m.ptx)
 	} else if d.card.turing {

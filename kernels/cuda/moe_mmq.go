@@ -17,6 +17,9 @@ type moeMMQArgs struct {
 }
 
 func (be *backend) useExpertTiles(e *kernels.Experts) bool {
+	if be.plan.rows*e.Used < fewestTiledRows(e.Gate.Type())*e.Count/2 { // the busier experts have twice the mean
+		return false
+	}
 	return be.plan.rows >= be.tuned(minTiledExpertRows) && be.tiled(e.Gate.Type()) && be.tiled(e.Up.Type()) && be.tiled(e.Down.Type())
 }
 
@@ -24,8 +27,8 @@ func (be *backend) useExpertTiles(e *kernels.Experts) bool {
 func (be *backend) expertTiles(in, hidden *input, r *routeArgs, e *kernels.Experts) {
 	multiply := func(in *input, picks driver.Ptr, g group) {
 		g.panels, g.parts[0].rows = g.panels/e.Count, g.parts[0].rows/int32(e.Count)
-		_, _, panelBytes := onTiles(g.first)
-		t := be.fit(tiling{ragged, maxTiledWarps, 1, 2, int(r.tileCount) * ragged.rows, g.panels, panelBytes})
+		_, _, bytes := onTiles(g.first)
+		t := be.fit(tiling{ragged, maxTiledWarps, 1, 2, int(r.tileCount) * ragged.rows, g.panels, bytes})
 		args := &moeMMQArgs{be.mmqArgs(in, g, t), r.tiles, picks, gatingOf(e), expertLines(g.first, e)}
 		add(be, t.call(g.first), args)
 		be.reading(reads{other: min(int(r.tileCount), e.Count) * len(g.weights) * int(args.expertLines) * lineBytes})

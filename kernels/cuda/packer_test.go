@@ -31,6 +31,14 @@ var packings = map[tensor.Type]packing{
 	tensor.Q3_K:   {3, plainBlock(0, 0)},
 	tensor.Q2_K:   {2, plainBlock(0, 16)},
 	tensor.IQ4_XS: {4, tableBlock(8)},
+
+	tensor.IQ3_S:   {pack: (*packer).codedBlock},
+	tensor.IQ3_XXS: {pack: (*packer).codedBlock},
+	tensor.IQ2_S:   {pack: (*packer).codedBlock},
+	tensor.IQ2_XS:  {pack: (*packer).codedBlock},
+	tensor.IQ2_XXS: {pack: (*packer).codedBlock},
+	tensor.IQ1_M:   {pack: (*packer).codedBlock},
+	tensor.IQ1_S:   {pack: (*packer).codedBlock},
 }
 
 // A packer makes the panels of a matrix.

@@ -42,13 +42,19 @@ var (
 	tiledStages  = tunable("tiled-stages", maxStages, 2, 3, maxStages) // the most; shared memory may allow fewer
 )
 
+// weightBytes is the shared memory that a type of weight takes.
+type weightBytes struct {
+	panelBytes    int // of one run
+	codebookBytes int // which is static
+}
+
 // A tiling is how one matmul is split among blocks and warps. It changes no bit of the result.
 type tiling struct {
 	tileShape
 	crewWarps, stepRuns, stages int
 
 	batchRows, panels int // of the whole matmul
-	panelBytes        int // of one run
+	weightBytes
 }
 
 func (t tiling) blockPanels() int { return t.crewWarps * t.warpPanels }
@@ -75,9 +81,11 @@ func (t tiling) sharedBytes() int {
 	return t.stages*t.stepRuns*run + (t.stepRuns-1)*partials
 }
 
+func (t tiling) allSharedBytes() int { return t.sharedBytes() + t.codebookBytes }
+
 // chooseTiling takes the largest tiles that fill the GPU, because they read the least from its L2 cache.
-func (be *backend) chooseTiling(rows, panels, runs, panelBytes int) tiling {
-	t := tiling{wide, maxTiledWarps, 1, 2, rows, panels, panelBytes}
+func (be *backend) chooseTiling(rows, panels, runs int, bytes weightBytes) tiling {
+	t := tiling{wide, maxTiledWarps, 1, 2, rows, panels, bytes}
 	fills := func(fill Tunable) bool { return 100*t.blocks() >= be.tuned(fill)*be.card.multiprocessors }
 
 	// What narrow tiles gain on a small matrix comes from splitting its runs, so two runs are too few for them.
@@ -97,7 +105,7 @@ func (be *backend) chooseTiling(rows, panels, runs, panelBytes int) tiling {
 // fitsTwice reports whether a multiprocessor has the shared memory for two blocks of two stages.
 func (be *backend) fitsTwice(t tiling) bool {
 	t.stages = 2
-	return t.sharedBytes() <= be.halfOfShared()
+	return t.allSharedBytes() <= be.halfOfShared()
 }
 
 func (be *backend) halfOfShared() int {
@@ -107,7 +115,7 @@ func (be *backend) halfOfShared() int {
 
 // fit shrinks a tiling until two stages fit in shared memory, and then adds stages.
 func (be *backend) fit(t tiling) tiling {
-	for t.sharedBytes() > be.card.maxSharedBytes {
+	for t.allSharedBytes() > be.card.maxSharedBytes {
 		if t.stepRuns > 1 {
 			t.stepRuns--
 		} else {
@@ -120,15 +128,15 @@ func (be *backend) fit(t tiling) tiling {
 	if t.blocks() > be.card.multiprocessors && be.fitsTwice(t) {
 		room = be.halfOfShared()
 	}
-	for t.stages = be.tuned(tiledStages); t.sharedBytes() > room; {
+	for t.stages = be.tuned(tiledStages); t.allSharedBytes() > room; {
 		t.stages--
 	}
 	return t
 }
 
 func (be *backend) tilingFor(in *input, m *matrix, panels int) tiling {
-	_, g, panelBytes := onTiles(m)
-	t := be.chooseTiling(in.rows, panels, int(g.runs), panelBytes)
+	_, g, bytes := onTiles(m)
+	t := be.chooseTiling(in.rows, panels, int(g.runs), bytes)
 	if t.tileShape == wide && slices.Contains(largeTypes, m.Type()) && be.fitsTwice(t) && be.tuned(largePatches) == 1 {
 		t.tileShape, t.crewWarps = large, t.crewWarps/2
 	}

@@ -1,7 +1,7 @@
 // x[row] = table[token of row]. A thread decodes one weight, from the layout that matmuls read, since many models use
 // the table for their logits too. There is so little to do that the launch sets the speed.
 //
-// nvcc:each WEIGHTS F32 F16 Q8_0 Q4_0 Q5_0 Q4_K Q6_K BF16 Q4_1 Q5_1 Q5_K Q3_K Q2_K IQ4_NL IQ4_XS MXFP4
+// nvcc:each WEIGHTS F32 F16 Q8_0 Q4_0 Q5_0 Q4_K Q6_K BF16 Q4_1 Q5_1 Q5_K Q3_K Q2_K IQ4_NL IQ4_XS MXFP4 IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_M IQ1_S
 #include "batch.cuh"
 #include "types.cuh"
 

@@ -70,11 +70,11 @@ DEVICE void multiply_tile(const Tile& tile, const typename W::Activations* activ
         run = unit / tile.panels;
         weights.load(stored(tile.first_panel + unit - run * tile.panels, run, piece, lane));
     };
-
+    Codebook<W>::fetch();
     if (unit < units) fetch();
     if (Waits) await_inputs();
     if (prefetch) prefetch->share();
-    prepare();
+    prepare(), Codebook<W>::await();
     while (unit < units) {
 #pragma unroll 1
         for (int row = 0; row < tile.rows; row++) {

@@ -195,7 +195,7 @@ template <class W, class Shape> struct TileWork {
     DEVICE void multiply(Sums& sums) const {
         const Line* const source = own_source();
         const int lead = (a.stages - 1) * step_runs; // runs by which the copies are ahead
-        fill(source);
+        Codebook<W>::fetch(), fill(source); // the codebook arrives with the first step
         int stage = a.stages - 1;
 #pragma unroll 1
         for (int first = 0; first < a.geometry.runs; first += step_runs) {

@@ -85,7 +85,7 @@ template <class W, int PanelCount, int RowCount> struct Patch {
     uint4 scales[Panels];
 
     // The end of a loop keeps ptxas from starting on a large patch's superblock sums before it has the registers.
-    static constexpr int Unrolled = Rows == 64 && StartsWithScales<W> ? 4 : UnrolledSteps<W>;
+    static constexpr int Unrolled = Rows == 64 && StartsWithScales<W> ? 4 : HasCodebook<W> && Rows <= 16 ? 8 : UnrolledSteps<W>;
 
     DEVICE Patch(const uint4* weights, const uint4* activations) : weights(weights), activations(activations) {
 #pragma unroll
@@ -242,4 +242,28 @@ template <class P> DEVICE void multiply_run(Q2_K, const P& patch, typename P::Re
             partials[first + p][o][i] = W::finish(two.panel(p), a, products[o].v[p][i], offsets[o].v[p][i]);
         });
     }
+}
+
+template <class F> constexpr int UnrolledSteps<IQ<F>> = 1;
+
+template <class F, class P> DEVICE void multiply_run(IQ<F>, const P& patch, typename P::Results<float>& partials) {
+    using W = IQ<F>;
+
+    typename P::Results<int> products = {};
+    const auto fetch = [](Staged<W> w, unsigned g) {
+        const auto quad = [&](int side) { return W::lane_quad(w, Codebook<W>::shared(), g, side, lane_t()); };
+        return Scaled<int2>{{quad(0), quad(1)}, {W::scale(w, g, 0), W::scale(w, g, 1)}};
+    };
+    patch.sweep(fetch, [&](int, int p, int o, auto top, auto bottom, Strip b) {
+        const Four<int> left = W::ScaleLen == 32 ? mma_bytes<true>(top, bottom, b) : mma_fragments(top.left, bottom.left, b.left);
+        const Four<int> right = W::ScaleLen == 32 ? Four<int>{} : mma_fragments(top.right, bottom.right, b.right);
+        each_of_four([&](int h, int i) {
+            products[p + h][o][i] += (h ? bottom : top).scale.x * left.v[h][i];
+            products[p + h][o][i] += (h ? bottom : top).scale.y * right.v[h][i];
+        });
+        if (o == 3 && p == 0) P::pace();
+    });
+    P::each([&](int p, int o, int i) {
+        partials[p][o][i] = W::finish(patch.panel(p), patch.template row<SuperblockRun>(o, i), products[p][o][i]);
+    });
 }

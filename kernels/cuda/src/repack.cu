@@ -3,7 +3,7 @@
 // A team of eight threads takes one piece of one panel. It copies the eight rows' bytes to shared memory in whole
 // vectors, each thread rearranges one row's in registers, and together they store whole lines. The bus sets the speed.
 //
-// nvcc:each WEIGHTS F32 F16 Q8_0 Q4_0 Q5_0 Q4_K Q6_K BF16 Q4_1 Q5_1 Q5_K Q3_K Q2_K IQ4_NL IQ4_XS MXFP4
+// nvcc:each WEIGHTS F32 F16 Q8_0 Q4_0 Q5_0 Q4_K Q6_K BF16 Q4_1 Q5_1 Q5_K Q3_K Q2_K IQ4_NL IQ4_XS MXFP4 IQ3_S IQ3_XXS IQ2_S IQ2_XS IQ2_XXS IQ1_M IQ1_S
 #include "repack.cuh"
 
 constexpr int RepackThreads = 128;

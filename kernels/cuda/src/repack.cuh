@@ -180,3 +180,103 @@ DEVICE void place(Piece<IQ4_XS>& w, int, Block f) {
     keep<2>(extras(w), f, 0);
     groups(w, [&](int g, int q) { return f.nibbles(8 + 16 * g, q); });
 }
+
+// bits_at returns a field of a block, which must lie within four bytes.
+DEVICE uint32_t bits_at(Block f, int byte, int bit, int width) { return f.word(byte + bit / 8) >> bit % 8 & (1 << width) - 1; }
+
+// join_indices makes Indices of each index(j).
+template <int Bits, class Index> DEVICE Indices<Bits> join_indices(Index index) {
+    uint64_t all = 0;
+#pragma unroll
+    for (int j = 0; j < 4; j++) all |= uint64_t(index(j)) << Bits * j;
+    return {uint32_t(all), uint32_t(all >> 32)};
+}
+
+// join_signs makes a word of the signs(j) of each eight weights, for IQ2 or else for IQ3.
+template <bool InOrder, class Signs> DEVICE uint32_t join_signs(Signs signs) {
+    const auto spread = [](uint32_t four) { return InOrder ? ((four | four << 6) & 0x303) * 9 & 0x1111 : four * 0x204081 & EachByte; };
+    uint32_t word = 0;
+#pragma unroll
+    for (int j = 0; j < 4; j++) word |= (spread(signs(j) & 15) | spread(signs(j) >> 4) << (InOrder ? 16 : 4)) << j;
+    return word;
+}
+
+// to_parities is the inverse of from_parities, given seven of the signs.
+DEVICE uint32_t to_parities(uint32_t signs) {
+    signs ^= signs << 4, signs ^= signs << 8, signs ^= signs << 16;
+    return signs & 0x0fffffff;
+}
+
+// each_group calls f(g) for each, and places a d that starts the block.
+template <class W, class F> DEVICE void each_group(Piece<W>& w, Block block, F f) {
+    if (W::HasTrailer) w.trailer = block.half(0);
+#pragma unroll
+    for (int g = 0; g < RunLen / 32; g++) f(g);
+}
+
+// scale_and_signs is for a word of the XXS types.
+template <bool InOrder> DEVICE uint32_t scale_and_signs(uint32_t word) {
+    return to_parities(join_signs<InOrder>([&](int j) { return word >> 7 * j & 127; })) | (word & 0xf0000000);
+}
+
+DEVICE void place(Piece<IQ3_S>& w, int, Block f) {
+    keep<1>(extras(w) + 2, f, 106);
+    each_group(w, f, [&](int g) {
+#pragma unroll
+        for (int side = 0; side < 2; side++) {
+            const int first = 8 * g + 4 * side;
+            const auto i = join_indices<9>([&](int j) { return bits_at(f, 2 + first + j, 0, 8) | bits_at(f, 66, first + j, 1) << 8; });
+            w.words[2 * g + side] = i.low, extras(w)[side] |= i.high << 4 * g;
+        }
+        w.words[16 + g] = join_signs<false>([&](int j) { return bits_at(f, 74 + 4 * g + j, 0, 8); });
+    });
+}
+
+DEVICE void place(Piece<IQ3_XXS>& w, int, Block f) {
+    keep<16>(w.words, f, 2);
+    each_group(w, f, [&](int g) { w.words[16 + g] = scale_and_signs<false>(f.word(66 + 4 * g)); });
+}
+
+DEVICE void place(Piece<IQ2_S>& w, int, Block f) {
+    each_group(w, f, [&](int g) {
+        const auto i = join_indices<10>([&](int j) { return bits_at(f, 2 + 4 * g + j, 0, 8) | bits_at(f, 66 + g, 2 * j, 2) << 8; });
+        w.words[2 * g] = i.low;
+        w.words[2 * g + 1] = join_signs<true>([&](int j) { return bits_at(f, 34 + 4 * g + j, 0, 8); });
+        w.words[16 + g / 2] |= (i.high | bits_at(f, 74 + g, 0, 8) << 8) << g % 2 * 16;
+    });
+}
+
+DEVICE void place(Piece<IQ2_XS>& w, int, Block f) {
+    keep<2>(extras(w), f, 66);
+    each_group(w, f, [&](int g) {
+        const auto i = join_indices<9>([&](int j) { return f.half(2 + 8 * g + 2 * j) & 511; });
+        w.words[2 * g] = i.low;
+        w.words[2 * g + 1] = to_parities(join_signs<true>([&](int j) { return f.half(2 + 8 * g + 2 * j) >> 9; })) | i.high << 28;
+    });
+}
+
+DEVICE void place(Piece<IQ2_XXS>& w, int, Block f) {
+    each_group(w, f, [&](int g) { w.words[2 * g] = f.word(2 + 8 * g), w.words[2 * g + 1] = scale_and_signs<true>(f.word(6 + 8 * g)); });
+}
+
+DEVICE void place(Piece<IQ1_M>& w, int, Block f) {
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        const uint32_t four = f.half(48 + 2 * i);
+        extras(w)[i / 2] |= (four & 0xfff) << i % 2 * 12 | four >> 12 << 24 + i % 2 * 4;
+    }
+    each_group(w, f, [&](int g) {
+        const uint32_t nibbles = f.half(32 + 2 * g);
+        const auto i = join_indices<11>([&](int j) { return bits_at(f, 4 * g + j, 0, 8) | (nibbles >> 4 * j & 7) << 8; });
+        const uint32_t deltas = (nibbles >> 3 & 0x1111) * 0x1248 & 0xf000;
+        w.words[g] = i.low, w.words[8 + g / 2] |= (i.high | deltas) << g % 2 * 16;
+    });
+}
+
+DEVICE void place(Piece<IQ1_S>& w, int, Block f) {
+    each_group(w, f, [&](int g) {
+        const uint32_t rest = f.half(34 + 2 * g);
+        const auto i = join_indices<11>([&](int j) { return bits_at(f, 2 + 4 * g + j, 0, 8) | (rest >> 3 * j & 7) << 8; });
+        w.words[g] = i.low, w.words[8 + g / 2] |= (i.high | (rest & 0xf000)) << g % 2 * 16;
+    });
+}
