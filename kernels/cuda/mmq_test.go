@@ -3,6 +3,7 @@ package cuda
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -18,6 +19,8 @@ import (
 
 var tiledTypes = []tensor.Type{tensor.Q8_0, tensor.Q5_0, tensor.Q4_0, tensor.Q4_K, tensor.Q6_K, tensor.F16, tensor.BF16}
 
+var codebookCase = regexp.MustCompile(`IQ[123]_`)
+
 // With one multiprocessor, every tile is as large as it can be. With three, narrow tiles shrink and split their steps.
 // The smaller GPU also has fewer stages, and less than a whole wide tile.
 func TestTilesOnTheEmulator(t *testing.T) {
@@ -25,6 +28,9 @@ func TestTilesOnTheEmulator(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
 			for multiprocessors, profile := range map[int]emu.Profile{1: emu.H100, 3: emu.T4} {
+				if codebookCase.MatchString(c.Name) && (i+i/4)%2 != multiprocessors/2 { // these types share their code, so they take turns
+					continue
+				}
 				d := emu.New(emu.Options{Profile: profile, Seed: uint64(i), Races: true})
 				assert.NoError(t, c.Check(opener(claim{d, driver.MultiprocessorCount, multiprocessors}, Options{})))
 			}

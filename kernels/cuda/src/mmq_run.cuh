@@ -261,7 +261,7 @@ template <class F, class P> DEVICE void multiply_run(IQ<F>, const P& patch, type
             products[p + h][o][i] += (h ? bottom : top).scale.x * left.v[h][i];
             products[p + h][o][i] += (h ? bottom : top).scale.y * right.v[h][i];
         });
-        if (o == 3 && p == 0) P::pace();
+        if (W::Extras == 2 ? o % 2 == 1 : o == 3 && p == 0) P::pace(); // the first for IQ2_XS and IQ1_M, which spill most readily
     });
     P::each([&](int p, int o, int i) {
         partials[p][o][i] = W::finish(patch.panel(p), patch.template row<SuperblockRun>(o, i), products[p][o][i]);
