@@ -20,7 +20,7 @@ func BenchmarkModelledCodebooks(b *testing.B) {
 	for _, typ := range []tensor.Type{
 		tensor.Q4_K, tensor.Q2_K, tensor.IQ3_S, tensor.IQ3_XXS, tensor.IQ2_S, tensor.IQ2_XS, tensor.IQ2_XXS, tensor.IQ1_M, tensor.IQ1_S,
 	} {
-		for _, rows := range []int{1, 4, 8} {
+		for _, rows := range []int{1, 8} {
 			b.Run(fmt.Sprint(typ, "/rows=", rows), func(b *testing.B) {
 				w := tensor.Random(typ, 64, cols, rand.New(rand.NewPCG(1, 1)), 1)
 				w.Data, w.Shape = slices.Repeat(w.Data, outputs/w.Rows()), []int{cols, outputs}

@@ -43,10 +43,10 @@ func (be *backend) useTiles(in *input, m *matrix) bool {
 	return in.rows >= max(be.tuned(minTiledRows), fewestTiledRows(m.Type())) && be.tiled(m.Type())
 }
 
-// fewestTiledRows keeps a few rows of a codebook type on dp4a, where one thread looks an entry up. On tensor cores two do.
+// fewestTiledRows keeps two rows of a codebook type on dp4a. A tensor core's lanes spend three times as many instructions on a lookup.
 func fewestTiledRows(t tensor.Type) int {
 	if codebookBytes(t) > 0 {
-		return 5
+		return 3
 	}
 	return 0
 }

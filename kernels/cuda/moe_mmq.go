@@ -17,7 +17,7 @@ type moeMMQArgs struct {
 }
 
 func (be *backend) useExpertTiles(e *kernels.Experts) bool {
-	if be.plan.rows*e.Used < fewestTiledRows(e.Gate.Type())*e.Count/2 { // the busier experts have twice the mean
+	if be.plan.rows*e.Used < fewestTiledRows(e.Gate.Type())*e.Count { // the mean rows of an expert
 		return false
 	}
 	return be.plan.rows >= be.tuned(minTiledExpertRows) && be.tiled(e.Gate.Type()) && be.tiled(e.Up.Type()) && be.tiled(e.Down.Type())
