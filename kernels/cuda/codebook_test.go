@@ -10,9 +10,20 @@ import (
 
 	"github.com/lockstep/lockstep/internal/gpu/emu"
 	"github.com/lockstep/lockstep/internal/gpu/timing"
+	"github.com/lockstep/lockstep/internal/verify/conformance"
 	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/tensor"
 )
+
+func TestTheSelfCheckReachesEveryKernelOfACodebookType(t *testing.T) {
+	d, types := emu.New(emu.Options{Profile: emu.T4}), []tensor.Type{tensor.IQ1_S}
+	require.NoError(t, conformance.Probe(opener(d, Options{}), conformance.Needs{Types: types, Experts: types}))
+	for _, kernel := range []string{
+		"embed", "matmul_row", "matmul_tile", "glu_row", "glu_tile", thin.kernel, narrow.kernel, wide.kernel, "moe_glu_row", "moe_tile", ragged.kernel,
+	} {
+		require.Contains(t, d.Counters(), kernel)
+	}
+}
 
 // BenchmarkModelledCodebooks multiplies by one feed-forward matrix of Llama 3 8B's, alone, with nothing prefetched.
 func BenchmarkModelledCodebooks(b *testing.B) {

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/lockstep/lockstep/internal/trace"
 	"github.com/lockstep/lockstep/kernels"
@@ -84,7 +85,11 @@ func ProbeCases(needs Needs) []Case {
 			if t.BlockLen() == kernels.RunLen {
 				cols = 512
 			}
-			cases = append(cases, matmuls{[]tensor.Type{t}, 17, cols, batches, nil}.asCase())
+			rows := batches
+			if name := t.String(); strings.HasPrefix(name, "IQ") && name < "IQ4" { // with a codebook, two rows have a kernel too
+				rows = slices.Concat(batches, []int{2})
+			}
+			cases = append(cases, matmuls{[]tensor.Type{t}, 17, cols, rows, nil}.asCase())
 		}
 	}
 	if mix := []tensor.Type{tensor.Q4_K, tensor.Q6_K}; slices.Contains(needs.Types, mix[0]) && slices.Contains(needs.Types, mix[1]) {
