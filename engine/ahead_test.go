@@ -21,6 +21,7 @@ func TestQueueingAheadChangesNoToken(t *testing.T) {
 		s := newStepper(t, path, Options{Device: name, Invariant: true, Batch: 2, Context: 128, KVTokens: 192})
 		long := subject(58, 16) // it crosses a page
 		long.Logits = false
+		addStages(&long.Sampling)
 		var sequences []*sequence
 		for _, r := range []Request{
 			long,

@@ -211,10 +211,13 @@ func (e *Engine) compile(r Request) (*kernels.Sampling, error) {
 	return settings, e.scheduler.sampler.Check(settings)
 }
 
-// Sampling returns the settings with which a request draws, as [sampler.Explain] needs them: its own, and a ban on the tokens that
-// the model's file suppresses, and on those of IgnoreEOS.
+// Sampling returns the settings with which a request draws, as [sampler.Explain] needs them: its own, the tokenizer if DRY is on,
+// and a ban on the tokens that the model's file suppresses, and on those of IgnoreEOS.
 func (e *Engine) Sampling(r Request) sampler.Config {
 	config, banned := r.Sampling, e.model.Suppressed
+	if config.DRYMultiplier != 0 {
+		config.Tokenizer = e.model.Tokenizer
+	}
 	if r.IgnoreEOS {
 		banned = slices.Concat(banned, e.model.Tokenizer.Ends())
 	}

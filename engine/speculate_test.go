@@ -19,6 +19,12 @@ import (
 	"github.com/lockstep/lockstep/sampler"
 )
 
+// addStages turns on the stages that depend on the order of the tokens, or that take a kernel of their own.
+func addStages(c *sampler.Config) {
+	c.DRYMultiplier, c.DRYBase, c.DRYAllowedLength, c.DRYPenaltyLastN, c.DRYSequenceBreakers = 0.5, 1.3, 1, 40, []string{"\n"}
+	c.TopNSigma, c.Typical, c.XTCProbability, c.XTCThreshold = 3, 0.95, 0.3, 0.05
+}
+
 // echo is a stage on the host that favours the token before the last.
 type echo struct{}
 
@@ -39,6 +45,9 @@ func randomRequest(t *testing.T, rng *rand.Rand, tokens int) Request {
 			LogitBias: map[int32]float64{token("a"): maybe(6), token("b"): maybe(6)}, Seed: rng.Uint64(),
 		},
 		MaxTokens: tokens - rng.IntN(tokens/4), Top: rng.IntN(3), LogProb: rng.IntN(2) == 0, Logits: rng.IntN(3) > 0, SplitReasoning: true,
+	}
+	if r.Sampling.Seed%2 == 0 {
+		addStages(&r.Sampling)
 	}
 	if r.Sampling.Seed%3 == 0 {
 		r.Sampling.Processors = []sampler.Processor{echo{}}

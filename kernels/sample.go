@@ -21,7 +21,7 @@ type Sampler interface {
 	// Check refuses settings that use a stage which this back end lacks. So does Start. Any goroutine may call Check at any time.
 	Check(s *Sampling) error
 	// Start gives a slot to a sequence. The penalties see both lists; generated is not empty when a sequence resumes.
-	// Every token lies in the vocabulary. Start keeps none of its arguments.
+	// Every token lies in the vocabulary. Start keeps none of its arguments but [DRY.Breakers].
 	Start(slot int, s *Sampling, prompt, generated []int32) error
 	// Sample waits for earlier work, fills in one result for each draw, and adds each token to its slot's history.
 	// It leaves the logits as they are. There is at most one draw for each of Limits.Outputs or Limits.Sequences, and only
@@ -48,6 +48,7 @@ type Sampling struct {
 	Repeat              float32 // 1 is off
 	RepeatLastN         int     // how far back Repeat looks, at most Limits.Context
 	Frequency, Presence float32
+	DRY                 DRY
 
 	// Process, if it is set, changes the row on the host after the penalties and the mask. The mask then applies again.
 	Process func(logits []float32, prompt, generated []int32)
@@ -59,6 +60,11 @@ type Sampling struct {
 	TopP     uint64  // floor(p * FullShare); FullShare is off
 	MinP     uint64  // floor(p * FullWeight); 0 is off
 
+	TopNSigma    float32 // 0 is off
+	Typical      uint64  // floor(p * FullShare), below FullShare; 0 is off
+	XTCChance    uint64  // floor(p * FullShare); 0 is off
+	XTCThreshold uint64  // floor(p * FullShare), at most half of FullShare
+
 	Seed   uint64
 	Sample uint32 // tells apart the completions that share a seed
 
@@ -66,7 +72,7 @@ type Sampling struct {
 	LogProb bool // report the token's own log-probability
 }
 
-// CutInvTemp is 1/T for the weights that top-p and min-p see.
+// CutInvTemp is 1/T for the weights that the cuts see.
 func (s *Sampling) CutInvTemp() float32 {
 	if s.TempLast {
 		return 1
@@ -74,9 +80,29 @@ func (s *Sampling) CutInvTemp() float32 {
 	return s.InvTemp
 }
 
-// Penalized reports whether a sequence's tokens affect its later logits.
+// TakesBest reports whether the best token wins with no cut. Under TempLast, even at temperature 0 a cut may drop it first.
+func (s *Sampling) TakesBest() bool {
+	return s.Greedy && (!s.TempLast || s.Typical == 0 && s.XTCChance == 0)
+}
+
+// Penalized reports whether the repeat, frequency or presence penalty is on.
 func (s *Sampling) Penalized() bool {
 	return s.Repeat != 1 && s.RepeatLastN > 0 || s.Frequency != 0 || s.Presence != 0
+}
+
+// DRY ("don't repeat yourself") takes Multiplier * Base^(n - Allowed) from the logit of a token that would extend a repeat of
+// n tokens, if n is at least Allowed.
+type DRY struct {
+	Multiplier, Base float32 // a Multiplier of 0 is off
+	Allowed          int
+	LastN            int       // how far back it looks
+	Breakers         []Breaker // ascending by Head. A back end keeps them, so they must not change
+}
+
+// A Breaker is some tokens that no repeat reaches back into. One with no Tail is never penalized.
+type Breaker struct {
+	Head int32
+	Tail []int32
 }
 
 // Bias is added to one token's logit.

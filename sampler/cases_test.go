@@ -97,6 +97,17 @@ func TestEverySettingChangesTheToken(t *testing.T) {
 		return func(r *request) { r.FrequencyPenalty, r.PresencePenalty = frequency, presence }
 	}
 	bias := func(b float64) func(*request) { return func(r *request) { r.LogitBias = map[int32]float64{0: b} } }
+	first := uncut(3, 2, 1).with(func(r *request) { r.Seed = firstKept }) // 0.665, 0.245 and 0.090
+	xtc := func(threshold float64) func(*request) {
+		return func(r *request) { r.XTCProbability, r.XTCThreshold = 1, threshold }
+	}
+	loop := greedy([]int32{0, 1, 2}, []int32{0, 1}, 0, 0, 2, 1.5) // token 2 would extend a repeat of two
+	dry := func(multiplier, base float64, allowed, lastN int, breakers ...string) func(*request) {
+		return func(r *request) {
+			r.DRYMultiplier, r.DRYBase, r.DRYAllowedLength, r.DRYPenaltyLastN, r.DRYSequenceBreakers = multiplier, base, allowed, lastN, breakers
+		}
+	}
+	dried := loop.with(dry(0.8, 1.75, 2, 64))
 	cases := map[string]struct {
 		request
 		change        func(*request)
@@ -125,6 +136,26 @@ func TestEverySettingChangesTheToken(t *testing.T) {
 		"neither sees the prompt": {greedy([]int32{0, 0}, nil, 2, 1.5), penalty(9, 9), 0, 0},
 		"presence":                {greedy(nil, zero, 2, 1.5), penalty(0, 0.6), 0, 1},
 		"presence only once":      {greedy(nil, []int32{0, 0}, 2, 1.5), penalty(0, 0.3), 0, 0},
+
+		"top-n-sigma":                 {uncut(3, 2, 1), func(r *request) { r.TopNSigma = 1.5 }, 2, 1}, // sigma is 0.816
+		"top-n-sigma leaves out -Inf": {uncut(3, 2, 1, -inf), func(r *request) { r.TopNSigma = 1.2 }, 2, 0},
+		"typical":                     {uncut(3, 2, 1), func(r *request) { r.Typical = 0.8 }, 2, 1},
+		"typical drops the best":      {uncut(1, 0, 0, 0, 0).with(func(r *request) { r.Seed = firstKept }), func(r *request) { r.Typical = 0.1 }, 0, 1},
+		"xtc":                         {first, xtc(0.2), 0, 1},
+		"xtc needs two choices":       {first, xtc(0.3), 0, 0},
+		"xtc-threshold":               {first.with(xtc(0.2)), xtc(0.05), 1, 2},
+		"xtc is of what min-p left":   {first.with(xtc(0.25)), func(r *request) { r.MinP = 0.2 }, 0, 1},
+		"xtc before a greedy pick":    {first.cut(0, 1).with(xtc(0.2)), func(r *request) { r.TempLast = true }, 0, 1},
+
+		"dry":                     {loop, dry(0.8, 1.75, 2, 64), 2, 3},
+		"dry-base":                {loop.with(dry(0.4, 1, 1, 64)), dry(0.4, 2, 1, 64), 2, 3},
+		"dry-allowed-length":      {dried, dry(0.8, 1.75, 3, 64), 3, 2},
+		"dry-penalty-last-n":      {dried, dry(0.8, 1.75, 2, 4), 3, 2},
+		"dry-penalty-last-n -1":   {loop, dry(0.8, 1.75, 2, -1), 2, 3},
+		"a breaker in the repeat": {dried, dry(0.8, 1.75, 2, 64, "0"), 3, 2},
+		"a breaker is spared":     {dried, dry(0.8, 1.75, 2, 64, "2"), 3, 2},
+		"a breaker with a tail":   {dried, dry(0.8, 1.75, 2, 64, "2,0"), 3, 2},
+		"a tail that differs":     {dried, dry(0.8, 1.75, 2, 64, "2,1"), 3, 3},
 	}
 	for _, s := range settingtest.Declared {
 		tried := false
@@ -144,6 +175,20 @@ func TestEverySettingChangesTheToken(t *testing.T) {
 			assert.Equal(t, c.after, b.draw(t, c.with(c.change)).Token, "with %s", name)
 		}
 	})
+}
+
+func TestXTCCutsAsOftenAsItsChanceAndApartFromTheDraw(t *testing.T) {
+	c := sampler.Config{Temperature: 1, TopP: 1, XTCProbability: 0.3, XTCThreshold: 0.2}
+	s, err := sampler.New(c, 3, nil)
+	require.NoError(t, err)
+	const draws = 20_000
+	shares := make([]float64, 3)
+	for range draws {
+		token, err := s.Sample([]float32{float32(math.Log(6)), float32(math.Log(3)), 0}, nil)
+		require.NoError(t, err)
+		shares[token] += 1.0 / draws
+	}
+	assert.InDeltaSlice(t, []float64{0.7 * 0.6, 0.7*0.3 + 0.3*0.75, 0.7*0.1 + 0.3*0.25}, shares, 0.012)
 }
 
 // best is a stage on the host that moves the best logit to a token.

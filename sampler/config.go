@@ -1,5 +1,5 @@
-// Package sampler turns a row of logits into a token: logit bias, penalties, a mask, temperature, top-k, top-p, min-p and
-// a seeded draw.
+// Package sampler turns a row of logits into a token: logit bias, penalties, DRY, a mask, temperature, top-n-sigma, top-k,
+// typical sampling, top-p, min-p, XTC and a seeded draw.
 //
 // It holds the settings that package engine takes, a [Sampler] for programs that have logits of their own, and [Explain],
 // which shows each stage. All follow one definition in integer arithmetic, so the same logits, settings and seed give the
@@ -7,7 +7,10 @@
 // NEON or a GPU.
 package sampler
 
-import "github.com/lockstep/lockstep/internal/setting"
+import (
+	"github.com/lockstep/lockstep/internal/setting"
+	"github.com/lockstep/lockstep/tokenizer"
+)
 
 // Config holds the settings. Its zero value is greedy. For anything else start from [Defaults], since zero does not
 // mean "off" for TopP, nor "the usual" for RepeatLastN.
@@ -39,13 +42,36 @@ type Config struct {
 	// LogitBias is added to the logits of the tokens that it names, before the penalties. -Inf bans a token.
 	LogitBias map[int32]float64 `name:"logit_bias" flag:",l" help:"add to a logit: <ID+B> or ID-B; ID-inf bans (repeatable)"`
 
+	// TopNSigma keeps the logits within n standard deviations of the best one. 0 and less are off.
+	TopNSigma float64 `name:"top_n_sigma" default:"-1" off:"-1" range:"-1,1e6" slider:"4,0.05" help:"keep the logits within <N> standard deviations of the best; -1 is off"`
+	// Typical keeps the tokens whose -log p is nearest the entropy, until they hold more than this share. 1 and 0 are off.
+	Typical float64 `name:"typical_p,typ_p" flag:"typical" default:"1" off:"1" range:"0,1" slider:"1,0.01" help:"locally typical sampling: keep a share <P> of the probability; 1 is off"`
+	// XTCProbability is the chance that a draw excludes the top choices, but for the least likely of them. 0 is off.
+	XTCProbability float64 `name:"xtc_probability" range:"0,1" slider:"1,0.01" help:"XTC: with chance <P>, drop all but the last of the top choices; 0 is off"`
+	// XTCThreshold is the probability that makes a token a top choice. Above 0.5 there cannot be two, so XTC is off.
+	XTCThreshold float64 `name:"xtc_threshold" with:"xtc_probability" default:"0.1" range:"0,1" slider:"0.5,0.01" help:"XTC: a top choice has a probability of <P> or more"`
+
+	// DRYMultiplier turns on DRY ("don't repeat yourself"). A token that would extend a repeat of n tokens, where n is at least
+	// DRYAllowedLength, loses DRYMultiplier * DRYBase^(n - DRYAllowedLength) from its logit. 0 is off.
+	DRYMultiplier    float64 `name:"dry_multiplier" range:"0,1e6" slider:"4,0.05" help:"DRY: take <M> or more from a token that extends a repeat; 0 is off"`
+	DRYBase          float64 `name:"dry_base" with:"dry_multiplier" default:"1.75" range:"1,1e6" help:"DRY: multiply that by <B> for each further token of the repeat"`
+	DRYAllowedLength int     `name:"dry_allowed_length" with:"dry_multiplier" default:"2" range:"0,inf" must:"0 or more" help:"DRY: allow repeats of up to <N> tokens"`
+	// DRYPenaltyLastN is how many tokens DRY looks at, the prompt included: 0 for none, -1 for the whole context.
+	DRYPenaltyLastN int `name:"dry_penalty_last_n" with:"dry_multiplier" default:"64" range:"-1,inf" must:"0 or more, or -1 for the whole context" help:"DRY: look at the last <N> tokens; -1 for all"`
+	// DRYSequenceBreakers are up to 64 texts, of up to 40 bytes, that no repeat reaches back into. Without a Tokenizer each
+	// must be token ids, as in "3" or "3,4".
+	DRYSequenceBreakers []string `name:"dry_sequence_breakers" flag:"dry-sequence-breaker" with:"dry_multiplier" default:"[\"\\n\",\":\",\"\\\"\",\"*\"]" help:"DRY: no repeat spans this <TEXT>; none for no such text (repeatable)"`
+	// Tokenizer finds the tokens of DRYSequenceBreakers. Package engine sets it.
+	Tokenizer *tokenizer.Tokenizer `name:"-" json:"-"`
+
 	// Processors are stages of the program's own, which run in this order.
 	Processors []Processor `name:"-" json:"-"`
 }
 
 var declared = setting.Of[Config]()
 
-// Defaults returns temperature 0.7 and top-p 0.9, with no other cut, no penalty, a RepeatLastN of 64 and seed 0.
+// Defaults returns temperature 0.7 and top-p 0.9, with no other cut, no penalty and seed 0. The settings of the stages that
+// are off are llama.cpp's.
 func Defaults() (c Config) {
 	for _, s := range declared {
 		s.SetDefault(&c)

@@ -15,6 +15,8 @@ type Input struct {
 	Mask   []uint32  // as for [Sampler.Sample]
 	// The penalties see the tokens that came before.
 	Prompt, Generated []int32
+	// Sample numbers completions that share a seed. With the seed and the length of Generated, it decides whether XTC cuts.
+	Sample uint32
 }
 
 // Explanation shows how a row of logits narrows to the tokens that may be drawn.
@@ -22,7 +24,8 @@ type Explanation struct {
 	Logits []float32 // by token, after bias, penalties, mask and processors
 	Ranked []int32   // the tokens above -Inf, best first
 	// Stages are in the order in which they apply, those that are off too: "temperature", "top-k", "top-p" and "min-p", with
-	// the first moved to the end by TempLast. At temperature 0 there is only "greedy". A later release may add others.
+	// the first moved to the end by TempLast. "top-n-sigma", "typical" and "xtc" are there only if they are on, and a later release
+	// may add others. At temperature 0 there is only "greedy", unless under TempLast one of the last two comes before it.
 	Stages []Stage
 	P      []float64 // the draw's probabilities, which are those of the last stage
 }
@@ -32,6 +35,8 @@ type Stage struct {
 	Name string
 	// P[i] is the probability of token Ranked[i], for each that is still kept. Under 2^-40 of the best one's, it is 0.
 	P []float64
+	// First is the rank of the best token that is still kept. Typical sampling and XTC may drop those before it, whose P is then 0.
+	First int
 }
 
 // Explain does all that a draw does, up to the random number, with the very arithmetic that every device uses. It sorts the
@@ -51,11 +56,15 @@ func Explain(c Config, in Input) (*Explanation, error) {
 	}
 	for _, cut := range s.Cuts {
 		if by := setting.ForStage(declared, cut.Name); by == nil || by.Always || by.On(&c) {
-			e.Stages = append(e.Stages, Stage{Name: cut.Name, P: shares(cut)})
+			e.Stages = append(e.Stages, Stage{Name: cut.Name, P: shares(cut), First: cut.First})
 		}
 	}
 	if c.TempLast {
-		e.Stages = append(e.Stages, Stage{Name: "temperature", P: e.P})
+		last := Stage{Name: "temperature", P: e.P, First: s.Drawn.First}
+		if c.Temperature == 0 {
+			last.Name = "greedy"
+		}
+		e.Stages = append(e.Stages, last)
 	}
 	return e, nil
 }
@@ -71,6 +80,7 @@ func narrow(c Config, in Input) (s base.Stages, err error) {
 	); err != nil {
 		return s, err
 	}
+	settings.Sample = in.Sample
 	definition, err := ref.New(limits).NewSampler(vocab)
 	if err != nil {
 		return s, err

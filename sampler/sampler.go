@@ -24,7 +24,7 @@ type Sampler struct {
 }
 
 // New starts a sequence over a vocabulary of up to 1,048,576 tokens. The prompt, which may be nil, matters only to
-// [Config.RepeatPenalty] and to a [Processor].
+// [Config.RepeatPenalty], DRY and a [Processor].
 func New(c Config, vocab int, prompt []int32) (*Sampler, error) {
 	limits := kernels.Limits{Rows: 1, Outputs: 1, Sequences: 1, Context: math.MaxInt32}
 	settings, err := c.Compile(vocab, limits.Context)

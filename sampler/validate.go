@@ -6,9 +6,6 @@ import (
 	"slices"
 )
 
-// wholeContext is the RepeatLastN that looks at every token.
-const wholeContext = -1
-
 // largestBias is far past any useful one. Like the other bounds, it keeps a model's logits finite.
 const largestBias = 1e6
 
@@ -18,6 +15,9 @@ func (c Config) Validate() error {
 		if err := s.Check(&c); err != nil {
 			return refusef(s.Spelt(), "%v", err)
 		}
+	}
+	if err := checkBreakers(c.DRYSequenceBreakers); err != nil {
+		return err
 	}
 	if slices.Contains(c.Processors, nil) {
 		return refusef("processors", "one of the processors is nil")

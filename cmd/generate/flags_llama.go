@@ -28,6 +28,8 @@ var llamaFlags = []llamaFlag{
 	{names: "--ctx-size =", ours: "ctx"},
 	{names: "--predict --n-predict =", ours: "max-tokens"},
 	{names: "--temperature =", ours: "temp"},
+	{names: "--typical-p =", ours: "typical"},
+	{names: "--top-nsigma =", ours: "top-n-sigma"},
 	{names: "-sys --system-prompt =", ours: "system"},
 	{names: "-r --reverse-prompt =", ours: "stop"},
 	{names: "-jf =", ours: "json-schema-file"},
@@ -51,11 +53,9 @@ var llamaFlags = []llamaFlag{
 
 	// Features that we lack
 	{names: "-sm --split-mode -ts --tensor-split -mg --main-gpu -ot --override-tensor =", why: "--device, --gpu-layers and --n-cpu-moe say where the model runs"},
-	{names: "--typical --typical-p =", ours: "typical", idle: `1(\.0*)?`, why: "the cuts are --top-k, --top-p and --min-p"},
-	{names: "--top-nsigma --top-n-sigma =", ours: "top-n-sigma", idle: `-1(\.0*)?`, why: "the cuts are --top-k, --top-p and --min-p"},
-	{names: "--xtc-probability --dry-multiplier --mirostat --dynatemp-range =", idle: `0(\.0*)?`, why: "the sampler has no such stage; see --help"},
-	{names: "--xtc-threshold --dry-base --dry-allowed-length --dry-penalty-last-n --dry-sequence-breaker --mirostat-lr --mirostat-ent --dynatemp-exp =",
-		idle: anyValue, why: "its stage is off"},
+	{names: "--mirostat =", idle: "0", why: "there is no Mirostat; the nearest stage is --typical"},
+	{names: "--dynatemp-range =", idle: `0(\.0*)?`, why: "the sampler has no such stage; see --help"},
+	{names: "--mirostat-lr --mirostat-ent --dynatemp-exp =", idle: anyValue, why: "its stage is off"},
 	{names: "--samplers --sampler-seq --sampling-seq =", why: "the stages have one order, but for --temp-last"},
 	{names: "--lora --lora-scaled --control-vector =", why: "there are no adapters, so give --model one that is merged"},
 	{names: "-mm --mmproj --image --audio =", why: "only text goes in"},

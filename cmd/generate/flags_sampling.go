@@ -45,6 +45,8 @@ func (f *samplingFlags) register(set *pflag.FlagSet) {
 			set.IntVarP(p, s.Flag, s.Short, *p, s.Help)
 		case *bool:
 			set.BoolVarP(p, s.Flag, s.Short, *p, s.Help)
+		case *[]string:
+			set.VarP(&textsValue{texts: p}, s.Flag, s.Short, s.Help)
 		case *uint64:
 			set.VarP(&f.seed, s.Flag, s.Short, s.Help)
 		case *map[int32]float64:
@@ -111,6 +113,27 @@ func (s *seedValue) Set(text string) error {
 	seed, err := strconv.ParseUint(text, 0, 64)
 	s.given = &seed
 	return err
+}
+
+// textsValue is a repeatable flag as llama.cpp reads it: the first replaces the default, "none" empties it, and \n is a newline.
+type textsValue struct {
+	texts *[]string
+	given bool
+}
+
+var escapes = strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\"`, `"`, `\'`, "'", `\\`, `\`)
+
+func (v *textsValue) Type() string   { return "texts" }
+func (v *textsValue) String() string { return fmt.Sprintf("%q", *v.texts) }
+
+func (v *textsValue) Set(text string) error {
+	if !v.given || text == "none" {
+		*v.texts, v.given = []string{}, true
+	}
+	if text != "none" {
+		*v.texts = append(*v.texts, escapes.Replace(text))
+	}
+	return nil
 }
 
 // topPValue is a float flag whose error allows for llama.cpp's -p, a prompt.

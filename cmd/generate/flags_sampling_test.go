@@ -59,6 +59,18 @@ func TestOnlyGivenSamplingFlagsBeatTheFile(t *testing.T) {
 	assert.Len(t, file.LogitBias, 1)
 }
 
+func TestBreakersAreReadAsLlamaCppReadsThem(t *testing.T) {
+	for args, want := range map[string][]string{
+		"": {"\n", ":", `"`, "*"},
+		`--dry-sequence-breaker \n --dry-sequence-breaker a,b`: {"\n", "a,b"},
+		"--dry-sequence-breaker none":                          {},
+	} {
+		c, err := parseSamplingFlags(sampler.Defaults(), args)
+		require.NoError(t, err)
+		assert.Equal(t, want, c.DRYSequenceBreakers)
+	}
+}
+
 func TestASeedIsDrawnUnlessGiven(t *testing.T) {
 	seeds := map[uint64]bool{}
 	for range 20 {
@@ -80,17 +92,21 @@ func TestHighTemperaturesThatAreNotThreadCounts(t *testing.T) {
 
 func TestBadSamplingFlagsAreRefused(t *testing.T) {
 	for args, want := range map[string]string{
-		"-t 8":          "for threads use --threads 8",
-		"-t warm":       "a number such as 0.7",
-		"-t 1 --temp 2": "give one of them",
-		"-p Hello":      "for a prompt use --prompt",
-		"--top-p 7":     "from 0 to 1",
-		"--temp nan":    "from 0 to 1e+06",
-		"--temp -1":     "from 0 to 1e+06",
-		"-l 15":         "as in 15+2.5",
-		"-l +2":         "as in 15+2.5",
-		"-l 15+inf":     "as in 15+2.5",
-		"-l 15+1e9":     "from -1e+06 to 1e+06",
+		"-t 8":                              "for threads use --threads 8",
+		"-t warm":                           "a number such as 0.7",
+		"-t 1 --temp 2":                     "give one of them",
+		"-p Hello":                          "for a prompt use --prompt",
+		"--top-p 7":                         "from 0 to 1",
+		"--temp nan":                        "from 0 to 1e+06",
+		"--temp -1":                         "from 0 to 1e+06",
+		"--typical 2":                       "from 0 to 1",
+		"--dry-multiplier 1 --dry-base 0.5": "from 1 to 1e+06",
+		"--dry-penalty-last-n -2":           "-1 for the whole context",
+		"--dry-sequence-breaker=":           "from 1 to 40 bytes",
+		"-l 15":                             "as in 15+2.5",
+		"-l +2":                             "as in 15+2.5",
+		"-l 15+inf":                         "as in 15+2.5",
+		"-l 15+1e9":                         "from -1e+06 to 1e+06",
 	} {
 		_, err := parseSamplingFlags(sampler.Defaults(), args)
 		assert.ErrorContains(t, err, want, args)

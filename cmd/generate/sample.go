@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -41,6 +40,8 @@ func newSampleCommand() *cobra.Command {
 	set.StringVar(&s.logits, "logits", "", "the logits, as a `LIST` such as 2,1,0.1; ids count from 0")
 	set.StringVarP(&s.file, "file", "f", "", "read one row of logits from `FILE`, as little-endian float32")
 	s.sampling.register(set)
+	breaker := set.Lookup("dry-sequence-breaker") // tokens have no text here
+	breaker.Usage, breaker.DefValue = "DRY: no repeat spans these token `IDS`, as in 3 or 3,4 (repeatable)", ""
 	set.StringVar(&s.history, "history", "", "`IDS` generated so far, for the penalties, as in 0,2,2")
 	set.StringVar(&s.allow, "allow", "", "mask every token but these `IDS`")
 	set.IntVar(&s.draws, "draws", 1, "draw `N` times, each after the same history")
@@ -51,7 +52,9 @@ func newSampleCommand() *cobra.Command {
 }
 
 func (s *sampleCommand) run(cmd *cobra.Command, _ []string) error {
-	config, err := s.sampling.apply(sampler.Defaults())
+	defaults := sampler.Defaults()
+	defaults.DRYSequenceBreakers = nil
+	config, err := s.sampling.apply(defaults)
 	if err != nil {
 		return usageError{err}
 	}
@@ -63,7 +66,7 @@ func (s *sampleCommand) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return usageError{err}
 	}
-	explained, err := sampler.Explain(config, row.Input)
+	explained, chances, err := row.explain(config)
 	if err != nil {
 		return err
 	}
@@ -78,7 +81,7 @@ func (s *sampleCommand) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	if s.json {
-		return printJSON(cmd, newSampleRecord(explained, counts, config.Seed))
+		return printJSON(cmd, newSampleRecord(explained.Ranked, chances, counts, config.Seed))
 	}
 	chart := sampleChart{show: s.show}
 	chart.stages(row, config, explained)
@@ -178,6 +181,24 @@ func (s *sampleCommand) prepare(cmd *cobra.Command, config sampler.Config, logit
 	return row, nil
 }
 
+// explain returns the stages of a draw in which XTC cuts, if it is on, and each rank's chance in any draw.
+func (r *sampleRow) explain(config sampler.Config) (e *sampler.Explanation, chances []float64, err error) {
+	chances = make([]float64, len(r.Logits))
+	for coin, share := range []float64{1 - config.XTCProbability, config.XTCProbability} {
+		if share == 0 {
+			continue
+		}
+		config.XTCProbability = float64(coin)
+		if e, err = sampler.Explain(config, r.Input); err != nil {
+			return nil, nil, err
+		}
+		for rank, p := range e.P {
+			chances[rank] += share * p
+		}
+	}
+	return e, chances, nil
+}
+
 // sampleBatch is the number of draws in one call to the device.
 const sampleBatch = 64
 
@@ -228,18 +249,12 @@ type keptToken struct {
 	P  float64 `json:"p"`
 }
 
-func newSampleRecord(e *sampler.Explanation, counts map[int32]int, seed uint64) sampleRecord {
+func newSampleRecord(ranked []int32, chances []float64, counts map[int32]int, seed uint64) sampleRecord {
 	record := sampleRecord{Counts: counts, Seed: seed}
-	for rank, p := range aboveZero(e.P) {
-		record.Kept = append(record.Kept, keptToken{e.Ranked[rank], p})
+	for rank, p := range chances {
+		if p > 0 {
+			record.Kept = append(record.Kept, keptToken{ranked[rank], p})
+		}
 	}
 	return record
-}
-
-// aboveZero leaves out the tokens that are too unlikely ever to be drawn, which come last.
-func aboveZero(ps []float64) []float64 {
-	if end := slices.Index(ps, 0); end >= 0 {
-		return ps[:end]
-	}
-	return ps
 }

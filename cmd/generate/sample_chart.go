@@ -23,36 +23,38 @@ func (c *sampleChart) stages(row *sampleRow, config sampler.Config, e *sampler.E
 	}
 	temperature, before := fmt.Sprintf("temperature %g", config.Temperature), len(e.Ranked)
 	for _, stage := range e.Stages {
-		by := setting.ForStage(declared, stage.Name)
+		by, kept := setting.ForStage(declared, stage.Name), len(stage.P)-stage.First
 		switch {
 		case stage.Name == "greedy":
-			c.table(temperature+" takes the best token", e, stage.P)
+			c.table(temperature+" takes the best token", e, stage)
 		case stage.Name == "temperature":
 			if row.settings.InvTemp != 1 {
-				c.table(temperature, e, stage.P)
+				c.table(temperature, e, stage)
 			}
+		case stage.Name == "xtc":
+			c.table(fmt.Sprintf("xtc, with chance %g, keeps %d of %d", config.XTCProbability, kept, before), e, stage)
 		case by == nil:
-			c.table(fmt.Sprintf("%s keeps %d of %d", stage.Name, len(stage.P), before), e, stage.P)
+			c.table(fmt.Sprintf("%s keeps %d of %d", stage.Name, kept, before), e, stage)
 		case stage.Name == "top-p" && config.TopP < 1, stage.Name != "top-p" && by.On(&config): // top-p alone cuts at zero
-			c.table(fmt.Sprintf("%s %v keeps %d of %d", stage.Name, by.In(&config), len(stage.P), before), e, stage.P)
+			c.table(fmt.Sprintf("%s %v keeps %d of %d", stage.Name, by.In(&config), kept, before), e, stage)
 		}
-		before = len(stage.P)
+		before = kept
 	}
 }
 
 // softmax shows logits at T = 1, unless a NaN that is masked later leaves them without probabilities.
 func (c *sampleChart) softmax(title string, logits []float32) {
 	if e, err := sampler.Explain(sampler.Config{Temperature: 1, TopP: 1}, sampler.Input{Logits: logits}); err == nil {
-		c.table(title, e, e.P)
+		c.table(title, e, sampler.Stage{P: e.P})
 	}
 }
 
 // table lists the best tokens, with the running sum that top-p and the draw walk along.
-func (c *sampleChart) table(title string, e *sampler.Explanation, ps []float64) {
+func (c *sampleChart) table(title string, e *sampler.Explanation, stage sampler.Stage) {
 	fmt.Fprintf(c, "%s\n%9s %9s %7s %7s\n", title, "id", "logit", "p", "sum")
-	ps, sum := aboveZero(ps), 0.0
+	ps, sum := aboveZero(stage.P[stage.First:]), 0.0
 	for rank, p := range ps[:min(c.show, len(ps))] {
-		token := e.Ranked[rank]
+		token := e.Ranked[stage.First+rank]
 		sum += p
 		c.line(p, "%9d %9.4g %7.3f %7.3f", token, e.Logits[token], p, sum)
 	}
@@ -61,6 +63,14 @@ func (c *sampleChart) table(title string, e *sampler.Explanation, ps []float64) 
 		c.line(rest, "%19s %7.3f %7.3f", fmt.Sprint(more, " more"), rest, 1.0)
 	}
 	c.WriteString("\n")
+}
+
+// aboveZero leaves out the tokens that are too unlikely ever to be drawn, which come last.
+func aboveZero(ps []float64) []float64 {
+	if end := slices.Index(ps, 0); end >= 0 {
+		return ps[:end]
+	}
+	return ps
 }
 
 // draws lists the best of the tokens that were drawn.

@@ -48,9 +48,11 @@ func flatten(from any, wanted func(*setting.Setting) bool) (entries any, store f
 		fields, homes = append(fields, field), append(homes, home)
 	}
 	v := reflect.ValueOf(from).Elem()
+	sampling := v.FieldByName("Sampling").Addr().Interface()
 	for _, s := range declared {
 		if wanted(s) {
-			add(s.In(v.FieldByName("Sampling").Addr().Interface()), entryType(s.Field.Type), s.Name)
+			s.Unshare(sampling)
+			add(s.In(sampling), entryType(s.Field.Type), s.Name)
 		}
 	}
 	for _, field := range reflect.VisibleFields(v.Type()) {
@@ -72,7 +74,7 @@ func flatten(from any, wanted func(*setting.Setting) bool) (entries any, store f
 	}
 }
 
-// entryType gives the settings that are maps or lists a type whose decoding leaves the old value alone, since lines share it.
+// entryType gives the biases a type that can spell a ban.
 func entryType(t reflect.Type) reflect.Type {
 	if biases := reflect.TypeFor[Biases](); t.AssignableTo(biases) {
 		return biases

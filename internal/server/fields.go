@@ -137,21 +137,27 @@ func only(values ...string) *decoder {
 	}))
 }
 
+func noMirostat(data []byte) error {
+	if !sameJSON(data, []byte("0")) {
+		return unsupported{{why: "only 0: there is no Mirostat"}}
+	}
+	return nil
+}
+
 // label is a field that asks nothing of the answer.
 func label() *json.RawMessage { return new(json.RawMessage) }
 
 // idle are the fields of other servers that change nothing: not at all, or not with the value that turns their feature off.
 func idle() fields {
 	f := fields{
-		"typical_p": only("1"), "typ_p": only("1"), "tfs_z": only("1"), "top_a": only("0"), "top_n_sigma": only("-1", "0"),
-		"mirostat": only("0"), "dynatemp_range": only("0"), "xtc_probability": only("0"), "dry_multiplier": only("0"),
+		"mirostat": new(decoder(noMirostat)), "mirostat_mode": alias("mirostat"), "tfs_z": only("1"), "top_a": only("0"), "dynatemp_range": only("0"),
 		"min_keep": only("0", "1"), "min_tokens": only("0"), "length_penalty": only("1"), "use_beam_search": only("false"),
 		"n_probs": only("0"), "stop_token_ids": only("[]"), "lora": only("[]"), "skip_special_tokens": only("true"),
 		"include_stop_str_in_output": only("false"), "timings_per_token": only("false"), "return_progress": only("false"),
 	}
 	for name := range strings.FieldsSeq(`user metadata safety_identifier request_id store service_tier prediction keep_alive
 		cache_prompt cache_control id_slot n_keep prompt_cache_key prompt_cache_retention prompt_cache_options priority
-		mirostat_tau mirostat_eta dynatemp_exponent xtc_threshold dry_base dry_allowed_length dry_penalty_last_n dry_sequence_breakers`) {
+		mirostat_tau mirostat_eta dynatemp_exponent`) {
 		f[name] = label()
 	}
 	return f

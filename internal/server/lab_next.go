@@ -92,7 +92,7 @@ func (l *lab) next(x *exchange) error {
 	left := [][2]any{{"vocabulary", len(row.logits)}, {"allowed", len(drawn.Ranked)}}
 	for _, stage := range drawn.Stages {
 		if stage.Name != "temperature" { // which cuts nothing
-			left = append(left, [2]any{stage.Name, len(stage.P)})
+			left = append(left, [2]any{stage.Name, len(stage.P) - stage.First})
 		}
 	}
 	return x.reply(object{"tokens": tokens, "rest": rest, "left": left})
@@ -100,13 +100,17 @@ func (l *lab) next(x *exchange) error {
 
 // worthShowing returns the best tokens, the chosen one, and those on both sides of each stage's cut.
 func worthShowing(own, drawn *sampler.Explanation, chosen *int32) []int32 {
-	shown := slices.Concat(own.Ranked[:min(shownBest, len(own.Ranked))], drawn.Ranked[:min(shownKept, len(drawn.P))])
+	first := drawn.Stages[len(drawn.Stages)-1].First
+	shown := slices.Concat(own.Ranked[:min(shownBest, len(own.Ranked))], drawn.Ranked[first:min(first+shownKept, len(drawn.P))])
 	if chosen != nil {
 		shown = append(shown, *chosen)
 	}
 	for _, stage := range drawn.Stages {
 		if kept := len(stage.P); kept < len(drawn.Ranked) {
 			shown = append(shown, drawn.Ranked[kept-1:kept+1]...)
+		}
+		if stage.First > 0 {
+			shown = append(shown, drawn.Ranked[stage.First-1:stage.First+1]...)
 		}
 	}
 	return shown
@@ -128,7 +132,7 @@ func cutBy(stages []sampler.Stage, rank int, masked bool) string {
 		return "bias"
 	}
 	for _, stage := range stages {
-		if rank >= len(stage.P) {
+		if rank < stage.First || rank >= len(stage.P) {
 			return stage.Name
 		}
 	}

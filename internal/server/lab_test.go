@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -42,6 +43,13 @@ func TestTheChartSaysWhichStageCutEachToken(t *testing.T) {
 	assert.InDelta(t, 1/(1+math.Pow(p(1)/p(0), 2)), cold.Tokens[0].Drawn, 1e-5)
 	_, cuts = next(`"temperature": 0`)
 	assert.Equal(t, ",greedy,greedy,greedy,greedy,greedy,", cuts)
+
+	_, cuts = next(fmt.Sprintf(`"top_k": 5, "xtc_probability": 1, "xtc_threshold": %g`, (p(2)+p(3))/2/(p(0)+p(1)+p(2)+p(3)+p(4))))
+	assert.Equal(t, "xtc,xtc,,,,top-k,", cuts)
+	_, cuts = next(`"top_n_sigma": 1e-6`)
+	assert.Equal(t, ","+strings.Repeat("top-n-sigma,", 5), cuts)
+	_, cuts = next(`"typical_p": 1e-6`)
+	assert.GreaterOrEqual(t, strings.Count(cuts, "typical"), 5)
 
 	masked, _ := next(`"regex": "~"`)
 	for _, token := range masked.Tokens {

@@ -20,6 +20,7 @@ import (
 	"github.com/lockstep/lockstep/internal/record"
 	"github.com/lockstep/lockstep/internal/setting/settingtest"
 	"github.com/lockstep/lockstep/internal/verify/testmodel"
+	"github.com/lockstep/lockstep/sampler"
 )
 
 func recording(t *testing.T) func(*Options) {
@@ -88,6 +89,11 @@ func TestEverySamplerSettingIsAFieldAndReplays(t *testing.T) {
 		assert.Equal(t, want, r.Config.Request(nil).Sampling)
 		assert.Empty(t, replay(r))
 	}
+	assert.Equal(t, sampler.Defaults(), s.engine.Defaults(), "a request leaves the defaults alone")
+
+	refused := s.send("POST", "/v1/completions", `{"prompt": "Hi", "mirostat": 2}`)
+	assert.Equal(t, http.StatusBadRequest, refused.StatusCode)
+	assert.Contains(t, refused.body, "there is no Mirostat")
 }
 
 func TestRecordsOfEveryKindOfCompletionReplay(t *testing.T) {

@@ -39,6 +39,7 @@ var declared = setting.Of[sampler.Config]()
 func (t *settings) fields() fields {
 	f := idle()
 	for _, s := range declared {
+		s.Unshare(&t.sampling)
 		f[s.Name] = s.Pointer(&t.sampling)
 		for _, other := range s.Aliases {
 			f[other] = alias(s.Name)

@@ -98,6 +98,13 @@ func (s *Setting) In(config any) reflect.Value {
 // Pointer returns the address of that field.
 func (s *Setting) Pointer(config any) any { return s.In(config).Addr().Interface() }
 
+// Unshare gives a config its own copy of a list, since package json decodes into the old one's memory.
+func (s *Setting) Unshare(config any) {
+	if list, ok := s.Pointer(config).(*[]string); ok {
+		*list = slices.Clone(*list)
+	}
+}
+
 // SetDefault gives a config that is zero the setting's default.
 func (s *Setting) SetDefault(config any) { _ = s.readDefault(s.Pointer(config)) } // Of has tried it
 

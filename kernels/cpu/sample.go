@@ -39,6 +39,7 @@ type sampleSlot struct {
 type sampleScratch struct {
 	searcher
 	row, kept logitList
+	matcher   penalty.Matcher
 }
 
 // NewSampler implements [kernels.Backend].
@@ -49,15 +50,15 @@ func (be *backend) NewSampler(vocab int) (kernels.Sampler, error) {
 	}
 	s := &sampler{pool: be.pool, vocab: vocab, slots: make([]sampleSlot, be.limits.Sequences)}
 	for range threads {
-		search := searcher{newLogitList(vocab), newLogitList(vocab)}
-		s.scratch = append(s.scratch, sampleScratch{search, newLogitList(vocab), newLogitList(vocab)})
+		search := searcher{newLogitList(vocab), newLogitList(vocab), newLogitList(vocab)}
+		s.scratch = append(s.scratch, sampleScratch{searcher: search, row: newLogitList(vocab), kept: newLogitList(vocab)})
 	}
 	return s, nil
 }
 
 // repertoire lists the fields that this sampler honours. It refuses settings that use any other.
-var repertoire = base.Honours[kernels.Sampling]("cpu", `Bias Repeat RepeatLastN Frequency Presence Process
-	Greedy InvTemp TempLast TopK TopP MinP Seed Sample Top LogProb`)
+var repertoire = base.Honours[kernels.Sampling]("cpu", `Bias Repeat RepeatLastN Frequency Presence DRY Process
+	Greedy InvTemp TempLast TopNSigma TopK Typical TopP MinP XTCChance XTCThreshold Seed Sample Top LogProb`)
 
 // Check implements [kernels.Sampler].
 func (*sampler) Check(c *kernels.Sampling) error { return repertoire.Check(c) }
@@ -110,14 +111,16 @@ func (s *sampler) sample(w *sampleScratch, d kernels.Draw, result *kernels.Resul
 
 // adjust returns the row after bias, penalties, mask and any stage of the program's own.
 func (w *sampleScratch) adjust(seq *sampleSlot, raw []float32, mask []uint32) logitList {
-	if len(seq.penalties.Entries) == 0 && mask == nil && seq.Process == nil {
+	tokens := seq.history.With(nil)
+	repeats := w.matcher.Find(len(raw), &seq.DRY, tokens)
+	if len(seq.penalties.Entries) == 0 && len(repeats) == 0 && mask == nil && seq.Process == nil {
 		return w.view(raw)
 	}
 	z := w.copyOf(raw)
 	seq.penalties.Apply(&seq.Sampling, z)
+	penalty.Subtract(z, repeats)
 	z.mask(mask)
 	if seq.Process != nil {
-		tokens := seq.history.With(nil)
 		seq.Process(z, tokens[:seq.history.Prompt], tokens[seq.history.Prompt:])
 		z.mask(mask)
 	}
@@ -142,14 +145,21 @@ func (w *sampleScratch) draw(seq *sampleSlot, z logitList) kernels.Result {
 		return kernels.Result{Token: kernels.NoToken, Fault: kernels.NotFinite}
 	case best == minusInf:
 		return kernels.Result{Token: kernels.NoToken, Fault: kernels.NoneLeft}
-	case seq.Greedy:
+	case seq.TakesBest():
 		return kernels.Result{Token: w.token(z, place{best, 1})}
 	}
-	count, cut, draw := measure{best, 0}, measure{best, seq.CutInvTemp()}, measure{best, seq.InvTemp}
-
-	kept := z
+	kept, cut, generated := z, measure{best, seq.CutInvTemp()}, int(seq.penalties.Generated)
+	if seq.TopNSigma > 0 {
+		moments := kept.moments(best)
+		kept = kept.keep(w.kept, moments.Floor(best, seq.TopNSigma), best)
+	}
 	if seq.TopK > 0 {
-		kept = kept.cut(w.kept, w.cross(kept, count, uint64(seq.TopK)))
+		kept = kept.cut(w.kept, w.cross(kept, measure{best, 0}, uint64(seq.TopK)))
+	}
+	if seq.Typical > 0 {
+		low, high := w.typical(kept, cut, seq.Typical)
+		kept = kept.keep(w.kept, low, high)
+		_, cut.best = kept.extent()
 	}
 	if seq.TopP < kernels.FullShare {
 		kept = kept.cut(w.kept, w.cross(kept, cut, max(1, exact.Nucleus(cut.sum(kept), seq.TopP))))
@@ -157,7 +167,35 @@ func (w *sampleScratch) draw(seq *sampleSlot, z logitList) kernels.Result {
 	if seq.MinP > 0 {
 		kept = kept.keep(w.kept, cut.lightest(seq.MinP), best)
 	}
-	mass := draw.sum(kept)
-	point, _ := bits.Mul64(exact.Random(seq.Seed, seq.Sample, int(seq.penalties.Generated)), mass)
-	return kernels.Result{Token: w.token(z, w.cross(kept, draw, point+1)), Mass: mass}
+	dropped := place{logit: cut.best} // the last token before those that are kept
+	if exact.Coin(seq.XTCChance, seq.Seed, seq.Sample, generated) {
+		kept, dropped = w.xtc(kept, cut, seq.XTCThreshold)
+	}
+
+	drawn, mass := place{dropped.logit, 1}, uint64(0)
+	if !seq.Greedy {
+		draw := measure{dropped.logit, seq.InvTemp}
+		mass = draw.sum(kept)
+		point, _ := bits.Mul64(exact.Random(seq.Seed, seq.Sample, generated), mass)
+		drawn = w.cross(kept, draw, point+1)
+	}
+	if drawn.logit == dropped.logit {
+		drawn.ties += dropped.ties
+	}
+	return kernels.Result{Token: w.token(z, drawn), Mass: mass}
+}
+
+// xtc drops all but the last of the tokens that have a share of the weight, and returns the place before that one.
+func (w *sampleScratch) xtc(l logitList, m measure, share uint64) (logitList, place) {
+	least := max(1, exact.Nucleus(m.sum(l), share))
+	if least > kernels.FullWeight {
+		return l, place{logit: m.best}
+	}
+	choices := l.keep(w.band, m.lightest(least), m.best)
+	if len(choices) == 1 {
+		return l, place{logit: m.best}
+	}
+	last, _ := choices.extent()
+	ties := len(choices.keep(choices, last, last))
+	return l.keep(w.kept, -math.MaxFloat32, below(last)).grow(last, 1), place{last, ties - 1}
 }

@@ -22,3 +22,13 @@ func sampleKeep(dst *float32, z *float32, n int, low float32, high float32, pack
 //
 //go:noescape
 func sampleWeigh(sums *[2][8]uint32, z *float32, n int, best float32, invTemp float32)
+
+// sampleSurprise adds up exact.Surprise in eight lanes: its low 20 bits in sums[0], and the rest in sums[1].
+//
+//go:noescape
+func sampleSurprise(sums *[2][8]uint32, z *float32, n int, best float32, invTemp float32)
+
+// sampleMoments adds up each field of exact.Moments in four lanes, over the logits above -Inf.
+//
+//go:noescape
+func sampleMoments(sums *[4][4]uint64, z *float32, n int, best float32)

@@ -43,7 +43,7 @@ TEXT ·sampleWeigh(SB), NOSPLIT, $0-32
 	VMOVI $0, V19.B16
 	MOVD n+16(FP), R1
 
-loop6:
+loop8:
 	FMOVQ 0(R0), F20
 	WORD $0x4ea0d694 // fsub v20.4s, v20.4s, v0.4s
 	WORD $0x6e21de94 // fmul v20.4s, v20.4s, v1.4s
@@ -114,7 +114,7 @@ loop6:
 	WORD $0x4eb48631 // add v17.4s, v17.4s, v20.4s
 	ADD $32, R0
 	SUBS $8, R1
-	BGT loop6
+	BGT loop8
 	MOVD sums+0(FP), R2
 	FMOVQ F16, 0(R2)
 	FMOVQ F17, 16(R2)

@@ -52,7 +52,7 @@ type place struct {
 
 // A searcher finds places without sorting. It compares and adds whole vectors of logits, and leaves their tokens to be
 // looked up at the end.
-type searcher struct{ band, spare logitList }
+type searcher struct{ band, spare, upper logitList }
 
 // cross returns the first place at which the running sum reaches goal, which is above 0, or else the end of the list.
 func (s *searcher) cross(l logitList, m measure, goal uint64) place {

@@ -5,6 +5,8 @@ package cpu
 import (
 	"math"
 	"slices"
+
+	"github.com/lockstep/lockstep/internal/exact"
 )
 
 //go:generate go run -C gen . sample
@@ -51,6 +53,9 @@ func (l logitList) extent() (low, high float32) {
 
 // keep returns the logits from low, which is finite, to high. It stores them in room, which may be the list itself.
 func (l logitList) keep(room logitList, low, high float32) logitList {
+	if len(l) == 0 {
+		return room[:0]
+	}
 	all := l.padded()
 	room = room[:len(all)]
 	return room[:sampleKeep(&room[0], &all[0], len(all), low, high, &setBits)].grow(0, 0)
@@ -70,16 +75,35 @@ var setBits = func() (table [256][8]uint8) {
 }()
 
 // weigh returns the sum of [exact.Weight] over the list.
-func (l logitList) weigh(best, invTemp float32) (total uint64) {
+func (l logitList) weigh(best, invTemp float32) uint64 { return l.total(false, best, invTemp) }
+
+// surprise returns the sum of [exact.Surprise].
+func (l logitList) surprise(best, invTemp float32) uint64 { return l.total(true, best, invTemp) }
+
+func (l logitList) total(surprise bool, best, invTemp float32) (total uint64) {
 	const most = 8 << 11 // that a lane's 32 bits can add up, at 2^20 each
 	for part := range slices.Chunk(l.padded(), most) {
 		var sums [2][8]uint32
-		sampleWeigh(&sums, &part[0], len(part), best, invTemp)
+		if surprise {
+			sampleSurprise(&sums, &part[0], len(part), best, invTemp)
+		} else {
+			sampleWeigh(&sums, &part[0], len(part), best, invTemp)
+		}
 		for lane := range sums[0] {
 			total += uint64(sums[0][lane]) + uint64(sums[1][lane])<<20
 		}
 	}
 	return total
+}
+
+// moments takes a list that is not empty.
+func (l logitList) moments(best float32) (m exact.Moments) {
+	var sums [4][4]uint64
+	sampleMoments(&sums, &l[0], len(l.padded()), best)
+	for lane := range 4 {
+		m.Count, m.Sum, m.High, m.Low = m.Count+sums[0][lane], m.Sum+sums[1][lane], m.High+sums[2][lane], m.Low+sums[3][lane]
+	}
+	return m
 }
 
 func above(z float32) float32 { return math.Nextafter32(z, plusInf) }

@@ -47,14 +47,18 @@ func TestSampleWeighsAsRef(t *testing.T) {
 	openForSampling(t, 1)
 	list := newLogitList(sampleStep)
 	for bits := uint32(1 << 31); bits <= math.Float32bits(minusInf); {
-		var want uint64
+		var want, surprise uint64
 		for i := range list {
 			list[i] = math.Float32frombits(min(bits, math.Float32bits(minusInf)))
 			want += exact.Weight(list[i], 0, 1)
+			surprise += exact.Surprise(exact.Depth(list[i], 0, 1))
 			bits += 997
 		}
 		if got := list.weigh(0, 1); got != want {
 			t.Fatalf("%v weighs %d, not %d", list, got, want)
+		}
+		if got := list.surprise(0, 1); got != surprise {
+			t.Fatalf("the surprise of %v is %d, not %d", list, got, surprise)
 		}
 	}
 }
@@ -69,7 +73,7 @@ func startSampleBench(t testing.TB, bench conformance.SampleBench, sequences int
 }
 
 func TestSampleDoesNotAllocate(t *testing.T) {
-	for _, bench := range conformance.SampleBenches() {
+	for _, bench := range append(conformance.SampleBenches(), conformance.StageSampleBenches()...) {
 		t.Run(bench.Name, func(t *testing.T) {
 			step := startSampleBench(t, bench, 2, slices.Repeat([]uint32{0xf0f0f0f0}, kernels.MaskWords(bench.Vocab)))
 			require.Zero(t, testing.AllocsPerRun(10, func() { require.NoError(t, step()) }))

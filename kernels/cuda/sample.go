@@ -57,6 +57,7 @@ type sampler struct {
 	args     sampleArgs
 	launched []launchedDraw
 	drafts   sampleDrafts
+	stages   stagesStep
 	arrived  stage // pinned; down is a part of it
 
 	launchJob, collectJob, commitJob func() error
@@ -80,9 +81,9 @@ func (be *backend) NewSampler(vocab int) (kernels.Sampler, error) {
 	s := &sampler{
 		be: be, vocab: vocab, slots: make([]sampleSlot, be.limits.Sequences), rooms: make([]sampleRoom, 0, n),
 		jobs: make([]sampleJob, 0, 2*n), picks: make([]samplePick, 0, n),
-		up:       make([]byte, 0, n*(4*kernels.MaskWords(vocab)+draftBytes+2*sizeOf[sampleJob]()+sizeOf[samplePick]())+8),
 		launched: make([]launchedDraw, 0, n),
 	}
+	s.up = make([]byte, 0, s.stepBytes())
 	s.launchJob, s.collectJob, s.commitJob = s.launch, s.collect, s.commit
 	err := be.do(func() (err error) {
 		if s.forkKernel, err = be.kernel("sample", "fork_penalties", sampleChunk, 0); err != nil {
@@ -138,7 +139,7 @@ func (s *sampler) furnish(err *error, n int) {
 // begin starts a call that takes n rooms.
 func (s *sampler) begin(n int) error {
 	s.jobs, s.picks, s.up, s.down, s.launched = s.jobs[:0], s.picks[:0], s.up[:0], s.down[:0], s.launched[:0]
-	s.drafts.forks, s.drafts.taken = s.drafts.forks[:0], 0
+	s.drafts.forks, s.drafts.taken, s.stages.jobs = s.drafts.forks[:0], 0, s.stages.jobs[:0]
 	if n <= len(s.rooms) {
 		return nil
 	}
@@ -158,8 +159,8 @@ func (s *sampler) need(err *error, ptr *driver.Ptr, bytes int) {
 func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 
 // repertoire lists the fields that this sampler honours. It refuses settings that use any other.
-var repertoire = base.Honours[kernels.Sampling]("cuda", `Bias Repeat RepeatLastN Frequency Presence Process
-	Greedy InvTemp TempLast TopK TopP MinP Seed Sample Top LogProb`)
+var repertoire = base.Honours[kernels.Sampling]("cuda", `Bias Repeat RepeatLastN Frequency Presence DRY Process
+	Greedy InvTemp TempLast TopNSigma TopK Typical TopP MinP XTCChance XTCThreshold Seed Sample Top LogProb`)
 
 // Check implements [kernels.Sampler].
 func (*sampler) Check(c *kernels.Sampling) error { return repertoire.Check(c) }
@@ -200,8 +201,11 @@ func (s *sampler) Start(slot int, c *kernels.Sampling, prompt, generated []int32
 			s.uploadPenalties(&err, &home.allocated)
 			home.inUse = home.allocated
 		}
-		s.lists, s.adjusts = s.lists || c.Top > 0 || c.LogProb, s.adjusts || adjusted || c.Process != nil
+		s.lists, s.adjusts = s.lists || c.Top > 0 || c.LogProb, s.adjusts || adjusted || c.Process != nil || c.DRY.Multiplier != 0
 		s.furnish(&err, 0)
+		if err == nil && hasStages(c) {
+			err = s.loadStages()
+		}
 		s.be.upload(home.sequence, bytesOf([]sampleSequence{seq}))
 		return err
 	})
@@ -226,7 +230,7 @@ func (s *sampler) needPenalties(err *error, p *samplePenaltyState) {
 	s.need(err, &p.penalties, ceilDiv(s.vocab, sampleChunk)*sizeOf[samplePenalties]())
 }
 
-// Sample implements [kernels.Sampler]. It is one launch and one download, after one upload if a row has a mask or a draft.
+// Sample implements [kernels.Sampler]. It is one launch and one download, after one upload if a row has a mask, a draft or stages.
 // Log-probabilities add a launch, and the upload.
 func (s *sampler) Sample(logits kernels.Buffer, draws []kernels.Draw, results []kernels.Result) error {
 	if err := s.Launch(logits, draws); err != nil {
@@ -238,6 +242,8 @@ func (s *sampler) Sample(logits kernels.Buffer, draws []kernels.Draw, results []
 // Launch implements [kernels.AsyncSampler].
 func (s *sampler) Launch(logits kernels.Buffer, draws []kernels.Draw) error {
 	if err := s.begin(len(draws)); err != nil {
+		return err
+	} else if err := s.makeRoomForRepeats(draws); err != nil {
 		return err
 	}
 	for i, d := range draws {
@@ -264,6 +270,7 @@ func (s *sampler) Launch(logits kernels.Buffer, draws []kernels.Draw) error {
 				return err
 			}
 		}
+		s.addStages(&job, room, d)
 		s.launched = append(s.launched, launched)
 		outcome := s.add(job)
 		if slot.settings.Top > 0 || slot.settings.LogProb {
@@ -342,9 +349,14 @@ func (s *sampler) launch() error {
 	blocks := min(ceilDiv(s.vocab, sampleBlockTokens), s.be.tuned(sampleBlocks), max(1, s.be.card.multiprocessors/rows))
 	s.args.finishers = uint32(min(blocks, s.be.tuned(sampleFinishers), ceilDiv(s.vocab, sampleRunLen)))
 
+	staged := s.sendStages()
 	s.be.upload(s.inputs, s.up)
 	s.forkPenalties()
-	launch(s.be.device, s.kernel, grid(blocks, len(s.jobs), 1), &s.args)
+	if staged {
+		launch(s.be.device, s.stages.kernel, grid(blocks, len(s.jobs), 1), &s.stages.args)
+	} else {
+		launch(s.be.device, s.kernel, grid(blocks, len(s.jobs), 1), &s.args)
+	}
 	if len(s.picks) > 0 {
 		launch(s.be.device, s.pickKernel, grid(ceilDiv(len(s.picks), samplePickThreads), 1, 1), &s.pickArgs)
 	}

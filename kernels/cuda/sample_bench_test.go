@@ -14,7 +14,7 @@ import (
 // BenchmarkModelledSampler reports the slowest of a few draws on an idle, modelled H100, and their mean counts. It measures no time.
 // A pass is as many bytes as the rows have, and an instruction is one PTX instruction run by one warp.
 func BenchmarkModelledSampler(b *testing.B) {
-	for _, bench := range slices.Concat(conformance.SampleBenches(), conformance.HardSampleBenches()) {
+	for _, bench := range slices.Concat(conformance.SampleBenches(), conformance.HardSampleBenches(), conformance.StageSampleBenches()) {
 		b.Run(bench.Name, func(b *testing.B) { modelSampler(b, bench, 1, 4) })
 	}
 	for _, bench := range conformance.SampleBenches()[:2] {
@@ -40,7 +40,8 @@ func modelSampler(b *testing.B, bench conformance.SampleBench, rows, draws int) 
 		}
 	}
 	reportModelled(b, slowest)
-	c := d.Counters()["sample"]
+	c, staged := d.Counters()["sample"], d.Counters()["sample_stages"]
+	c.Launches, c.Instructions, c.SectorsLoaded = c.Launches+staged.Launches, c.Instructions+staged.Instructions, c.SectorsLoaded+staged.SectorsLoaded
 	b.ReportMetric(float64(c.Instructions)/float64(c.Launches), "instructions")
 	b.ReportMetric(float64(32*c.SectorsLoaded)/float64(c.Launches)/float64(4*rows*bench.Vocab), "passes-read")
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/gpu/driver"
 	"github.com/lockstep/lockstep/kernels"
+	"github.com/lockstep/lockstep/kernels/internal/penalty"
 )
 
 // withoutAdjustments returns the settings that are left for the device, if the host adjusts the row.
@@ -26,6 +27,7 @@ func (s *sampler) process(to driver.Ptr, logits kernels.Buffer, d kernels.Draw) 
 	prompt, generated := tokens[:slot.history.Prompt], tokens[slot.history.Prompt:]
 	s.state.Start(s.vocab, c, prompt, generated)
 	s.state.Apply(c, z)
+	penalty.Subtract(z, s.stages.matcher.Find(s.vocab, &c.DRY, tokens))
 	for token := 0; d.Mask != nil && token < len(z); token++ {
 		if d.Mask[token/32]>>(token%32)&1 == 0 {
 			z[token] = float32(math.Inf(-1))

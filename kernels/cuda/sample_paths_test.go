@@ -25,9 +25,10 @@ const (
 	reweighedPath
 	summedPath
 	longPath
+	narrowedPath
 )
 
-type pathCounts [longPath + 1]int
+type pathCounts [narrowedPath + 1]int
 
 // A pathSpy is a back end whose samplers count the jobs that go each way.
 type pathSpy struct {

@@ -78,7 +78,9 @@ func TestSampleDoesNotAllocate(t *testing.T) {
 	require.NoError(t, err)
 	defer be.Close()
 	bench := conformance.SampleBenches()[0]
-	bench.Vocab, bench.Change = 96, func(s *kernels.Sampling) { s.Top = kernels.MaxTop }
+	bench.Vocab, bench.Change = 96, func(s *kernels.Sampling) {
+		s.Top, s.TopNSigma, s.DRY = kernels.MaxTop, 1, kernels.DRY{Multiplier: 1, Base: 1, LastN: 8}
+	}
 	step, err := bench.Start(be, rows, []uint32{1, 2, 3})
 	require.NoError(t, err)
 	assert.Zero(t, testing.AllocsPerRun(10, func() { err = step() }))

@@ -99,7 +99,7 @@ func (r *sampler) Narrow(slot int, raw []float32, mask []uint32) (base.Stages, k
 	if s.Ranked = rank(s.Logits); len(s.Ranked) == 0 {
 		return s, kernels.NoneLeft
 	}
-	if seq.Greedy {
+	if seq.TakesBest() {
 		s.Drawn.Weights = []uint64{kernels.FullWeight}
 		return s, kernels.NoFault
 	}
@@ -115,7 +115,10 @@ func (r *sampler) Narrow(slot int, raw []float32, mask []uint32) (base.Stages, k
 		}
 		s.Cuts = append(s.Cuts, base.Kept{Name: cut.name, First: first, Weights: c.weights})
 	}
-	s.Drawn = base.Kept{First: first, Weights: weigh(c.logits, seq.InvTemp)}
+	s.Drawn = base.Kept{First: first, Weights: []uint64{kernels.FullWeight}}
+	if !seq.Greedy {
+		s.Drawn.Weights = weigh(c.logits, seq.InvTemp)
+	}
 	return s, kernels.NoFault
 }
 
@@ -133,6 +136,9 @@ func (seq *sequence) adjust(raw []float32, mask []uint32) []float32 {
 	}
 	if seq.Penalized() {
 		seq.penalize(z)
+	}
+	if seq.DRY.Multiplier != 0 {
+		dry(z, &seq.DRY, slices.Concat(seq.Prompt, seq.Generated))
 	}
 	applyMask(z, mask)
 	if seq.Process != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/lockstep/lockstep/internal/gpu/tuning"
 	"github.com/lockstep/lockstep/internal/model/device"
@@ -24,7 +25,7 @@ type Draw struct {
 
 // Sampler times each of the rows on which every sampler is measured, and reports it at once.
 func Sampler(ctx context.Context, be kernels.Backend, repeats int, report func(Draw) error) error {
-	for _, row := range append(conformance.SampleBenches(), conformance.HardSampleBenches()...) {
+	for _, row := range slices.Concat(conformance.SampleBenches(), conformance.HardSampleBenches(), conformance.StageSampleBenches()) {
 		draw, err := timeDraws(be, row, repeats)
 		if err != nil {
 			return fmt.Errorf("sampling a row that is %s: %w", row.Name, err)

@@ -33,7 +33,7 @@ function draw() {
 async function generate(next, position) {
   generation?.abort();
   const own = (generation = new AbortController()), limit = next.tokens.length + $("length").valueAsNumber;
-  const body = { ...next.source, ...readSampling(), seed: $("seed").valueAsNumber, generated: ids(next.tokens), max_tokens: limit };
+  const body = { ...next.source, ...readSampling(), generated: ids(next.tokens), max_tokens: limit };
   let ending = "Broken off by an error.", selecting;
   $("stop").disabled = false;
   try {

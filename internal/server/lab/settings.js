@@ -11,7 +11,8 @@ export const readPrompt = () => ({ prompt: $("prompt").value, raw: !$("chat").ch
 // The prompt and the constraint.
 export const readSource = () => ({ ...readPrompt(), ...($("kind").value && { [$("kind").value]: $("constraint").value }) });
 
-export const readSampling = () => Object.fromEntries(sliders.map((slider) => [slider.id, slider.valueAsNumber]));
+// The sliders and the seed, which decides whether XTC cuts at a position.
+export const readSampling = () => Object.fromEntries([...sliders, $("seed")].filter((input) => input.validity.valid).map((input) => [input.id, input.valueAsNumber]));
 
 // Loads the server's defaults, once. Every action starts with this, since the page may have opened without the API key.
 export async function loadDefaults() {

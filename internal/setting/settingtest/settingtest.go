@@ -18,7 +18,7 @@ func Unusual() (c sampler.Config) {
 	for i, s := range Declared {
 		switch p := s.Pointer(&c).(type) {
 		case *float64:
-			*p = math.Max(s.Range[0], 0) + float64(i+1)/128
+			*p = max(s.Range[0], 0) + float64(i+1)/128
 		case *int:
 			*p = 3 + i
 		case *bool:

@@ -14,7 +14,7 @@ import (
 // SampleCases returns the suite for the sampler. Each case is a batch of rows of different shapes, with settings of
 // their own, and most follow them for a few steps.
 func SampleCases() (cases []Case) {
-	cases = append(cases, BenchCase(8200, 1, HardSampleBenches()...))
+	cases = append(cases, BenchCase(8200, 1, HardSampleBenches()...), BenchCase(8300, 2, StageSampleBenches()...))
 	all := len(rowShapes)
 	for i, b := range []sampleBatch{
 		{vocab: 1, rows: all, steps: 2},
@@ -53,6 +53,7 @@ func checkSampler(open Open) error {
 		bench("no cut", peakedLogits, topP(1)),
 		bench("flat", flatLogits, temperature(2)),
 		bench("a plateau", plateauLogits, topK(3000), minP(1e-9), tempLast, top(2)),
+		bench("every stage", peakedLogits, dry, sigma(3), typical, minP(0.01), xtc, temperature(2)).looping(64),
 	})
 	limits := kernels.Limits{Rows: random.rows, Outputs: random.rows, Sequences: random.rows, Context: 2*longestHistory + 64}
 	return sampleCase("sampling", limits, func(be kernels.Backend) ([]sampled, error) {

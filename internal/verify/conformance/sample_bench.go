@@ -18,6 +18,7 @@ type SampleBench struct {
 
 	Allow     func(token int, logit float32) bool // the row's own mask; may be nil
 	Generated float64                             // the share of the vocabulary that the sequence has generated, once each
+	Looping   int                                 // the length of a prompt that goes round the 20 best tokens, and strays now and then
 }
 
 // benchVocab is Llama 3's.
@@ -73,6 +74,27 @@ func HardSampleBenches() []SampleBench {
 	}
 }
 
+// StageSampleBenches returns a peaked and a flat row for each of DRY, top-n-sigma, typical sampling and XTC, and for all at once.
+// They are at T = 1 with no other cut, unless their names say more.
+func StageSampleBenches() (all []SampleBench) {
+	for _, stage := range []struct {
+		name    string
+		changes []change
+	}{
+		{"dry", []change{dry}}, {"top-n-sigma", []change{sigma(1)}}, {"typical", []change{typical}}, {"xtc", []change{xtc}},
+		{"all-with-top-k", []change{dry, sigma(1), topK(40), typical, topP(0.95), minP(0.05), xtc, temperature(0.8), tempLast}},
+	} {
+		changes := append([]change{temperature(1), topP(1)}, stage.changes...)
+		for _, b := range []SampleBench{bench("peaked/"+stage.name, peakedLogits, changes...), bench("flat/"+stage.name, flatLogits, changes...)} {
+			if b.Settings().DRY.Multiplier != 0 {
+				b = b.looping(dryWindow)
+			}
+			all = append(all, b)
+		}
+	}
+	return all
+}
+
 type change = func(*kernels.Sampling)
 
 func temperature(t float32) change { return func(s *kernels.Sampling) { s.InvTemp = 1 / t } }
@@ -88,6 +110,15 @@ func greedy(s *kernels.Sampling)   { s.Greedy = true }
 func tempLast(s *kernels.Sampling) { s.TempLast = true }
 func repeat(s *kernels.Sampling)   { s.Repeat, s.RepeatLastN = 1.1, math.MaxInt32 }
 
+const dryWindow = 4096
+
+func sigma(n float32) change      { return func(s *kernels.Sampling) { s.TopNSigma = n } }
+func typical(s *kernels.Sampling) { s.Typical = 9 * kernels.FullShare / 10 }
+func xtc(s *kernels.Sampling)     { s.XTCChance, s.XTCThreshold = kernels.FullShare, kernels.FullShare/10 }
+func dry(s *kernels.Sampling) {
+	s.DRY = kernels.DRY{Multiplier: 0.8, Base: 1.75, Allowed: 2, LastN: dryWindow}
+}
+
 func bench(name string, fill func(*rand.Rand, []float32), changes ...change) SampleBench {
 	return SampleBench{Name: name, Vocab: benchVocab, Fill: fill, Change: func(s *kernels.Sampling) {
 		for _, change := range changes {
@@ -98,6 +129,11 @@ func bench(name string, fill func(*rand.Rand, []float32), changes ...change) Sam
 
 func (b SampleBench) after(generated float64) SampleBench {
 	b.Generated = generated
+	return b
+}
+
+func (b SampleBench) looping(tokens int) SampleBench {
+	b.Looping = tokens
 	return b
 }
 
@@ -130,10 +166,10 @@ func startBenches(be kernels.Backend, benches []SampleBench, mask []uint32, resu
 		if mask == nil && b.Allow != nil {
 			rowMask = maskOf(row, b.Allow)
 		}
-		s, generated := b.settings(), b.history(rng)
+		s, prompt, generated := b.Settings(), b.Prompt(row), b.history(rng)
 		for slot := r; slot < len(draws); slot += len(benches) {
 			draws[slot], s.Sample = kernels.Draw{Row: r, Slot: slot, Mask: rowMask}, uint32(slot)
-			if err := sampler.Start(slot, s, nil, generated); err != nil {
+			if err := sampler.Start(slot, s, prompt, generated); err != nil {
 				return nil, err
 			}
 		}
@@ -141,7 +177,8 @@ func startBenches(be kernels.Backend, benches []SampleBench, mask []uint32, resu
 	return func() error { return sampler.Sample(buffer, draws, results) }, be.Write(buffer, logits)
 }
 
-func (b SampleBench) settings() *kernels.Sampling {
+// Settings returns the row's.
+func (b SampleBench) Settings() *kernels.Sampling {
 	s := defaultSettings()
 	if b.Change != nil {
 		b.Change(s)
@@ -151,6 +188,26 @@ func (b SampleBench) settings() *kernels.Sampling {
 		s.TopK = b.Vocab * 3 / 4
 	}
 	return s
+}
+
+// Prompt returns the tokens before a row that Fill has made.
+func (b SampleBench) Prompt(logits []float32) []int32 {
+	if b.Looping == 0 {
+		return nil
+	}
+	rng, best, prompt := rand.New(rand.NewPCG(3, 4)), []int32{}, make([]int32, b.Looping)
+	floor := slices.Sorted(slices.Values(logits))[max(0, len(logits)-20)]
+	for token, logit := range logits {
+		if logit >= floor {
+			best = append(best, int32(token))
+		}
+	}
+	for i := range prompt {
+		if prompt[i] = best[i%len(best)]; i < len(prompt)-4 && rng.IntN(8) == 0 {
+			prompt[i] = oneOf(rng, best...)
+		}
+	}
+	return prompt
 }
 
 func (b SampleBench) history(rng *rand.Rand) (generated []int32) {

@@ -135,6 +135,9 @@ func randomSettings(rng *rand.Rand, vocab int, likely []int32) *kernels.Sampling
 		s.Repeat, s.RepeatLastN = oneOf[float32](rng, 1, 1.1, 3, 0.7), oneOf(rng, 0, 1, 2, 64, 2*longestHistory)
 		s.Frequency, s.Presence = oneOf[float32](rng, 0, 0.3, -0.1), oneOf[float32](rng, 0, 1.7, -0.6)
 	}
+	if s.Seed%2 == 0 {
+		randomStages(rand.New(rand.NewPCG(s.Seed, 0)), s, likely)
+	}
 	if s.Seed%11 == 0 {
 		s.Process = process
 	}
@@ -144,6 +147,24 @@ func randomSettings(rng *rand.Rand, vocab int, likely []int32) *kernels.Sampling
 		}
 	}
 	return s
+}
+
+// randomStages turns on each of DRY, top-n-sigma, typical sampling and XTC about half the time.
+func randomStages(rng *rand.Rand, s *kernels.Sampling, likely []int32) {
+	s.TopNSigma = oneOf(rng, 0, 0, 0, 0, 1, 2.5, 4*rng.Float32(), 1e6)
+	s.Typical = oneOf[uint64](rng, 0, 0, 0, 0, 1, kernels.FullShare/5, 1+rng.Uint64N(kernels.FullShare-1), kernels.FullShare-1)
+	s.XTCChance = oneOf[uint64](rng, 0, 0, kernels.FullShare/2, kernels.FullShare)
+	s.XTCThreshold = uint64(oneOf(rng, 0, 1e-4, 0.01, 0.1, rng.Float64()/2, 0.5) * kernels.FullShare)
+	if rng.IntN(2) == 0 {
+		return
+	}
+	s.DRY = kernels.DRY{
+		Multiplier: oneOf[float32](rng, 0.8, 5, 1e6), Base: oneOf[float32](rng, 1, 1.75, 1e6),
+		Allowed: oneOf(rng, 0, 1, 1, 2), LastN: oneOf(rng, 0, 3, 64, 2*longestHistory),
+	}
+	for _, head := range slices.Sorted(slices.Values(likely[2 : 2+rng.IntN(4)])) {
+		s.DRY.Breakers = append(s.DRY.Breakers, kernels.Breaker{Head: head, Tail: likely[:rng.IntN(3)]})
+	}
 }
 
 // process is a stage on the host that depends on all that it is given, and tries to bring back a token that may be masked.

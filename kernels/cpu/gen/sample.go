@@ -8,7 +8,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// The sampler's four loops. Each takes a positive multiple of sampleStep logits, which is one word of a mask.
+// The sampler's loops. Each takes a positive multiple of sampleStep logits, which is one word of a mask.
 const (
 	sampleVectors = 4
 	sampleStep    = 8 * sampleVectors
@@ -19,7 +19,9 @@ func init() {
 		emitSampleMask()
 		emitSampleExtent()
 		emitSampleKeep()
-		emitSampleWeigh()
+		emitSampleWeigh("Weigh", "Weight")
+		emitSampleWeigh("Surprise", "Surprise")
+		emitSampleMoments()
 	}
 }
 
@@ -161,20 +163,25 @@ func emitSampleKeep() {
 
 // emitSampleWeigh has its own version of exp. A weight is a chain of twenty dependent steps, and one chain after another
 // fills the processor's queues with work that must wait. Taking each step in four vectors at once keeps it busy.
-func emitSampleWeigh() {
-	function("sampleWeigh", "func(sums *[2][8]uint32, z *float32, n int, best, invTemp float32)",
-		"sampleWeigh adds up exact.Weight in eight lanes: its low 20 bits in sums[0], and the rest in sums[1].")
+func emitSampleWeigh(name, term string) {
+	function("sample"+name, "func(sums *[2][8]uint32, z *float32, n int, best, invTemp float32)",
+		"sample"+name+" adds up exact."+term+" in eight lanes: its low 20 bits in sums[0], and the rest in sums[1].")
 	v := avx2
 	best, invTemp, lows, highs := AllocLocal(v.bytes()), AllocLocal(v.bytes()), v.zero(), v.zero()
 	VMOVUPS(sampleFloat("best"), best)
 	VMOVUPS(sampleFloat("invTemp"), invTemp)
 	shift := v.float(roundingShift + 20) // rounds as exp's does, and leaves n + 20 in the low bits
 
-	sampleLoop(func(z sampleGroup) {
+	exponent := func(z sampleGroup) sampleGroup {
 		x := z.load()
 		x.apply(VSUBPS, best)
 		x.apply(VMULPS, invTemp)
 		x.apply(VMAXPS, v.float(-32)) // the weight is 0 either way, and exp stays in range
+		return x
+	}
+
+	sampleLoop(func(z sampleGroup) {
+		x := exponent(z)
 
 		log2, shifted, n := v.load(v.float(log2E)), sampleGroup{shift, shift, shift, shift}.load(), sampleGroup{}
 		sampleEach(func(i int) { VFMADD231PS(log2, x[i], shifted[i]) })
@@ -191,6 +198,11 @@ func emitSampleWeigh() {
 		sampleEach(func(i int) { square := v.vector(); VMULPS(r[i], r[i], square); VFMADD213PS(r[i], square, p[i]) })
 		p.apply(VADDPS, v.float(1))
 		sampleEach(func(i int) { VPSLLD(U8(23), shifted[i], shifted[i]); VPADDD(shifted[i], p[i], p[i]) }) // exp * 2^20
+		if term == "Surprise" {
+			depth := exponent(z) // again, since there was no register to keep it in
+			depth.apply(VMULPS, v.float(-1))
+			sampleEach(func(i int) { VMULPS(depth[i], p[i], p[i]) })
+		}
 
 		// AVX2 converts only to 32 bits: so first the whole part, and then 20 bits of the fraction. No step rounds.
 		whole := r
@@ -204,5 +216,50 @@ func emitSampleWeigh() {
 	sums := pointer("sums")
 	VMOVDQU(lows, sums)
 	VMOVDQU(highs, sums.Offset(v.bytes()))
+	finish()
+}
+
+func emitSampleMoments() {
+	const greater = U8(0x1e)
+	function("sampleMoments", "func(sums *[4][4]uint64, z *float32, n int, best float32)",
+		"sampleMoments adds up each field of exact.Moments in four lanes, over the logits above -Inf.")
+	v, best := avx2, sampleFloat("best")
+	minusInf, scale, most := v.load(v.float(float32(math.Inf(-1)))), v.load(v.float(1<<14)), v.load(v.float(1<<31-128))
+	lowHalf := v.load(table("sampleLowHalf", math.MaxUint32, 0, math.MaxUint32, 0, math.MaxUint32, 0, math.MaxUint32, 0))
+	count, sum, high, low := v.zero(), v.zero(), v.zero(), v.zero()
+	// addHalves adds the two halves of each 64 bits of x to two sums, and changes x.
+	addHalves := func(x, highs, lows reg.VecVirtual) {
+		upper := v.vector()
+		VPSRLQ(U8(32), x, upper)
+		VPAND(lowHalf, x, x)
+		VPADDQ(upper, highs, highs)
+		VPADDQ(x, lows, lows)
+	}
+	sampleLoop(func(z sampleGroup) {
+		for _, at := range z {
+			gap, counts, squares, odd := v.load(at), v.vector(), v.vector(), v.vector()
+			VCMPPS(greater, minusInf, gap, counts)
+			VPSUBD(counts, count, count)
+			VSUBPS(gap, best, gap)
+			VMULPS(scale, gap, gap)
+			VMINPS(most, gap, gap)
+			VCVTTPS2DQ(gap, gap)
+			VPAND(counts, gap, gap)
+
+			VPSRLQ(U8(32), gap, odd)
+			VPMULUDQ(gap, gap, squares)
+			VPADDD(odd, gap, gap) // two gaps fit in 32 bits, and two squares in 64
+			VPAND(lowHalf, gap, gap)
+			VPADDQ(gap, sum, sum)
+			VPMULUDQ(odd, odd, odd)
+			VPADDQ(odd, squares, squares)
+			addHalves(squares, high, low)
+		}
+	})
+	counted, sums := v.zero(), pointer("sums")
+	addHalves(count, counted, counted)
+	for i, x := range []reg.VecVirtual{counted, sum, high, low} {
+		VMOVDQU(x, sums.Offset(i*v.bytes()))
+	}
 	finish()
 }

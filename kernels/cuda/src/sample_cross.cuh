@@ -31,7 +31,7 @@ DEVICE Bin choose(const Bin& own, Measure measure, uint64_t goal) {
 }
 
 // pick_splitters samples the count members in a range: all of them if they are few, and otherwise at most one in 16.
-DEVICE void pick_splitters(const Members& members, Range<Key> keys, uint32_t count) {
+template <class List> DEVICE void pick_splitters(const List& members, Range<Key> keys, uint32_t count) {
     Splitters<Few>& splitters = shared().splitters;
     const int shift = count <= Few ? 0 : max(4, 32 - __clz((count - 1) / Few));
     const uint32_t i = threadIdx.x, n = (count - 1 >> shift) + 1;
@@ -51,7 +51,8 @@ DEVICE void pick_splitters(const Members& members, Range<Key> keys, uint32_t cou
 }
 
 // split deals the count members in a range into bins, and returns this thread's. If they are few, each bin is one token.
-DEVICE Bin split(const Members& members, const Softmax& softmax, Range<Key> keys, uint32_t count, Tally start, Tally& end) {
+template <class List, class Weigh>
+DEVICE Bin split(const List& members, const Weigh& tally_of, Range<Key> keys, uint32_t count, Tally start, Tally& end) {
     const Splitters<Few>& splitters = shared().splitters;
     Histogram& histogram = shared().histogram;
     if (count > Few) histogram.clear();
@@ -61,9 +62,9 @@ DEVICE Bin split(const Members& members, const Softmax& softmax, Range<Key> keys
     Tally tally = {};
     if (count <= Few) {
         own.low = own.high = splitters.sorted[threadIdx.x % Few];
-        if (threadIdx.x < count) tally = softmax.tally(logit_of(own.low));
+        if (threadIdx.x < count) tally = tally_of(own.low);
     } else {
-        members.for_each(keys, [&](Key key) { histogram.add(splitters.bin(key), softmax.tally(logit_of(key))); });
+        members.for_each(keys, [&](Key key) { histogram.add(splitters.bin(key), tally_of(key)); });
         __syncthreads(); // the bins are complete
         own = splitters.keys(threadIdx.x % Few);
         own = {max(own.low, keys.low), min(own.high, keys.high)};

@@ -11,6 +11,7 @@ enum Path : uint16_t {
     Reweighed, // the same, but the cut lay within the estimate's error, so that block weighed the whole row
     Summed,    // the same, but the finishers first add up the exact total
     Long,      // the finishers sort the whole row into bins
+    Narrowed,  // one block applies each cut in turn, in sample_stages.cu
 };
 
 // A list of the heaviest tokens is long enough if it meets any one of these needs.

@@ -76,6 +76,38 @@ struct alignas(16) Sequence {
     }
 };
 
+// Repeats lists what DRY takes from a few logits, in order of token. The host finds them.
+struct Repeats {
+    struct alignas(8) Repeat { // penalty.Repeat
+        uint32_t token;
+        float penalty;
+    };
+    Global<const Repeat> list;
+    uint32_t count;
+
+    // subtract takes a lane's part of a chunk.
+    DEVICE void subtract(Eight& z, uint32_t first) const {
+        const uint32_t chunk = first / Chunk;
+        uint32_t i = 0;
+#pragma unroll 1
+        for (uint32_t end = count; end - i > 1;) { // bisect for the chunk's first, or the one before that
+            const uint32_t middle = (i + end) / 2;
+            if (list[middle].token / Chunk < chunk) {
+                i = middle;
+            } else {
+                end = middle;
+            }
+        }
+#pragma unroll 1
+        for (; i < count; i++) {
+            const Repeat r = list[i];
+            if (r.token / Chunk > chunk) break;
+#pragma unroll
+            for (int j = 0; j < Held; j++) z.v[j] -= token_at(first, j) == r.token ? r.penalty : 0;
+        }
+    }
+};
+
 struct Row {
     Global<const float> logits;  // [vocab]
     Global<const uint8_t> mask;  // a bit for each token that is allowed; null allows all
@@ -83,11 +115,12 @@ struct Row {
     Global<Penalties> penalties; // [chunks]
     uint32_t vocab;
     const Sequence& sequence;
+    Repeats repeats; // always none in sample.cu, where they then cost nothing
 
     DEVICE uint32_t chunks() const { return ceil_div(vocab, Chunk); }
     DEVICE uint32_t runs() const { return ceil_div(vocab, RunLen); }
 
-    // at returns one logit.
+    // at returns one logit, but for DRY. That is near enough for a splitter.
     DEVICE float at(uint32_t token) const {
         float z = logits[token];
         if (penalties) {
@@ -107,7 +140,9 @@ struct Row {
             const Raw raw = next;
             i += step;
             if (i < end) next = fetch(first_in(chunk_at(i)));
-            visit(raw.first, adjust(raw));
+            Eight z = adjust(raw);
+            if (repeats.count > 0) repeats.subtract(z, raw.first);
+            visit(raw.first, z);
         } while (i < end);
     }
 

@@ -74,6 +74,7 @@ struct Softmax {
         const uint64_t cut = weight(z, cut_inv_temp);
         return {1, cut, cut < min_p ? 0 : inv_temp == cut_inv_temp ? cut : weight(z, inv_temp)};
     }
+    DEVICE Tally operator()(Key key) const { return tally(logit_of(key)); }
 };
 
 // weigh returns the Cut weight of a part of the row.

@@ -16,7 +16,7 @@ type History struct {
 
 // Start replaces the history with that of a new sequence.
 func (h *History) Start(s *kernels.Sampling, prompt, generated []int32) {
-	h.Prompt, h.tokens, h.kept = len(prompt), h.tokens[:0], s.Process != nil
+	h.Prompt, h.tokens, h.kept = len(prompt), h.tokens[:0], s.Process != nil || s.DRY.Multiplier != 0
 	if h.kept {
 		const headroom = 1024 // so that a step seldom allocates
 		h.tokens = append(append(slices.Grow(h.tokens, len(prompt)+len(generated)+headroom), prompt...), generated...)

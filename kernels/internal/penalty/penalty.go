@@ -1,5 +1,5 @@
 // Package penalty keeps the penalty state of a sequence: what logit bias and the repetition, frequency and presence
-// penalties need to know. The fast samplers have it in place of the sequence's history.
+// penalties need to know. The fast samplers have it in place of the sequence's history, which only DRY needs.
 package penalty
 
 import (
