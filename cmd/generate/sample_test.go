@@ -26,6 +26,12 @@ func TestSampleReportsTheKeptTokens(t *testing.T) {
 		"--logits 1,nan,1,9 --allow 2,0":                          {{0, .5}, {2, .5}},
 		"--logits 2,1.5 --history 0 --repeat-penalty 2 -t 0":      {{1, 1}},
 		"--logits 2,1.5 --history 0,0 --frequency-penalty 1 -k 1": {{1, 1}},
+
+		"--logits 3,2,1 -t 1 -p 1 --top-nsigma 1.5":                                               {{0, .731}, {1, .269}},
+		"--logits 1,0,0,0,0 -t 1 -p 1 --typical-p 0.1":                                            {{1, .25}, {2, .25}, {3, .25}, {4, .25}},
+		"--logits 3,2,1 -t 1 -p 1 --xtc-probability 0.5":                                          {{0, .665 / 2}, {1, (.2447 + .731) / 2}, {2, (.090 + .269) / 2}},
+		"--logits 0,0,2,1.5 --history 0,1,2,0,1 -t 0 --dry-multiplier 1":                          {{3, 1}},
+		"--logits 0,0,2,1.5 --history 0,1,2,0,1 -t 0 --dry-multiplier 1 --dry-sequence-breaker 0": {{2, 1}},
 	} {
 		record := sampleJSON(t, "", args+" --draws 2000 -s 1 --device cpu")
 		require.Len(t, record.Kept, len(want), args)
@@ -91,6 +97,8 @@ func TestSampleRefusesInOneLine(t *testing.T) {
 		{"--logits 1,2 --draws 0", "from 1 to", exitUsage},
 		{"--logits 1,2 --device tpu", "the choices are", exitUsage},
 		{"--logits 1,2 -t 8", "--threads 8", exitUsage},
+		{"--logits 1,2 --dry-multiplier 1 --dry-sequence-breaker :", "must be token ids from 0 to 1", exitUsage},
+		{"--logits 1,2 --mirostat 2", "there is no Mirostat", exitUsage},
 		{"--logits 1,nan,3", "NaN", exitFailed},
 		{"--logits -inf,-inf", "every token is masked, banned or -Inf", exitFailed},
 		{"--logits 1,2 --allow=", "every token is masked, banned or -Inf", exitFailed},

@@ -230,7 +230,7 @@ func TestWhatCannotBeHonouredIsRefused(t *testing.T) {
 	const tool = `"tools": [{"type": "function", "function": {"name": "f"`
 	for _, c := range []struct{ path, fields, param, message string }{
 		{"", `"audio": {}`, "audio", "not supported"},
-		{"", `"audio": {}, "typical_p": 0.5, "stream_options": {"x": 1}`, "audio", `"audio", "stream_options.x", "typical_p" (only 1) are not`},
+		{"", `"audio": {}, "tfs_z": 0.5, "stream_options": {"x": 1}`, "audio", `"audio", "stream_options.x", "tfs_z" (only 1) are not`},
 		{"", `"tools": [{"type": "custom"}]`, "tools", `"tools.custom" (only functions)`},
 		{"", `"max_tokens": 3, "n_predict": 4`, "max_tokens", "differ"},
 		{"", `"logit_bias": [["a", 1]]`, "logit_bias", "must have pairs"},

@@ -221,7 +221,7 @@ func TestALenientServerLogsOnceWhatItIgnores(t *testing.T) {
 	logged := make(chan string, 10)
 	s := start(t, func(o *Options) { o.Lenient, o.Engine.Warn = true, func(line string) { logged <- line } })
 	for range 2 {
-		reply := s.send("POST", "/v1/chat/completions", chatBody(`"audio": {}, "typical_p": 0.5, "tools": [{"type": "web_search"}], "max_tokens": 2`))
+		reply := s.send("POST", "/v1/chat/completions", chatBody(`"audio": {}, "tfs_z": 0.5, "tools": [{"type": "web_search"}], "max_tokens": 2`))
 		assert.Contains(t, reply.body, `"completion_tokens":2`)
 	}
 	require.Len(t, logged, 3)

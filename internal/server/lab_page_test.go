@@ -81,6 +81,13 @@ func browseTextAndChart(t *testing.T, b browser) {
 	b.await(`all(".token").length === 16 && ` + settled)
 	assert.Regexp(t, "^"+want, b.eval(`all("#text")[0].textContent`))
 
+	// The rarer stages are folded away.
+	b.click("#sliders summary")
+	b.set("xtc_threshold", "0.01")
+	b.set("xtc_probability", "1")
+	b.await(`all("#left")[0].textContent.endsWith("xtc 1") && all("#xtc_probability")[0].checkVisibility() && ` + settled)
+	b.set("xtc_probability", "0")
+
 	// Markup in a token, a name or an error stays text.
 	b.set("constraint", "("+markup+"){20}")
 	b.set("top_k", "0")

@@ -125,7 +125,7 @@ $("request").onsubmit = reporting(async () => {
 });
 $("request").oninput = reporting(draw);
 $("stop").onclick = () => generation.abort();
-$("sliders").oninput = reporting(chart);
+$("sliders").oninput = $("seed").onchange = reporting(chart);
 $("trace").onclick = reporting(exclusive($("trace"), async () => {
   await loadDefaults();
   await traceStep({ ...place(answer.tokens.findLastIndex((token) => !token.ends) + 1), ...readSampling() });
