@@ -34,7 +34,7 @@ struct Job {
     Global<int32_t> drawn; // where embed.cu looks for the token; unused by a job that lists
     uint32_t top;
 
-    DEVICE Row row(uint32_t vocab, const Sequence& s, Repeats repeats = {}) const {
+    DEVICE Row row(uint32_t vocab, const Sequence& s, const Repeats* repeats = nullptr) const {
         return {logits, mask, has_penalty, penalties, vocab, s, repeats};
     }
 };
@@ -67,7 +67,7 @@ DEVICE void report(const Job& job, int token, Fault fault, Path path, uint64_t m
 
 // start surveys this block's part of the row. Most warps have no chunk, and the last one uses that time to fill in the task.
 // A row that narrows needs its summaries even if it is greedy.
-DEVICE void start(const Args& a, Task& task, Repeats repeats = {}, bool narrows = false) {
+DEVICE void start(const Args& a, Task& task, const Repeats* repeats = nullptr, bool narrows = false) {
     const bool fills = threadIdx.x == Threads - 1;
     if (!fills && (warp_id() * gridDim.x + blockIdx.x) * Chunk >= a.vocab) return;
 

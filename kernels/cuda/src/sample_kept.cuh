@@ -14,8 +14,6 @@ DEVICE Key down_to(float z) { return key_of(LastToken, fmaxf(z, -FLT_MAX)); }
 // Sums are those of a softmax: exact.Weight and exact.Surprise.
 struct Sums {
     uint64_t weight, surprise;
-
-    DEVICE Sums of_block() const { return {block_sum(weight), block_sum(surprise)}; }
 };
 
 // A Scale weighs tokens against the best that is still kept.
@@ -69,21 +67,9 @@ struct Band {
 
     template <class Visit> DEVICE void for_each(Range<Key> keys, Visit visit) const {
 #pragma unroll 1
-        for (uint32_t i = threadIdx.x; i < min(count, RunLen); i += Threads) {
-            if (keys.has(shared().keys[i])) visit(shared().keys[i]);
-        }
-#pragma unroll 1
-        for (uint32_t run = 1; run * RunLen < count; run++) {
-            Key held[Held]; // all the loads are on their way before the first is needed
-#pragma unroll
-            for (int j = 0; j < Held; j++) {
-                const uint32_t i = j * Threads + threadIdx.x;
-                held[j] = run * RunLen + i < count ? runs[run].keys[i] : ~Key{};
-            }
-#pragma unroll
-            for (const Key key : held) {
-                if (keys.has(key)) visit(key);
-            }
+        for (uint32_t i = threadIdx.x; i < count; i += Threads) {
+            const Key key = (*this)[i];
+            if (keys.has(key)) visit(key);
         }
     }
 };
@@ -92,14 +78,20 @@ struct Kept {
     Row row; // with no penalties left to apply
     Workspace* workspace;
     Range<Key> keys;
+    bool few; // they are down to one for each thread, and the row need not be read again
+    Key own;  // this thread's then, or NoKey
 
     // for_each calls visit(token, logit) in some thread for each kept token that is wanted. A logit below one that is not is not.
     template <class Wanted, class Visit> DEVICE void for_each(Wanted wanted, Visit visit) const {
+        if (few) {
+            if (keys.has(own) && wanted(logit_of(own))) visit(token_of(own), logit_of(own));
+            return;
+        }
         const float floor = logit_of(keys.high);
 #pragma unroll 1
         for (uint32_t first = warp_id(); first < row.chunks(); first += Threads) {
-            const uint32_t own = first + lane_id() * Warps; // a lane looks at one of its warp's next chunks
-            const float best = own < row.chunks() ? workspace->summaries[own].best() : -INFINITY;
+            const uint32_t chunk = first + lane_id() * Warps; // a lane looks at one of its warp's next chunks
+            const float best = chunk < row.chunks() ? workspace->summaries[chunk].best() : -INFINITY;
             uint32_t chunks = __ballot_sync(AllLanes, best >= floor && wanted(best));
             const auto next = [&](uint32_t) {
                 const uint32_t lane = __ffs(chunks) - 1;
@@ -115,51 +107,93 @@ struct Kept {
         }
     }
 
-    DEVICE Sums weigh(Scale scale, bool with_surprise) const {
+    // weigh also deals the tokens to the threads, if they are few.
+    DEVICE Sums weigh(Scale scale, bool with_surprise) {
         Sums sums = {};
-        for_each([](float) { return true; }, [&](uint32_t, float z) { scale.add(sums, z, with_surprise); });
-        return sums.of_block();
+        uint32_t place = 0;
+        const uint32_t listed = compact([&](auto append) {
+            for_each([](float) { return true; }, [&](uint32_t token, float z) {
+                scale.add(sums, z, with_surprise);
+                if (place < Threads && (place = append()) < Threads) shared().keys[place] = key_of(token, z);
+            });
+        });
+        if ((few = listed <= Threads)) own = threadIdx.x < listed ? shared().keys[threadIdx.x] : NoKey;
+        return {block_sum(sums.weight), with_surprise ? block_sum(sums.surprise) : 0}; // after these barriers, the list may be reused
     }
 
     // extent returns the first and the last key of the tokens that have at least this score and this weight, from 0 to 2^60.
     // With none, they cross.
     DEVICE Range<Key> extent(const Order& order, float score, uint64_t weight) const {
         const float depth = weight == 0 ? INFINITY : (__clzll(weight) - 22) * 0.7f; // exp(-depth) * 2^40 is under half the weight
-        Range<Key> own = {NoKey, 0};
+        Range<Key> found = {NoKey, 0};
         const auto wanted = [&](float z) { return order.ceiling(z) >= score && order.scale.depth(z) <= depth; };
         for_each(wanted, [&](uint32_t token, float z) {
-            if (order.score(z) < score || order.scale.weight(z) < weight) return;
-            own = {min(own.low, key_of(token, z)), max(own.high, key_of(token, z))};
+            if (order.score(z) < score || (weight > 0 && order.scale.weight(z) < weight)) return;
+            found = {min(found.low, key_of(token, z)), max(found.high, key_of(token, z))};
         });
-        return {block_min(own.low), ~block_min(~own.high)};
+        return {block_min(found.low), ~block_min(~found.high)};
+    }
+
+    // list_goal lists a band of tokens in which a running sum along an order reaches a goal, and sets the tally before it. If the
+    // sum never does, the band is empty.
+    //
+    // Like the CPU, it tries one band of scores after another. It tallies each in equal slices too, so that of a band that is too long
+    // for shared memory, a second pass need list only one slice.
+    DEVICE Band list_goal(const Order& order, Measure measure, uint64_t goal, Tally& before) const {
+        constexpr float FirstDepth = 4, Step = 3, LastDepth = 28; // in units of T
+        constexpr uint32_t AllSlices = Bins;
+        const float unit = measure == Count || order.typical ? 1 : 1 / order.scale.inv_temp;
+        Histogram& histogram = shared().histogram;
+        Band band = {workspace->runs};
+        float from = 0, to = few ? INFINITY : FirstDepth, above = INFINITY;
+        uint32_t slice = AllSlices;
+#pragma unroll 1
+        for (;;) {
+            const float low = to > LastDepth ? -FLT_MAX : fmaxf(order.top() - to * unit, -FLT_MAX);
+            const float origin = order.top() - from * unit, slices = Bins / fminf(to - from, 16) / unit;
+            const auto slice_of = [&](float score) { return min(__float2uint_rz((origin - score) * slices), Bins - 1); };
+            const auto wanted = [&](float z) { return order.ceiling(z) >= low && slice_of(order.ceiling(z)) <= slice; };
+            const bool whole = slice == AllSlices;
+            uint32_t place = 0;
+            uint64_t weight = 0;
+            histogram.clear();
+            band.count = compact([&](auto append) {
+                for_each(wanted, [&](uint32_t token, float z) {
+                    const float score = order.score(z);
+                    if (score < low || score >= above || (!whole && slice_of(score) != slice)) return;
+                    if (!whole || place < RunLen) band.put(place = append(), key_of(token, score));
+                    if (!whole) return;
+                    const uint64_t own = measure == Count ? 0 : order.scale.weight(z);
+                    histogram.add(slice_of(score), {1, own, own});
+                    weight += own;
+                });
+            });
+            if (!whole) return band;
+
+            Tally through;
+            if (band.count <= RunLen) {
+                weight = block_sum(weight); // its barriers also keep the next band from resetting the count too soon
+                through = before + Tally{band.count, weight, weight};
+                if (through[measure] >= goal) return band;
+            } else {
+                const Bin own = line_up<Bins>(before, {}, histogram.read(Bins), through);
+                if (through[measure] >= goal) {
+                    const Bin chosen = choose(own, measure, goal);
+                    before = chosen.before, slice = chosen.number;
+                    continue;
+                }
+            }
+            if (to > LastDepth) return {};
+            before = through, above = low, from = to, to = band.count > RunLen ? INFINITY : to + Step;
+        }
     }
 
     // cross returns the token at which a running sum along an order reaches a goal above 0, with a key in that order. If the sum
-    // never does, the key is NoKey. Like the CPU, it lists one band of scores after another until one holds the goal.
+    // never does, the key is NoKey.
     DEVICE Bin cross(const Order& order, Measure measure, uint64_t goal) const {
-        constexpr int Bands = 10;
-        const float unit = measure == Count || order.typical ? 1 : 1 / order.scale.inv_temp;
-        Band band = {workspace->runs};
         Tally before = {};
-        float above = INFINITY;
-#pragma unroll 1
-        for (int i = 1;; i++) {
-            const float low = i < Bands ? fmaxf(order.top() - (3 * i + 1) * unit, -FLT_MAX) : -FLT_MAX;
-            uint64_t weight = 0;
-            band.count = compact([&](auto append) {
-                for_each([&](float z) { return order.ceiling(z) >= low; }, [&](uint32_t token, float z) {
-                    const float score = order.score(z);
-                    if (score < low || score >= above) return;
-                    band.put(append(), key_of(token, score));
-                    if (measure != Count) weight += order.scale.weight(z);
-                });
-            });
-            weight = block_sum(weight); // its barriers also let every thread read the count before the next band resets it
-            const Tally through = before + Tally{band.count, weight, weight};
-            if (through[measure] >= goal) break;
-            if (i == Bands) return {{NoKey, NoKey}};
-            before = through, above = low;
-        }
+        const Band band = list_goal(order, measure, goal, before);
+        if (band.count == 0) return {{NoKey, NoKey}};
 
         const auto tally = [&](Key key) {
             const uint64_t weight = order.scale.weight(order.typical ? row.logits[token_of(key)] : logit_of(key));

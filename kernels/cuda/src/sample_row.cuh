@@ -115,7 +115,7 @@ struct Row {
     Global<Penalties> penalties; // [chunks]
     uint32_t vocab;
     const Sequence& sequence;
-    Repeats repeats; // always none in sample.cu, where they then cost nothing
+    const Repeats* repeats; // always null in sample.cu, where they then cost nothing
 
     DEVICE uint32_t chunks() const { return ceil_div(vocab, Chunk); }
     DEVICE uint32_t runs() const { return ceil_div(vocab, RunLen); }
@@ -141,7 +141,7 @@ struct Row {
             i += step;
             if (i < end) next = fetch(first_in(chunk_at(i)));
             Eight z = adjust(raw);
-            if (repeats.count > 0) repeats.subtract(z, raw.first);
+            if (repeats && repeats->count > 0) repeats->subtract(z, raw.first);
             visit(raw.first, z);
         } while (i < end);
     }

@@ -150,12 +150,12 @@ KERNEL(Threads) sample_stages(const StagesArgs a) {
     __shared__ Stages stages;
     const Stages own = a.stages[blockIdx.y];
     if (threadIdx.x == Threads - 1) stages = own;
-    start(a.plain, task, own.repeats, own.narrows());
+    start(a.plain, task, &own.repeats, own.narrows());
     __syncthreads(); // every thread reads the task and the stages next
     const uint32_t finisher = arrive(&task.job.workspace->surveyed, gridDim.x, a.plain.finishers);
     if (finisher >= a.plain.finishers) return;
 
-    const Row row = task.job.row(a.plain.vocab, task.sequence, stages.repeats);
+    const Row row = task.job.row(a.plain.vocab, task.sequence, &stages.repeats);
     if (stages.narrows()) {
         finish_stages(task, stages, row, finisher, a.plain.finishers);
     } else if (!row.sequence.greedy()) {
