@@ -182,5 +182,6 @@ DEVICE void finish(const Task& task, const Row& row, uint32_t finisher, uint32_t
     if (plan.path == Short && row.sequence.penalized) {
         token = last_to_arrive(&workspace->finished, finishers) ? *job.drawn.get() : NoToken;
     }
-    if (token != NoToken && threadIdx.x == 0) row.remember(job.sequence, token);
+    // Loading the row's pointers again frees their registers for the answer.
+    if (token != NoToken && threadIdx.x == 0) job.row(row.vocab, task.sequence).remember(job.sequence, token);
 }
