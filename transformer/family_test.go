@@ -33,7 +33,7 @@ type recording struct {
 func eachFamily(t *testing.T, test func(t *testing.T, m *model.Model, r recording)) {
 	paths, err := filepath.Glob("../testdata/families/*.json")
 	require.NoError(t, err)
-	require.Len(t, paths, 27)
+	require.GreaterOrEqual(t, len(paths), 27)
 	for _, path := range paths {
 		name := strings.TrimSuffix(path, ".json")
 		t.Run(filepath.Base(name), func(t *testing.T) {

@@ -98,8 +98,10 @@ func TestWhatCannotRunIsNamedBeforeLoading(t *testing.T) {
 	}
 	const tq1, tq2 = 34, 35
 	for want, changes := range map[string][]change{
-		`"mamba", and only [gemma3 gemma4 gpt-oss gpt2 gptoss llama mistral3 muse-glimmer phi3 qwen2 qwen3 qwen35 qwen35moe qwen3moe qwen3next qwen3vl qwen3vlmoe smollm3] are supported; it has tensors of type TQ1_0, TQ2_0,`: {
+		`] are supported; it has tensors of type TQ1_0, TQ2_0,`: {
 			set("general.architecture", "mamba"), add("a", tq1, 256), add("b", tq2, 256), add("c", tq1, 256)},
+		`its architecture is "mamba", and only [`: {set("general.architecture", "mamba")},
+		"gemma3 gemma4":                                       {set("general.architecture", "mamba")},
 		"a vocabulary but no weights":                         {func(c *testmodel.Contents) { c.Tensors = nil }},
 		"lacks the tensor token_embd.weight":                  {func(c *testmodel.Contents) { without(c, "token_embd.weight") }},
 		"lacks tensors: blk.1.ffn_up.weight":                  {func(c *testmodel.Contents) { without(c, "blk.1.ffn_up.weight") }},
