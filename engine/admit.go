@@ -135,14 +135,14 @@ func (s *scheduler) leaveGroup(seq *sequence) {
 // shareChunk settles how many rows each running sequence has in the coming step: its one if it decodes, and otherwise a part of the
 // chunk. That is chunked prefill: a long prompt never holds up the others' decoding.
 func (s *scheduler) shareChunk() {
-	s.reading = s.reading[:0]
+	s.prefilling = s.prefilling[:0]
 	for _, seq := range s.running {
 		switch seq.rows = 0; {
 		case seq.task.busy:
 		case seq.decoding():
 			seq.rows = len(seq.untilMark())
 		default:
-			s.reading = append(s.reading, seq)
+			s.prefilling = append(s.prefilling, seq)
 		}
 	}
 	left := s.chunk()
@@ -150,11 +150,11 @@ func (s *scheduler) shareChunk() {
 		n := min(most, len(seq.untilMark())-seq.rows)
 		seq.rows, left = seq.rows+n, left-n
 	}
-	if len(s.reading) > 0 {
-		give(s.reading[0], (left+1)/2)
+	if len(s.prefilling) > 0 {
+		give(s.prefilling[0], (left+1)/2)
 	}
-	slices.SortStableFunc(s.reading, func(a, b *sequence) int { return len(a.pending()) - len(b.pending()) })
-	for _, seq := range s.reading {
+	slices.SortStableFunc(s.prefilling, func(a, b *sequence) int { return len(a.pending()) - len(b.pending()) })
+	for _, seq := range s.prefilling {
 		give(seq, left)
 	}
 }

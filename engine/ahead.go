@@ -9,8 +9,8 @@ import "github.com/lockstep/lockstep/kernels"
 // A sequence that ends meanwhile wastes its row. Its pages can be given away at once, since the device works in order.
 func (s *scheduler) sample() ([]kernels.Result, error) {
 	results := s.results[:len(s.draws)]
-	gpu, split := s.sampler.(kernels.AsyncSampler)
-	s.ahead = split && len(s.draws) > 0 && s.reserveNextStep()
+	gpu, async := s.sampler.(kernels.AsyncSampler)
+	s.ahead = async && len(s.draws) > 0 && s.reserveNextStep()
 	if len(s.draws) == 0 {
 		return nil, nil
 	} else if !s.ahead {

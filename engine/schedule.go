@@ -33,12 +33,12 @@ type scheduler struct {
 	shares  map[uint64]int // how many members of each group run
 
 	// One step's work, kept so that its storage is used again.
-	reading []*sequence // those that have prompt rows to come
-	batch   kernels.Batch
-	draws   []kernels.Draw
-	given   []kernels.Given
-	results []kernels.Result
-	ahead   bool // the batch is the next step's, and is already on its way
+	prefilling []*sequence // those that have prompt rows to come
+	batch      kernels.Batch
+	draws      []kernels.Draw
+	given      []kernels.Given
+	results    []kernels.Result
+	ahead      bool // the batch is the next step's, and is already on its way
 
 	wake chan struct{} // holds a signal when the fields below, or a sequence's cancelled, have changed
 	done chan struct{} // closed when run has returned
@@ -127,7 +127,7 @@ func (s *scheduler) collect() bool {
 	ended := s.status.Err
 	s.mu.Unlock()
 
-	verdict := func(seq *sequence) error {
+	whyEnded := func(seq *sequence) error {
 		if ended == nil && seq.cancelled.Load() {
 			return context.Canceled
 		}
@@ -137,12 +137,12 @@ func (s *scheduler) collect() bool {
 		if seq == nil {
 			continue
 		}
-		if err := verdict(seq); err != nil {
+		if err := whyEnded(seq); err != nil {
 			s.retire(seq, err)
 		}
 	}
 	s.waiting = slices.DeleteFunc(s.waiting, func(seq *sequence) bool {
-		err := verdict(seq)
+		err := whyEnded(seq)
 		if err != nil {
 			seq.out.close(err)
 		}

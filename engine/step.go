@@ -16,16 +16,20 @@ func (s *scheduler) step() error {
 	if err := s.speculate(); err != nil {
 		return err
 	}
-	if s.ahead {
+	if s.ahead { // the last step has queued this forward pass on a GPU already
 		s.dropLateRows()
-	} else if s.fillBatch(); len(s.batch.Rows) == 0 {
-		return nil
-	} else if err := s.model.Forward(&s.batch); err != nil {
-		return err
+	} else {
+		s.fillBatch()
+		if len(s.batch.Rows) == 0 {
+			return nil
+		}
+		if err := s.model.Forward(&s.batch); err != nil {
+			return err
+		}
 	}
 	for _, seq := range s.running {
-		s.publish(seq)
-		s.snapshot(seq)
+		s.publish(seq)  // to the prefix cache
+		s.snapshot(seq) // of any recurrent state
 	}
 	s.listDraws() // a GPU is still at work on the forward pass
 	if err := s.score(); err != nil {
@@ -41,7 +45,7 @@ func (s *scheduler) step() error {
 		}
 	}
 	s.settleDrafts()
-	s.workers.patience = time.Since(start) / 4
+	s.workers.patience = time.Since(start) / 4 // how long to wait for a grammar's mask
 	s.guideDrawn()
 	runtime.Gosched() // the kernels may keep every processor busy, and callers have tokens to show
 	return nil
@@ -53,7 +57,7 @@ func (s *scheduler) fillBatch() {
 	b.Rows, b.Outputs = b.Rows[:0], b.Outputs[:0]
 	s.shareChunk()
 	for _, seq := range s.running {
-		slide(s.pool, &seq.table, seq.computed, seq.computed)
+		slide(s.pool, &seq.table, seq.computed, seq.computed) // frees the pages that have left a sliding window
 	}
 	for _, seq := range s.running {
 		if seq.rows == 0 {
@@ -62,7 +66,7 @@ func (s *scheduler) fillBatch() {
 		slide(s.pool, &seq.table, seq.computed, seq.computed+seq.rows+len(seq.draft.tokens))
 		setTables(b, seq.slot, &seq.table)
 		for _, token := range seq.pending()[:seq.rows] {
-			if seq.scoring.wants(seq.computed + 1) {
+			if seq.scoring.wants(seq.computed + 1) { // the log-probability of the prompt's next token
 				b.Outputs = append(b.Outputs, int32(len(b.Rows)))
 			}
 			b.Rows = append(b.Rows, kernels.Row{Token: token, Pos: int32(seq.computed), Seq: int32(seq.slot)})

@@ -63,7 +63,7 @@ func (l layerLoader) attentionParts(shared bool) []part {
 	dim := l.kv.HeadDim
 	queries, keys := l.heads*dim, l.kv.Heads*dim
 	stored := queries
-	if l.attnGate && !l.gateApart {
+	if l.attnGate && !l.separateGate {
 		stored *= 2
 	}
 	parts := l.stacked("attn_qkv", []string{"attn_q", "attn_k", "attn_v"}, stored, keys, keys)
@@ -72,7 +72,7 @@ func (l layerLoader) attentionParts(shared bool) []part {
 		v = k
 	}
 	var gate []part
-	if l.gateApart {
+	if l.separateGate {
 		gate = []part{whole(l.name("attn_gate"), l.Width, queries)}
 	} else if l.attnGate { // each head's query is followed by its gate
 		q, gate = q.alternate(dim, 0), []part{q.alternate(dim, 1)}

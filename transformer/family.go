@@ -20,7 +20,7 @@ type family struct {
 	unscaledScores bool // scores are not divided by the square root of the head size
 	scaleByWidth   int  // a model with this many layers takes width/heads for that size, though its file does not say so
 	attnGate       bool // the output of attention is multiplied by a sigmoid gate
-	gateApart      bool // that gate's matrix is attn_gate, and not every other head of attn_q
+	separateGate   bool // that gate's matrix is attn_gate, and not every other head of attn_q
 	swaPattern     int  // every n-th layer sees past the sliding window, unless the file says; with 0, none does
 	noRopePattern  int  // every n-th layer has no RoPE (NoPE), unless the file says
 	noRopeGlobal   bool // only sliding layers have RoPE, and rope.freq_base is theirs
@@ -33,7 +33,7 @@ type family struct {
 
 	gelu           bool   // in place of SiLU
 	clampedSwiGLU  bool   // the experts' GLU is that of [kernels.Experts.Clamped]
-	gateUpByTurns  bool   // in ffn_gate_up_exps, a row of the gate is followed by its row of up
+	interleavedGLU bool   // in ffn_gate_up_exps, a row of the gate is followed by its row of up
 	ungatedFFN     bool   // the feed-forward network is a plain MLP, not a GLU
 	ffnNormName    string // if it is not ffn_norm
 	denseBesideMoE bool   // a dense network runs beside any experts, each with norms of its own
@@ -60,7 +60,7 @@ var families = map[string]family{
 	},
 	"muse-glimmer": {
 		qkNorm: true, normEmbeddings: true, postNorms: true, postNormEpsilon: 1e-8, scaleLogits: true,
-		attnGate: true, gateApart: true, swaPattern: 4, noRopeGlobal: true,
+		attnGate: true, separateGate: true, swaPattern: 4, noRopeGlobal: true,
 	},
 	"gpt-oss": gptOSS,
 	"gptoss":  gptOSS, // as Ollama spells it
@@ -69,7 +69,7 @@ var families = map[string]family{
 
 var gptOSS = family{
 	ropeNeoX: true, swaPattern: 2, ropeShared: true, smoothYaRN: true, attnSinks: true,
-	clampedSwiGLU: true, gateUpByTurns: true, ffnNormName: "post_attention_norm",
+	clampedSwiGLU: true, interleavedGLU: true, ffnNormName: "post_attention_norm",
 }
 
 func (f family) activation() kernels.Activation {

@@ -118,7 +118,7 @@ func (l layerLoader) stackedExperts() kernels.Experts {
 	gate, up := whole(l.name("ffn_gate_exps"), l.Width, e.hidden, e.count), whole(l.name("ffn_up_exps"), l.Width, e.hidden, e.count)
 	if both := whole(l.name("ffn_gate_up_exps"), l.Width, 2*e.hidden, e.count); l.has(both.name + ".weight") {
 		run := e.hidden
-		if l.gateUpByTurns {
+		if l.interleavedGLU {
 			run = 1
 		}
 		gate, up = both.alternate(run, 0), both.alternate(run, 1)

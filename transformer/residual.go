@@ -26,7 +26,7 @@ func (n *preNorm) apply(ops kernels.Operations, b *kernels.Batch, x kernels.Buff
 // A residual is the output matrix of attention or of a feed-forward network.
 type residual struct {
 	w      [1]kernels.Matrix
-	finish *kernels.RowOp // adds the product to the stream, after a bias or a post-norm; nil if there is neither
+	finish *kernels.RowOp // adds the matmul's result to the stream, after a bias or a post-norm; nil if there is neither
 }
 
 // add sets x += w * in.

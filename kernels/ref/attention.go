@@ -80,10 +80,10 @@ func (*backend) Attend(b *kernels.Batch, attnOut, qkv, rope kernels.Buffer, kv k
 	}
 }
 
-// rotate is RoPE: it turns each adjacent pair of each head. turns holds one head's cosines and sines, interleaved.
-func rotate(heads, turns []float32) {
+// rotate is RoPE: it rotates each adjacent pair of each head. cosSin holds one head's cosines and sines, interleaved.
+func rotate(heads, cosSin []float32) {
 	for i := 0; i < len(heads); i += 2 {
-		x, y, cos, sin := heads[i], heads[i+1], turns[i%len(turns)], turns[i%len(turns)+1]
+		x, y, cos, sin := heads[i], heads[i+1], cosSin[i%len(cosSin)], cosSin[i%len(cosSin)+1]
 		heads[i] = float32(x*cos) - float32(y*sin)
 		heads[i+1] = float32(x*sin) + float32(y*cos)
 	}
