@@ -58,3 +58,15 @@ func TestPromptAttentionReadsTheCacheOnceForATile(t *testing.T) {
 	require.Contains(t, d.Counters(), "flash_attention")
 	assert.Zero(t, d.Counters()["flash_attention"].BankConflicts)
 }
+
+func TestTheSelfCheckOfAQuantizedCacheRunsOnlyItsKernels(t *testing.T) {
+	be := openEmpty(t, emu.New(emu.Options{}), Options{FloatTensorCores: true})
+	require.NoError(t, conformance.Probe(be.Sibling, conformance.Needs{
+		Attention: []conformance.Heads{{Queries: 1, Layout: kernels.KVLayout{Heads: 1, HeadDim: 32, Type: kernels.KVQ8_0}}},
+		Windows:   true, Sinks: true, Approximate: true,
+	}))
+	for _, source := range []string{"attention", "approx_attention_64", "rope"} {
+		assert.Contains(t, be.launcher.modules, source+"_q8_0")
+		assert.NotContains(t, be.launcher.modules, source+"_f16")
+	}
+}
