@@ -45,6 +45,8 @@ var All = []Spec{
 	{"q6_k", []tensor.Type{tensor.Q6_K}, 256, 256, 2, 1, 128, true, false},
 	{"blocks", []tensor.Type{tensor.MXFP4, tensor.Q4_1, tensor.IQ4_NL, tensor.Q5_1, tensor.BF16, tensor.Q4_1}, 288, 96, 2, 1, 48, false, false},
 	{"superblocks", []tensor.Type{tensor.IQ4_XS, tensor.Q5_K, tensor.Q3_K, tensor.Q2_K}, 256, 256, 4, 1, 64, false, false},
+	{"codebooks", []tensor.Type{tensor.IQ3_S, tensor.IQ2_XXS, tensor.IQ1_M, tensor.IQ2_S, tensor.IQ3_XXS, tensor.IQ1_S, tensor.IQ2_XS, tensor.IQ3_XXS},
+		256, 256, 2, 1, 128, false, false},
 	{"mixed", []tensor.Type{tensor.Q6_K, tensor.Q4_K, tensor.Q5_0, tensor.Q8_0, tensor.Q4_K}, 256, 256, 8, 2, 32, true, true},
 }
 
