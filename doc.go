@@ -9,5 +9,5 @@
 //   - transformer is the forward pass;
 //   - grammar masks the logits, and sampler draws a token from them.
 //
-// docs/internals.md follows a token through them.
+// docs/tour.md follows a token through them.
 package lockstep
