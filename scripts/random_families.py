@@ -104,7 +104,6 @@ MODELS = {
     "ministral-3b-whole": sized("mistral3", (3072, 9216, 32, 8, 128), 26, 131072, **TIED),
     "smollm3-3b-whole": sized("smollm3", (2048, 11008, 16, 4), 36, 128256),
     "qwen3vl-2b-whole": sized("qwen3vl", (2048, 6144, 16, 8, 128), 28, 151936, **MROPE, **TIED),
-    "qwen3vlmoe-30b-deep": sized("qwen3vlmoe", (2048, 6144, 32, 4, 128), 6, **MROPE, **experts(128, 768)),
     "muse-glimmer-30b-deep": sized("muse-glimmer", (6656, 19968, 32, 2, 128), "sssf" * 2, sliding_window=2048),
 }
 

@@ -111,7 +111,7 @@ func (l *loader) matrix(p part) (m kernels.Matrix) {
 		defer l.file.Evict(t) // the back end's copy replaces the mapped one
 	}
 	if l.live() {
-		m, l.err = l.be.NewMatrix(own)
+		m, l.err = l.newMatrix(own, p.order == nil)
 		l.done = min(l.done+int64(len(own.Data)), l.total)
 		l.progress(l.done, l.total)
 	}
@@ -119,6 +119,19 @@ func (l *loader) matrix(p part) (m kernels.Matrix) {
 		return base.NewMatrix(own)
 	}
 	return m
+}
+
+// A repacker is a back end that tells which of a matrix's data it has finished with, from any of its threads.
+type repacker interface {
+	Repack(t tensor.Tensor, copied func(data []byte)) (kernels.Matrix, error)
+}
+
+// newMatrix evicts a mapped matrix as it is copied, if it can, so that a large one is never in memory twice.
+func (l *loader) newMatrix(t tensor.Tensor, mapped bool) (kernels.Matrix, error) {
+	if be, ok := l.be.(repacker); ok && mapped {
+		return be.Repack(t, func(data []byte) { l.file.Evict(tensor.Tensor{Data: data}) })
+	}
+	return l.be.NewMatrix(t)
 }
 
 // matrices loads the parts of one matmul, which all get its label.

@@ -141,10 +141,10 @@ func (m *Model) CopyState(to, from int) {
 func (l *loader) model(withMTP bool) *Model {
 	m := &Model{Config: l.Config, x: l.stream(), be: l.be}
 	l.embeddings(m)
-	l.head(m) // a matrix is in memory twice while it loads, so the largest go first
 	for i, shape := range l.layers {
 		m.layers = append(m.layers, layerLoader{l, shape, i}.layer())
 	}
+	l.head(m)
 	if withMTP {
 		m.mtp = l.mtp(m)
 	}

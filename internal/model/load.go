@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"math/bits"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -59,6 +60,9 @@ func (m *Model) Plan(o Options) (*Plan, error) {
 	return p, errors.Join(err, closeAll(devices))
 }
 
+// largeModelBytes is where a collection takes little time beside loading.
+const largeModelBytes = 256 << 20
+
 func (r *request) load() (_ *Instance, err error) {
 	p, devices, err := r.open(r.DeviceOptions(r.Options))
 	if err != nil {
@@ -79,6 +83,9 @@ func (r *request) load() (_ *Instance, err error) {
 	if err != nil {
 		_ = in.Backend.Close() // a device that has failed can only repeat its error
 		return nil, err
+	}
+	if r.Config.WeightBytes() >= largeModelBytes {
+		debug.FreeOSMemory() // decoding makes no garbage, so that of loading would otherwise stay for good
 	}
 	return in, nil
 }

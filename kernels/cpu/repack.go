@@ -28,6 +28,11 @@ type matrix struct {
 
 // NewMatrix implements [kernels.Allocator]. It keeps nothing of t.Data.
 func (be *backend) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
+	return be.Repack(t, func([]byte) {})
+}
+
+// Repack is NewMatrix that calls copied with each share of t.Data that it will not read again.
+func (be *backend) Repack(t tensor.Tensor, copied func(data []byte)) (kernels.Matrix, error) {
 	if err := base.CheckWeights(t); err != nil {
 		return nil, err
 	}
@@ -45,7 +50,7 @@ func (be *backend) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
 	}
 	// Threads that touch a fresh huge page together each clear one, so their shares are large.
 	items := min(m.pairs, max(be.pool.threads, len(m.panels)/(4*hugePageBytes)))
-	be.pool.run(&repacking{m, t, lanes, items}, items)
+	be.pool.run(&repacking{m, t, lanes, items, copied}, items)
 	be.input.reserve(m.form, be.limits.Rows, t.Cols())
 	be.embedding.reserve(t)
 	be.matmul.reserveUnpacked(m, be.isa, be.limits.Rows)
@@ -56,6 +61,7 @@ type repacking struct {
 	*matrix
 	source       tensor.Tensor
 	lanes, items int
+	copied       func(data []byte)
 }
 
 func (r *repacking) do(_, item int) {
@@ -71,6 +77,8 @@ func (r *repacking) do(_, item int) {
 			}
 		}
 	}
+	offset := func(pair int) int { return min(2*pair*r.lanes, t.Rows()) * t.Type.Bytes(t.Cols()) }
+	r.copied(t.Data[offset(first):offset(end)])
 }
 
 var le = binary.LittleEndian
