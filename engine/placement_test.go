@@ -228,16 +228,18 @@ func TestAPromptStreamsTheCPUsWeightsWithTheSameBits(t *testing.T) {
 
 func TestATraceSaysWhereEachKernelRuns(t *testing.T) {
 	var plan string
-	e := open(t, moeModel, Options{Device: "emu", CPUMoE: 1, Note: func(line string) { plan = line }})
-	assert.Regexp(t, `^cpu has the experts of 1 layer \(.*\), emu has 2 layers \(.*\); the context is 256 tokens$`, plan)
-	assert.Equal(t, "cpu+emu", e.Info().Device)
+	list, gpus := watch(t, 1)
+	e := open(t, moeModel, Options{Device: list, CPUMoE: 1, Note: func(line string) { plan = line }})
+	assert.Regexp(t, `^cpu has the experts of 1 layer \(.*\), cuda:0 has 2 layers \(.*\); the context is 256 tokens$`, plan)
+	assert.Equal(t, "cpu+cuda:0", e.Info().Device)
 	calls, err := e.Trace(t.Context(), testmodel.Prompt(2, 0), e.Defaults())
 	require.NoError(t, err)
 	var onCPU []string
 	for _, k := range calls {
-		if k.Device != "emu" {
+		if k.Device != "cuda:0" {
 			onCPU = append(onCPU, k.Label+" on "+k.Device)
 		}
 	}
 	assert.Equal(t, []string{"token_embd on cpu", "blk.0.moe on cpu"}, onCPU)
+	assert.Greater(t, gpus[0].graphs, 4*(len(calls)-len(onCPU)-1), "each but the sampler is a graph, which is timed four times")
 }

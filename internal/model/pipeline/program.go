@@ -27,7 +27,7 @@ type stage struct {
 func (be *Backend) Compile(forward func(*kernels.Batch)) kernels.Program {
 	stages := func(outputs ...int32) []*stage {
 		be.calls = nil
-		forward(&kernels.Batch{Outputs: outputs})
+		forward(&kernels.Batch{Rows: make([]kernels.Row, 1), Outputs: outputs})
 		return be.split(be.calls)
 	}
 	return &program{be: be, with: stages(0), without: stages()}

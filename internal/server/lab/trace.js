@@ -18,7 +18,8 @@ export async function traceStep(request) {
   const kinds = [...Map.groupBy(kernels, (k) => `${k.Operation} ${k.Types} ${k.Shape}`).values()].sort((a, b) => cost(b) - cost(a));
   $("kernels").replaceChildren(
     element("p", { className: "note" }, `${kernels.length} kernels read at least ${size(kernels)}. `,
-      emulated ? "The emulator has no clock, so these are the instructions that it counted." : "Each time includes starting the kernel and waiting for it."),
+      emulated ? "The emulator has no clock, so these are the instructions that it counted." : "Each time includes starting the kernel and waiting for it.",
+      !emulated && kernels.some((k) => k.Device === "emu") ? " The emulator's times say nothing of a GPU's." : ""),
     element("div", { className: "kernel titles" }, ...["Kernel", "Device", emulated ? "Count" : "µs", "Share"].map((title) => span(title))),
     group("By kind", kernels, kinds.map((calls) => row(`${calls[0].Operation} × ${calls.length}`, calls)), {}),
     ...layers(kernels).map(({ name, calls }) =>
