@@ -129,7 +129,8 @@ func TestTheFilesSamplingSettingsAreTheDefaults(t *testing.T) {
 	c := testmodel.Tiny.Build()
 	c.Metadata["general.sampling.top_p"], c.Metadata["general.sampling.top_k"] = float32(0.95), int32(20)
 	want := sampler.Defaults()
-	want.TopP, want.TopK = 0.95, 20
+	c.Metadata["general.sampling.xtc_probability"] = float32(0.5)
+	want.TopP, want.TopK, want.XTCProbability = 0.95, 20, 0.5
 	assert.Equal(t, want, open(t, c.File(t), Options{Device: "ref"}).Defaults())
 
 	var warning string

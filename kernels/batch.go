@@ -27,13 +27,10 @@ type Row struct {
 	Token, Pos, Seq int32
 }
 
-// Page returns the page of a row's sequence that holds the given tile of keys.
-func (b *Batch) Page(r Row, tile int) int { return int(b.Pages[r.Seq][tile]) }
-
-// Page is [Batch.Page] for this layer, which has the tables of [Batch.WindowPages] if it has a window and the batch has those.
+// Page returns the page of a row's sequence that holds the given tile of this layer's keys.
 func (a *Attention) Page(b *Batch, r Row, tile int) int {
 	if a.Window > 0 && b.WindowPages != nil {
 		return int(b.WindowPages[r.Seq][tile])
 	}
-	return b.Page(r, tile)
+	return int(b.Pages[r.Seq][tile])
 }

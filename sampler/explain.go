@@ -42,7 +42,7 @@ type Stage struct {
 // Explain does all that a draw does, up to the random number, with the very arithmetic that every device uses. It sorts the
 // vocabulary, so it is far slower than a [Sampler].
 func Explain(c Config, in Input) (*Explanation, error) {
-	s, err := narrow(c, in)
+	s, err := truncate(c, in)
 	if err != nil {
 		return nil, err
 	}
@@ -69,8 +69,8 @@ func Explain(c Config, in Input) (*Explanation, error) {
 	return e, nil
 }
 
-// narrow asks the definition, which is the sampler of package ref.
-func narrow(c Config, in Input) (s base.Stages, err error) {
+// truncate asks the definition, which is the sampler of package ref.
+func truncate(c Config, in Input) (s base.Stages, err error) {
 	vocab := len(in.Logits)
 	limits := kernels.Limits{Rows: 1, Outputs: 1, Sequences: 1, Context: len(in.Prompt) + len(in.Generated) + 1}
 	settings, err := c.Compile(vocab, limits.Context)
@@ -88,12 +88,12 @@ func narrow(c Config, in Input) (s base.Stages, err error) {
 	if err := definition.Start(0, settings, in.Prompt, in.Generated); err != nil {
 		return s, err
 	}
-	s, fault := definition.(narrower).Narrow(0, in.Logits, in.Mask)
+	s, fault := definition.(truncator).Truncate(0, in.Logits, in.Mask)
 	return s, FaultError(fault)
 }
 
-type narrower interface {
-	Narrow(slot int, logits []float32, mask []uint32) (base.Stages, kernels.Fault)
+type truncator interface {
+	Truncate(slot int, logits []float32, mask []uint32) (base.Stages, kernels.Fault)
 }
 
 // shares returns probabilities by rank.

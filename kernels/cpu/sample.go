@@ -56,12 +56,12 @@ func (be *backend) NewSampler(vocab int) (kernels.Sampler, error) {
 	return s, nil
 }
 
-// repertoire lists the fields that this sampler honours. It refuses settings that use any other.
-var repertoire = base.Honours[kernels.Sampling]("cpu", `Bias Repeat RepeatLastN Frequency Presence DRY Process
+// supported lists the fields that this sampler honours. It refuses settings that use any other.
+var supported = base.Supports[kernels.Sampling]("cpu", `Bias Repeat RepeatLastN Frequency Presence DRY Process
 	Greedy InvTemp TempLast TopNSigma TopK Typical TopP MinP XTCChance XTCThreshold Seed Sample Top LogProb`)
 
 // Check implements [kernels.Sampler].
-func (*sampler) Check(c *kernels.Sampling) error { return repertoire.Check(c) }
+func (*sampler) Check(c *kernels.Sampling) error { return supported.Check(c) }
 
 func (s *sampler) Start(slot int, c *kernels.Sampling, prompt, generated []int32) error {
 	if err := s.Check(c); err != nil {
@@ -165,7 +165,7 @@ func (w *sampleScratch) draw(seq *sampleSlot, z logitList) kernels.Result {
 		kept = kept.cut(w.kept, w.cross(kept, cut, max(1, exact.Nucleus(cut.sum(kept), seq.TopP))))
 	}
 	if seq.MinP > 0 {
-		kept = kept.keep(w.kept, cut.lightest(seq.MinP), best)
+		kept = kept.keep(w.kept, cut.leastLogit(seq.MinP), best)
 	}
 	dropped := place{logit: cut.best} // the last token before those that are kept
 	if exact.Coin(seq.XTCChance, seq.Seed, seq.Sample, generated) {
@@ -191,7 +191,7 @@ func (w *sampleScratch) xtc(l logitList, m measure, share uint64) (logitList, pl
 	if least > kernels.FullWeight {
 		return l, place{logit: m.best}
 	}
-	choices := l.keep(w.band, m.lightest(least), m.best)
+	choices := l.keep(w.band, m.leastLogit(least), m.best)
 	if len(choices) == 1 {
 		return l, place{logit: m.best}
 	}

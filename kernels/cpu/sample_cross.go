@@ -22,8 +22,8 @@ func (m measure) sum(l logitList) uint64 {
 	return l.weigh(m.best, m.invTemp)
 }
 
-// lightest returns the lowest logit that weighs at least so much, which is from 1 to the full weight.
-func (m measure) lightest(weight uint64) float32 {
+// leastLogit returns the lowest logit that weighs at least so much, which is from 1 to the full weight.
+func (m measure) leastLogit(weight uint64) float32 {
 	const weightless = 28 // exp(-28) * 2^40 is below 1
 	light, heavy := m.best-weightless/m.invTemp, m.best
 	if exact.Weight(light, m.best, m.invTemp) >= weight {

@@ -1,6 +1,7 @@
 package cuda
 
 import (
+	"cmp"
 	"errors"
 	"runtime"
 	"slices"
@@ -100,6 +101,7 @@ func (d *device) close() error {
 	if errors.Is(d.err, errClosed) {
 		return nil
 	}
+	failedBefore := d.err != nil
 	err := d.explain(d.inContext(func() (first error) {
 		if d.stream != 0 {
 			first = d.driver.WaitStream(d.stream)
@@ -111,7 +113,7 @@ func (d *device) close() error {
 		}
 		return first
 	}))
-	if d.err != nil {
+	if err = cmp.Or(d.err, err); failedBefore {
 		err = nil // a ruined context fails every call
 	}
 	d.err = errClosed

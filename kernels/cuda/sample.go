@@ -158,12 +158,12 @@ func (s *sampler) need(err *error, ptr *driver.Ptr, bytes int) {
 
 func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 
-// repertoire lists the fields that this sampler honours. It refuses settings that use any other.
-var repertoire = base.Honours[kernels.Sampling]("cuda", `Bias Repeat RepeatLastN Frequency Presence DRY Process
+// supported lists the fields that this sampler honours. It refuses settings that use any other.
+var supported = base.Supports[kernels.Sampling]("cuda", `Bias Repeat RepeatLastN Frequency Presence DRY Process
 	Greedy InvTemp TempLast TopNSigma TopK Typical TopP MinP XTCChance XTCThreshold Seed Sample Top LogProb`)
 
 // Check implements [kernels.Sampler].
-func (*sampler) Check(c *kernels.Sampling) error { return repertoire.Check(c) }
+func (*sampler) Check(c *kernels.Sampling) error { return supported.Check(c) }
 
 // Start implements [kernels.Sampler].
 func (s *sampler) Start(slot int, c *kernels.Sampling, prompt, generated []int32) error {

@@ -45,7 +45,7 @@ func (r *sampler) Sample(logits kernels.Buffer, draws []kernels.Draw, results []
 			continue
 		}
 		seq, raw := &r.slots[d.Slot], row(logits, d.Row)
-		stages, fault := r.Narrow(d.Slot, raw, d.Mask)
+		stages, fault := r.Truncate(d.Slot, raw, d.Mask)
 		if fault != kernels.NoFault {
 			results[i] = kernels.Result{Token: kernels.NoToken, Fault: fault}
 			continue
@@ -88,9 +88,9 @@ func logProb(raw []float32, token int32) float32 {
 	return exact.LogProb(raw[token]+0, best+0, total) // -0 becomes +0
 }
 
-// Narrow does everything but the draw: it ranks the tokens, weighs them, and applies each cut.
+// Truncate does everything but the draw: it ranks the tokens, weighs them, and applies each cut.
 // Package sampler explains a draw with it.
-func (r *sampler) Narrow(slot int, raw []float32, mask []uint32) (base.Stages, kernels.Fault) {
+func (r *sampler) Truncate(slot int, raw []float32, mask []uint32) (base.Stages, kernels.Fault) {
 	seq := &r.slots[slot]
 	s := base.Stages{Logits: seq.adjust(raw, mask)}
 	if slices.ContainsFunc(s.Logits, faulty) {

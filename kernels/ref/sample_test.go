@@ -13,7 +13,7 @@ import (
 
 func TestDrawAtTheEndsOfTheRandomBits(t *testing.T) {
 	r := sampler{slots: []sequence{{Sampling: kernels.Sampling{Repeat: 1, InvTemp: 1, TopP: kernels.FullShare}}}}
-	stages, fault := r.Narrow(0, []float32{-100, -27.5, minusInf, 0, -1}, nil)
+	stages, fault := r.Truncate(0, []float32{-100, -27.5, minusInf, 0, -1}, nil)
 	require.Equal(t, kernels.NoFault, fault)
 	require.Equal(t, []uint64{1, 0}, stages.Drawn.Weights[2:], "token 1 has the least weight there is, and token 0 has none")
 

@@ -266,7 +266,7 @@ func TestEveryBatchLiesInItsClassAndWithinTheLimits(t *testing.T) {
 				require.True(t, len(b.Rows) <= limits.Rows && len(b.Outputs) <= limits.Outputs, c)
 				for _, r := range b.Rows {
 					require.True(t, r.Pos >= 0 && int(r.Pos) < limits.Context && int(r.Seq) < limits.Sequences, c)
-					require.Less(t, b.Page(r, int(r.Pos)/kernels.PageLen), tuner.pages, c)
+					require.Less(t, int(b.Pages[r.Seq][int(r.Pos)/kernels.PageLen]), tuner.pages, c)
 				}
 			}
 		}

@@ -11,7 +11,7 @@ func TestABackEndRefusesWhatItDoesNotList(t *testing.T) {
 		TopK int
 		TopA float32
 	}
-	r := Honours[settings]("cpu", "TopK")
+	r := Supports[settings]("cpu", "TopK")
 	assert.NoError(t, r.Check(&settings{TopK: 1}))
 	assert.ErrorContains(t, r.Check(&settings{TopA: 0.5}), "the cpu back end lacks the stage TopA")
 }
