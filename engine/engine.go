@@ -94,9 +94,7 @@ func load(path string, o Options) (_ *Engine, err error) {
 	}
 	e.template = sync.OnceValues(func() (*chat.Template, error) { return chat.New(m.File.Metadata, m.Tokenizer) })
 	e.vocabulary = sync.OnceValues(func() (*grammar.Vocabulary, error) { return newVocabulary(m.Tokenizer) })
-	e.thinking = sync.OnceValue(func() *thought.Markers {
-		return thought.Of(m.Tokenizer, m.File.Metadata.Fields().String(chatTemplateKey, ""))
-	})
+	e.thinking = sync.OnceValue(func() *thought.Markers { return thought.Of(m.Tokenizer, m.File.Metadata) })
 	e.unending = sync.OnceValue(func() []uint32 { return unending(m.Tokenizer) })
 	e.defaults = e.readDefaults(m.File.Metadata)
 

@@ -12,14 +12,17 @@ import (
 // offerCompletions tells shells what may follow each flag of a command: a choice, a file's name or nothing that they can guess.
 func offerCompletions(cmd *cobra.Command) {
 	choices := map[string][]string{
-		"device": {"auto", "cuda", "cpu", "ref", "emu"},
-		"quant":  {string(convert.F16), string(convert.Q80), string(convert.Q40), string(convert.Q4KM)},
-		"random": convert.Sizes(),
+		"device":     {"auto", "cuda", "cpu", "ref", "emu"},
+		"quant":      {string(convert.F16), string(convert.Q80), string(convert.Q40), string(convert.Q4KM)},
+		"kv-type":    {"f16", "q8_0"},
+		"gpu-layers": {"auto", "all"},
+		"speculate":  {"auto", "off"},
+		"random":     convert.Sizes(),
 	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		offer := cobra.FixedCompletions(choices[flag.Name], cobra.ShellCompDirectiveNoFileComp)
 		placeholder, _ := pflag.UnquoteUsage(flag)
-		if flag.Name == "model" {
+		if flag.Name == "model" || flag.Name == "draft" {
 			offer = cobra.FixedCompletions([]string{"gguf", "zst"}, cobra.ShellCompDirectiveFilterFileExt)
 		} else if slices.Contains([]string{"FILE", "PATH", "DIR"}, placeholder) {
 			return // files are the shell's default

@@ -13,9 +13,10 @@ func TestShellsAreToldWhatMayFollow(t *testing.T) {
 		words []string
 	}{
 		{`^convert\t.*\n:`, []string{"conv"}},
-		{`^--top-p\t.*\n--top-k\t.*\n:4`, []string{"--top-"}},
+		{`^--top-p\t.*\n:4`, []string{"--top-p"}},
 		{`^auto\ncuda\ncpu\nref\nemu\n:4`, []string{"serve", "--device", ""}},
 		{`\nq8_0\n`, []string{"convert", "--quant", ""}},
+		{`^f16\nq8_0\n:4`, []string{"--kv-type", ""}},
 		{`^gguf\nzst\n:8`, []string{"-m", ""}},
 		{`^:0`, []string{"--grammar-file", ""}},
 		{`^:4`, []string{"--seed", ""}},

@@ -200,8 +200,7 @@ func sameFile(a, b string) bool {
 func (g *generateCommand) newJob(earlier []engine.Message, l record.Line) (record.Job, error) {
 	job := record.Job{Config: record.Config{Settings: l.Settings, Context: g.engine.Info().Context}, Top: g.top}
 	job.Config.ChatTemplate = g.model.options.ChatTemplate
-	template := g.engine.File().Metadata.Fields().String("tokenizer.chat_template", "")
-	job.Config.SplitReasoning = !l.Raw && l.Tokens == nil && thought.HasHeaders(template)
+	job.Config.SplitReasoning = !l.Raw && l.Tokens == nil && thought.HasHeaders(g.engine.File().Metadata)
 	job.Hash = g.json && g.model.options.Invariant
 	var err error
 	if job.Grammar, err = g.grammars.Compile(l.Constraint); err != nil {

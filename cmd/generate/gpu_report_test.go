@@ -36,9 +36,11 @@ func gpuReport(t *testing.T, cases string, args ...string) (report string, ran [
 func TestTheGPUReportGoesInOrderOfValueAndLoadsEachModelOnce(t *testing.T) {
 	report, ran, err := gpuReport(t, "")
 	require.NoError(t, err, report)
-	assert.Regexp(t, `(?s)selftest[^\n]*--real=false.*-t 0.7 -p 0.9.*--sampler.*8b[^\n]*,tuned.*--constants.*--verbose.*--modelled[^\n]*$`, strings.Join(ran, "\n"))
+	assert.Regexp(t, `(?s)selftest[^\n]*--real=false.*-t 0.7 -p 0.9.*--sampler.*8b[^\n]*,tuned.*--gpu-layers 16.*--constants.*--verbose.*--modelled[^\n]*$`, strings.Join(ran, "\n"))
 	for _, model := range []string{"/1b:", "/7b:", "/8b:"} {
-		loads := slices.DeleteFunc(slices.Clone(ran), func(line string) bool { return !strings.Contains(line, model) || strings.Contains(line, "--kernels") })
+		loads := slices.DeleteFunc(slices.Clone(ran), func(line string) bool {
+			return !strings.Contains(line, model) || strings.Contains(line, "--kernels") || strings.Contains(line, "--gpu-layers")
+		})
 		assert.Len(t, loads, 1, model)
 	}
 

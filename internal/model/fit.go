@@ -11,7 +11,7 @@ import (
 
 // This file fits a model to the GPUs' memory. No size is estimated: each candidate plan is loaded in a dry run.
 
-// A GPU's headroom is for what no dry run counts: modules, graphs, tuning, scoring and other programs. A user who names the layers
+// A GPU's headroom is for what no dry run counts: modules, graphs, tuning and other programs. A user who names the layers
 // is left to judge most of that.
 const (
 	headroom      = 384 << 20

@@ -112,10 +112,11 @@ func (c *card) Alloc(n int) (driver.Ptr, error) {
 	return driver.Ptr(c.used), nil
 }
 
-func (*card) Free(driver.Ptr) error                             { return nil }
-func (*card) Upload(driver.Ptr, []byte, driver.Stream) error    { return nil }
-func (*card) Memset(driver.Ptr, byte, int, driver.Stream) error { return nil }
-func (*card) LaunchKernel(*driver.Launch, driver.Stream) error  { return nil }
+func (*card) Free(driver.Ptr) error                                    { return nil }
+func (*card) Upload(driver.Ptr, []byte, driver.Stream) error           { return nil }
+func (*card) Download(dst []byte, _ driver.Ptr, _ driver.Stream) error { clear(dst); return nil }
+func (*card) Memset(driver.Ptr, byte, int, driver.Stream) error        { return nil }
+func (*card) LaunchKernel(*driver.Launch, driver.Stream) error         { return nil }
 
 // cards returns the name of a list of them. Each starts with 200 MiB taken, as by a context.
 func cards(t *testing.T, sizes ...int) (list string, all []*card) {
@@ -141,7 +142,7 @@ func (w withoutWeights) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
 	return w.DryRun(w.Limits()).NewMatrix(t)
 }
 
-// loadHead plans as an engine would, and then has the GPUs allocate all that decoding can need.
+// loadHead plans as an engine would, and then has the GPUs allocate all that decoding and scoring can need.
 func loadHead(t *testing.T, m *Model, o Options) *Plan {
 	r := m.speculative(o)
 	p, opened, err := r.open(m.DeviceOptions(o))
@@ -157,7 +158,7 @@ func loadHead(t *testing.T, m *Model, o Options) *Plan {
 		}
 	}
 	be := r.join(p, devices)
-	_, err = r.loadOn(struct {
+	loaded, err := r.loadOn(struct {
 		kernels.Backend
 		base.DryRun
 	}{be, host}, p.Sizes, nil)
@@ -167,6 +168,7 @@ func loadHead(t *testing.T, m *Model, o Options) *Plan {
 	for slot := range p.Limits.Sequences {
 		require.NoError(t, sampler.Start(slot, &kernels.Sampling{Greedy: true, Repeat: 1, Presence: 1, LogProb: true}, nil, nil))
 	}
+	require.NoError(t, sampler.Score(loaded.Logits, make([]kernels.Given, p.Limits.Outputs), make([]kernels.Result, p.Limits.Outputs)))
 	for _, gpu := range opened[len(opened)-len(strings.Split(o.Device, ",")):] {
 		require.NoError(t, gpu.Read(nil, must(gpu.NewBuffer(1, 1)), 0), "it has run out of memory")
 	}

@@ -38,7 +38,7 @@ func NewReplayer(e *engine.Engine) *Replayer {
 		if err != nil {
 			return nil, err
 		}
-		f, _ := toolcall.FormatOf(template, t, thought.Of(t, metadata.Fields().String("tokenizer.chat_template", ""))) // there always is one
+		f, _ := toolcall.FormatOf(template, t, thought.Of(t, metadata)) // there always is one
 		return f, nil
 	})
 	return p

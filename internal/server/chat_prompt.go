@@ -33,7 +33,7 @@ func (s *Server) learnChat() *chatModel {
 		s.log.Printf("only /v1/completions will work: %v", err)
 		return &chatModel{err: refuseMessages(err)}
 	}
-	markers := thought.Of(s.tokenizer, metadata.Fields().String("tokenizer.chat_template", ""))
+	markers := thought.Of(s.tokenizer, metadata)
 	m := &chatModel{template: template, markers: markers, thinks: markers.Thinks(), taught: toolcall.Taught(s.tokenizer)}
 	if m.own, err = toolcall.FormatOf(template, s.tokenizer, markers); err != nil {
 		s.log.Printf("%v, so the model will be asked to call tools as JSON in <tool_call> tags", err)

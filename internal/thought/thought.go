@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lockstep/lockstep/gguf"
 	"github.com/lockstep/lockstep/tokenizer"
 )
 
@@ -41,9 +42,10 @@ func (f family) isIn(template string) bool {
 	return slices.ContainsFunc([]string{f.open, f.close, f.sign}, func(sign string) bool { return sign != "" && strings.Contains(template, sign) })
 }
 
-// HasHeaders reports whether a template's model starts its thoughts and its answer each with a header, as gpt-oss does.
+// HasHeaders reports whether a model starts its thoughts and its answer each with a header, as gpt-oss does.
 // Such a reply is unreadable unless it is split, since control tokens have no text.
-func HasHeaders(template string) bool {
+func HasHeaders(model gguf.Metadata) bool {
+	template := templateOf(model)
 	return slices.ContainsFunc(families, func(f family) bool { return f.open != "" && f.answers != nil && f.isIn(template) })
 }
 
@@ -59,11 +61,16 @@ type Markers struct {
 	untag     *strings.Replacer
 }
 
+func templateOf(model gguf.Metadata) string {
+	return model.Fields().String("tokenizer.chat_template", "")
+}
+
 // flag is no part of UTF-8. In the token of that byte, it is followed by a zero.
 const flag, flagByte = "\xff", "\xff\x00"
 
 // Of returns the markers of a model, which may be none. It goes by the chat template, and then by the vocabulary.
-func Of(t *tokenizer.Tokenizer, template string) *Markers {
+func Of(t *tokenizer.Tokenizer, model gguf.Metadata) *Markers {
+	template := templateOf(model)
 	var tagLike []int32
 	for id := range int32(t.Size()) {
 		if name := t.Text(id); len(name) > 3 && strings.ContainsAny(name[:1], "<[") && strings.ContainsAny(name[len(name)-1:], ">]") {

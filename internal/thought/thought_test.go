@@ -42,7 +42,7 @@ func FuzzSplit(f *testing.F) {
 			tokens := tok.Encode(reply, tokenizer.Options{})
 			spelled, err := tok.Decode(tokens)
 			require.NoError(t, err)
-			s := thought.Of(tok, "</think>").After([]int32{testmodel.BOS}, false)
+			s := thought.Of(tok, map[string]any{"tokenizer.chat_template": "</think>"}).After([]int32{testmodel.BOS}, false)
 			var thoughts, answer string
 			for i, id := range tokens {
 				part := thought.Part{Answer: []int32{id}}

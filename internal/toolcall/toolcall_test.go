@@ -37,7 +37,7 @@ func template(t testing.TB, before, call, after string) (*chat.Template, *tokeni
 func learn(t testing.TB, before, call, after string) (*Format, error) {
 	own, tok, err := template(t, before, call, after)
 	require.NoError(t, err)
-	return FormatOf(own, tok, thought.Of(tok, ""))
+	return FormatOf(own, tok, thought.Of(tok, nil))
 }
 
 const (
@@ -391,7 +391,7 @@ func FuzzFormat(f *testing.F) {
 		if err != nil {
 			return
 		}
-		format, _ := FormatOf(own, tok, thought.Of(tok, ""))
+		format, _ := FormatOf(own, tok, thought.Of(tok, nil))
 		p := compile(t, format, Choice{Tools: parseTools(t, function("a", walkSchemas["a"]), function("ab", walkSchemas["ab"])), Required: true})
 		if reply, ended := walk(t, p, rand.New(rand.NewPCG(seed, 3))); p.Notes == nil {
 			check(t, p, reply, ended, 3)

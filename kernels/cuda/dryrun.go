@@ -78,20 +78,6 @@ func (d dryRun) NewKV(layout kernels.KVLayout, pages int) (kernels.KV, error) {
 	return newCache(layout, 0), nil
 }
 
-// NewSampler counts what decoding can come to need, with log-probabilities and penalties in every slot.
-func (d dryRun) NewSampler(vocab int) (kernels.Sampler, error) {
-	d.needs("sample")
-	d.needs("sample_stages")
-	padded := ceilDiv(vocab, sampleChunk) * sampleChunk
-	for range min(d.limits.Sequences+kernels.MaxDraft, max(d.limits.Sequences, d.limits.Outputs)) {
-		d.count(workspaceBytes(vocab), workspaceBytes(vocab), 4*padded, 4*kernels.MaskWords(vocab))
-	}
-	for range d.limits.Sequences {
-		d.count(padded / sampleChunk * sizeOf[samplePenalties]())
-	}
-	return nil, errDryRun
-}
-
 func (d dryRun) CopyRow(kernels.Buffer, int, int) { d.needs("copy") }
 
 func (d dryRun) Compile(forward func(*kernels.Batch)) kernels.Program {

@@ -2,7 +2,6 @@ package cuda
 
 import (
 	"fmt"
-	"slices"
 	"unsafe"
 
 	"github.com/lockstep/lockstep/internal/base"
@@ -41,6 +40,7 @@ type sampler struct {
 	vocab                          int
 	slots                          []sampleSlot
 	rooms                          []sampleRoom  // those that have memory. Its capacity is the most that a call can need
+	draws                          int           // the most that a call has had
 	lists, adjusts                 bool          // some sequence has needed a topWorkspace, or adjusted
 	state                          penalty.State // where Start writes a sequence's first penalties
 	hostRow                        []float32     // for a stage that runs on the host
@@ -103,133 +103,6 @@ func (be *backend) NewSampler(vocab int) (kernels.Sampler, error) {
 	return s, nil
 }
 
-func (s *sampler) allocate() (err error) {
-	stages, err := s.be.newStages(1, cap(s.rooms)*(outcomeBytes(0)+outcomeBytes(kernels.MaxTop)+sizeOf[pickedLogit]()))
-	if err != nil {
-		return err
-	}
-	s.arrived, s.down = stages[0], stages[0].bytes[:0]
-	s.need(&err, &s.raw, sizeOf[sampleSequence]())
-	s.need(&err, &s.inputs, cap(s.up))
-	s.need(&err, &s.outcomes, cap(s.down))
-	for i := range s.slots {
-		s.need(&err, &s.slots[i].sequence, sizeOf[sampleSequence]())
-	}
-	s.furnish(&err, min(len(s.slots)+kernels.MaxDraft, cap(s.rooms))) // enough for decoding; scoring takes more when it comes
-	if err == nil {
-		s.be.upload(s.raw, bytesOf([]sampleSequence{{invTemp: 1, cutInvTemp: 1}}))
-	}
-	return err
-}
-
-// furnish gives n rooms or more all the memory that the sequences so far have needed.
-func (s *sampler) furnish(err *error, n int) {
-	s.rooms = s.rooms[:max(n, len(s.rooms))]
-	for i := range s.rooms {
-		s.need(err, &s.rooms[i].workspace, workspaceBytes(s.vocab))
-		if s.lists {
-			s.need(err, &s.rooms[i].topWorkspace, workspaceBytes(s.vocab))
-		}
-		if s.adjusts {
-			s.need(err, &s.rooms[i].adjusted, 4*ceilDiv(s.vocab, sampleChunk)*sampleChunk)
-		}
-	}
-}
-
-// begin starts a call that takes n rooms.
-func (s *sampler) begin(n int) error {
-	s.jobs, s.picks, s.up, s.down, s.launched = s.jobs[:0], s.picks[:0], s.up[:0], s.down[:0], s.launched[:0]
-	s.drafts.forks, s.drafts.taken, s.stages.jobs = s.drafts.forks[:0], 0, s.stages.jobs[:0]
-	if n <= len(s.rooms) {
-		return nil
-	}
-	return s.be.do(func() (err error) { s.furnish(&err, n); return err })
-}
-
-// need points ptr at n zero bytes, unless it points somewhere already or there has been an error.
-func (s *sampler) need(err *error, ptr *driver.Ptr, bytes int) {
-	if *err != nil || *ptr != 0 {
-		return
-	}
-	if *ptr, *err = s.be.alloc(bytes); *err == nil {
-		s.be.zero(*ptr, bytes)
-	}
-}
-
-func sizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
-
-// supported lists the fields that this sampler honours. It refuses settings that use any other.
-var supported = base.Supports[kernels.Sampling]("cuda", `Bias Repeat RepeatLastN Frequency Presence DRY Process
-	Greedy InvTemp TempLast TopNSigma TopK Typical TopP MinP XTCChance XTCThreshold Seed Sample Top LogProb`)
-
-// Check implements [kernels.Sampler].
-func (*sampler) Check(c *kernels.Sampling) error { return supported.Check(c) }
-
-// Start implements [kernels.Sampler].
-func (s *sampler) Start(slot int, c *kernels.Sampling, prompt, generated []int32) error {
-	if err := s.Check(c); err != nil {
-		return err
-	}
-	home, state := &s.slots[slot], &s.state
-	home.settings, home.inUse = *c, samplePenaltyState{}
-	home.history.Start(c, prompt, generated)
-	if home.settings.Bias = nil; c.Process != nil {
-		home.settings.Bias, c = slices.Clone(c.Bias), withoutAdjustments(*c)
-	}
-	state.Start(s.vocab, c, prompt, generated)
-	seq := sampleSequence{
-		seed: c.Seed, sample: c.Sample, topP: c.TopP, minP: c.MinP,
-		repeat: c.Repeat, repeatLastN: int32(c.RepeatLastN), frequency: c.Frequency, presence: c.Presence,
-		length: state.Length, generated: state.Generated,
-	}
-	if c.TopK < s.vocab {
-		seq.topK = uint32(c.TopK)
-	}
-	if !c.Greedy {
-		seq.invTemp, seq.cutInvTemp = c.InvTemp, c.CutInvTemp()
-	}
-	if c.TopP == kernels.FullShare && c.MinP == 0 { // no cut sees a weight, so the kernel may plan by those of the draw
-		seq.cutInvTemp = seq.invTemp
-	}
-	if c.Penalized() {
-		seq.penalized = 1
-	}
-	home.copy = seq
-	return s.be.do(func() (err error) {
-		adjusted := c.Penalized() || len(c.Bias) > 0
-		if adjusted {
-			s.uploadPenalties(&err, &home.allocated)
-			home.inUse = home.allocated
-		}
-		s.lists, s.adjusts = s.lists || c.Top > 0 || c.LogProb, s.adjusts || adjusted || c.Process != nil || c.DRY.Multiplier != 0
-		s.furnish(&err, 0)
-		if err == nil && hasStages(c) {
-			err = s.loadStages()
-		}
-		s.be.upload(home.sequence, bytesOf([]sampleSequence{seq}))
-		return err
-	})
-}
-
-// uploadPenalties lays the entries out by token, so that any block can adjust any chunk.
-func (s *sampler) uploadPenalties(err *error, to *samplePenaltyState) {
-	hasPenalty, penalties := make([]uint32, kernels.MaskWords(s.vocab)), make([]samplePenalties, ceilDiv(s.vocab, sampleChunk))
-	for _, e := range s.state.Entries {
-		hasPenalty[e.Token/32] |= 1 << (e.Token % 32)
-		chunk, i := &penalties[e.Token/sampleChunk], e.Token%sampleChunk
-		chunk.bias[i], chunk.count[i], chunk.last[i] = e.Bias, e.Count, e.Last
-	}
-	if s.needPenalties(err, to); *err == nil {
-		s.be.upload(to.hasPenalty, bytesOf(hasPenalty))
-		s.be.upload(to.penalties, bytesOf(penalties))
-	}
-}
-
-func (s *sampler) needPenalties(err *error, p *samplePenaltyState) {
-	s.need(err, &p.hasPenalty, 4*kernels.MaskWords(s.vocab))
-	s.need(err, &p.penalties, ceilDiv(s.vocab, sampleChunk)*sizeOf[samplePenalties]())
-}
-
 // Sample implements [kernels.Sampler]. It is one launch and one download, after one upload if a row has a mask, a draft or stages.
 // Log-probabilities add a launch, and the upload.
 func (s *sampler) Sample(logits kernels.Buffer, draws []kernels.Draw, results []kernels.Result) error {
@@ -241,7 +114,7 @@ func (s *sampler) Sample(logits kernels.Buffer, draws []kernels.Draw, results []
 
 // Launch implements [kernels.AsyncSampler].
 func (s *sampler) Launch(logits kernels.Buffer, draws []kernels.Draw) error {
-	if err := s.begin(len(draws)); err != nil {
+	if err := s.begin(len(draws), len(draws)); err != nil {
 		return err
 	} else if err := s.makeRoomForRepeats(draws); err != nil {
 		return err

@@ -17,7 +17,7 @@ type pickedLogit struct{ logit, _ float32 }
 
 // Score implements [kernels.Sampler]. It is one upload, two launches and one download.
 func (s *sampler) Score(logits kernels.Buffer, given []kernels.Given, results []kernels.Result) error {
-	if err := s.begin(len(given)); err != nil {
+	if err := s.begin(len(given), 0); err != nil {
 		return err
 	}
 	for i, g := range given {
