@@ -107,6 +107,13 @@ func checkSpeculation(t *testing.T, path string, o Options, requests []Request, 
 		if step == 4 {
 			s.scheduler.cancel(cancelled)
 		}
+		for _, seq := range seqs {
+			if d := &seq.draft; d.byModel && o.Draft == path {
+				for i, drawn := range seq.tokens[d.offeredAt:min(d.offeredAt+len(d.Guesses), len(seq.tokens))] {
+					require.Equal(t, drawn, d.Guesses[i].Token, "a model that drafts for itself is never wrong")
+				}
+			}
+		}
 		preempted = preempted || slices.ContainsFunc(s.scheduler.waiting, func(seq *sequence) bool { return len(seq.tokens) > seq.promptLen })
 	}
 	for i, seq := range seqs {
@@ -141,7 +148,7 @@ func TestSpeculationChangesNothingInAnyFamily(t *testing.T) {
 					got, preempted := checkSpeculation(t, path, Options{Device: "cpu", Draft: draft, DraftFixed: fixed}, requests, want)
 					anyPreempted = anyPreempted || preempted
 					if fixed > 0 && draft == path {
-						assert.Greater(t, got.Accepted, got.Drafted*8/10, "only a stop text or a want of pages cuts its own drafts short")
+						assert.Greater(t, got.Accepted, got.Drafted/2, "it made most drafts; filler takes its place while it lacks pages")
 					} else if fixed > 0 && draft != "" {
 						assert.Less(t, got.Accepted, got.Drafted, "some drafts were wrong")
 					}
