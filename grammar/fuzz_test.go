@@ -35,6 +35,7 @@ var gbnfTarget = target{
 		{`root ::= ("f" %json {"enum": [1, "a"]})+ (("a"{1,900}){0,900}){3,}`, "f1"},
 		{`root ::= %regex "(?!.*ab).*" (!<[5]>)? %arguments {"quote": "<1>"} {"additionalProperties": {"maxLength": 2}}`, "a{k:<1>b<1>}"},
 		{`root ::= %arguments {"tags": {"key": "(", "key_end": ":", "strings": [{"close": ")"}], "others": {"close": ")"}, "unlisted": ["array"]}} {}`, "(a:[1])"},
+		{"%text <[5]> <a>\nroot ::= \"<a>\" %json {\"type\": \"string\"} (<b> | !<a>)", `<a>""`},
 	},
 	oracle: func(string) func(string) bool { return nil }, // TestRandomGrammarsAgreeWithBruteForce has one
 }

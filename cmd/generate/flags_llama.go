@@ -118,7 +118,9 @@ func translateFlags(root *cobra.Command, args []string) (ours []string, err erro
 		}
 		f := llamaFlags[at]
 		isSwitch := slices.Contains(wereSwitches, name) && (len(args) == 1 || !slices.Contains([]string{"on", "off", "auto", "1", "0"}, args[1]))
-		if strings.HasSuffix(f.names, "=") && !joined && !isSwitch {
+		if takesValue := strings.HasSuffix(f.names, "="); joined && !takesValue {
+			return nil, usagef("llama.cpp's %s takes no value", name)
+		} else if takesValue && !joined && !isSwitch {
 			if len(args) == 1 {
 				return nil, usagef("%s needs a value", name)
 			}
