@@ -158,6 +158,7 @@ func (c config) model(f family) (model, error) {
 func (m *model) scaleRope(r *ropeConfig, refused *refusals) {
 	switch kind := r.kind(); {
 	case kind == "default":
+		refused.add(r.Type+r.OldType == "" && cmp.Or(r.Factor, 1) != 1, "a RoPE scaling factor that has no rope_type")
 	case kind == "llama3" && m.arch() == "llama":
 		m.stretch = &r.ropeStretch
 	case kind == "linear" || kind == "yarn":

@@ -79,6 +79,7 @@ func TestWhatWouldNotBeHonouredIsRefusedByName(t *testing.T) {
 		"sliding_window 4096":     configure(object{"architectures": []string{"MistralForCausalLM"}, "max_position_embeddings": 8192}),
 		`"yarn" by a factor of 0`: configure(object{"rope_parameters": object{"rope_type": "yarn"}}),
 		`type "dynamic"`:          configure(object{"rope_scaling": object{"type": "dynamic", "factor": 2}}),
+		"has no rope_type":        configure(object{"rope_scaling": object{"factor": 2}}),
 		"low_freq_factor":         configure(object{"rope_scaling": object{"rope_type": "llama3", "factor": 2}}),
 		"partial_rotary_factor":   configure(object{"partial_rotary_factor": 0.5}),
 		"rope_interleaved":        configure(object{"rope_interleaved": true}),

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/lockstep/lockstep/internal/setting/settingtest"
 	"github.com/lockstep/lockstep/internal/verify/testmodel"
 	"github.com/lockstep/lockstep/sampler"
 )
@@ -245,10 +246,16 @@ func TestTheServersDefaultsYieldToARequest(t *testing.T) {
 	assert.Equal(t, " 13TrueHi", show(s.tokenizer, s.promptOf(chatBody(`"chat_template_kwargs": {"b": 3, "enable_thinking": true}`))))
 }
 
-// FuzzRequest checks that no body makes a route for conversations panic, or fail as if the server were at fault.
+// FuzzRequest checks that no body makes a route panic, or fail as if the server were at fault, and that each answer or event is JSON.
 func FuzzRequest(f *testing.F) {
 	s := start(f, func(o *Options) { o.Path, o.Engine.Context = modelFile(f, toolTemplate+"{# <think> #}"), 640 })
-	paths, handler := []string{"/v1/chat/completions", "/v1/responses", "/v1/messages", "/v1/messages/count_tokens"}, s.routes()
+	paths, handler := strings.Fields(`/v1/chat/completions /v1/responses /v1/messages /v1/messages/count_tokens /v1/completions
+		/tokenize /detokenize /apply-template`), s.routes()
+	f.Add(uint8(4), `{"prompt": [[1, 5], "a"], "max_tokens": 3, "echo": true, "logprobs": 2, "n": 2, `+settingtest.JSON(settingtest.Unusual())[1:])
+	f.Add(uint8(4), `{"prompt": "a", "n_predict": 3, "stream": true, "stop": ["b"], "seed": -1, "grammar": "root ::= [a-c]+"}`)
+	f.Add(uint8(5), `{"content": "a<s>", "add_special": true, "with_pieces": true}`)
+	f.Add(uint8(6), `{"tokens": [1, 200]}`)
+	f.Add(uint8(7), chatBody(cityTools))
 	f.Add(uint8(0), chatBody(cityTools, `"max_tokens": 9, "tool_choice": {"type": "function", "function": {"name": "weather"}}, "logit_bias": [[1, false]]`))
 	f.Add(uint8(0), `{"max_tokens": 9, "messages": [{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{\"a\": 1, \""}}]}]}`)
 	f.Add(uint8(1), `{"max_output_tokens": 9, "stream": true, "text": {"format": {"type": "json_object"}}, "input": [{"type": "reasoning", "summary": []},
@@ -259,5 +266,13 @@ func FuzzRequest(f *testing.F) {
 		w := httptest.NewRecorder()
 		handler.ServeHTTP(w, httptest.NewRequest("POST", paths[int(path)%len(paths)], strings.NewReader(body)))
 		require.Less(t, w.Code, 500, w.Body.String())
+		if !strings.HasPrefix(w.Header().Get("Content-Type"), "text/event-stream") {
+			require.True(t, json.Valid(w.Body.Bytes()), w.Body.String())
+		}
+		for line := range strings.Lines(w.Body.String()) {
+			if event, ok := strings.CutPrefix(line, "data: "); ok && event != "[DONE]\n" {
+				require.True(t, json.Valid([]byte(event)), event)
+			}
+		}
 	})
 }
