@@ -29,7 +29,7 @@ func FuzzMarkers(f *testing.F) {
 	for i, family := range families {
 		all := strings.Join(family[:], "")
 		tok := tokenizertest.New(f, testmodel.Script{Control: append(tags.FindAllString(all, -1), "<|call|>", "<|return|>")}.Metadata())
-		tokenizers, markers = append(tokenizers, tok), append(markers, thought.Of(tok, all))
+		tokenizers, markers = append(tokenizers, tok), append(markers, thought.Of(tok, testmodel.Script{Template: all}.Metadata()))
 		f.Add(uint8(i), "1 to=self\xff"+family[1], "2"+family[0]+"3", []byte{0, 3, 1, 2, 4, 5, 3, 0, 4})
 	}
 	f.Fuzz(func(t *testing.T, which uint8, thoughts, answer string, order []byte) {
