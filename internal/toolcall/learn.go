@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/lockstep/lockstep/internal/spelling"
 	"github.com/lockstep/lockstep/internal/thought"
@@ -100,7 +101,9 @@ func (l *learner) syntax() (s syntax, ok bool) {
 	}) {
 		return s, false
 	}
-	return s, !slices.ContainsFunc(s.texts(), func(text string) bool { return len(text) > maxFixed || l.ends(text) })
+	return s, !slices.ContainsFunc(s.texts(), func(text string) bool { // a grammar can spell only UTF-8
+		return len(text) > maxFixed || l.ends(text) || !utf8.ValidString(text)
+	})
 }
 
 func (l *learner) ends(text string) bool {
@@ -149,7 +152,7 @@ func (l *learner) arguments(style *spelling.Style) (_ *regexp.Regexp, ok bool) {
 	gap, _ := inside(two, probeValue, "Zq7Later")
 	_, tail, _ := strings.Cut(two, "Zq7Other")
 	closer := gap[:strings.LastIndexByte(gap[:commonPrefix(gap, tail)], '>')+1]
-	if middle == "" || closer == "" {
+	if middle == "" || closer == "" || !utf8.ValidString(middle[:1]) {
 		return nil, false
 	}
 	tags := &spelling.Tags{Key: strings.TrimLeft(gap[len(closer):], blanks), KeyEnd: middle[:1], Strings: []spelling.Wrap{{Open: middle[1:], Close: closer}}}

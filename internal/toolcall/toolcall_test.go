@@ -362,6 +362,12 @@ func TestWhateverTheMasksAllowIsReadAsAValidCall(t *testing.T) {
 	}
 }
 
+// A key's end is one byte, which would be a part of this character.
+func TestAKeyThatEndsOutsideASCIIIsUnreadable(t *testing.T) {
+	_, err := learn(t, "", strings.Replace(sources["glm"][1], "</k>", "→", 1), "")
+	assert.ErrorIs(t, err, ErrUnreadable)
+}
+
 // FuzzReply checks that no text makes a reader panic, and that one that the grammar allows is read as valid calls.
 func FuzzReply(f *testing.F) {
 	var plans []*Plan
@@ -386,6 +392,7 @@ func FuzzFormat(f *testing.F) {
 	for _, source := range sources {
 		f.Add(source[0], source[1], source[2], uint64(1))
 	}
+	f.Add("\x9a", sources["cdata"][1], "", uint64(1))
 	f.Fuzz(func(t *testing.T, before, call, after string, seed uint64) {
 		own, tok, err := template(t, before, call, after)
 		if err != nil {
