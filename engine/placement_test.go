@@ -18,6 +18,7 @@ import (
 	"github.com/lockstep/lockstep/internal/gpu/emu"
 	"github.com/lockstep/lockstep/internal/model"
 	"github.com/lockstep/lockstep/internal/model/device"
+	"github.com/lockstep/lockstep/internal/verify/effort"
 	"github.com/lockstep/lockstep/internal/verify/testmodel"
 	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/kernels/cpu"
@@ -100,7 +101,7 @@ func TestWhereALayerRunsChangesNothing(t *testing.T) {
 				for _, o := range append(emulated, Options{Device: "emu"}) {
 					check(o, requests, want)
 				}
-			} else if i%3 == 0 && !testing.Short() { // the emulator is slow, so it takes a sample
+			} else if i%3 == 0 && !testing.Short() && effort.Takes(path, 3) { // the emulator is slow, so it takes a sample
 				short := subject(5, 4)
 				check(emulated[len(emulated)-1-i/3%2], []Request{short}, plainly(t, path, []Request{short}))
 			}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockstep/lockstep/grammar"
 	"github.com/lockstep/lockstep/internal/model/device"
+	"github.com/lockstep/lockstep/internal/verify/effort"
 	"github.com/lockstep/lockstep/internal/verify/testmodel"
 	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/sampler"
@@ -134,6 +135,9 @@ func TestSpeculationChangesNothingInAnyFamily(t *testing.T) {
 	others := []string{"../testdata/families/qwen35.gguf", "../testdata/families/mistral.gguf"}
 	for i, path := range paths {
 		name := strings.TrimSuffix(filepath.Base(path), ".gguf")
+		if path != recurrentModel && !effort.Takes(name, 4) {
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			rng := rand.New(rand.NewPCG(18, uint64(i)))

@@ -17,6 +17,7 @@ import (
 
 	"github.com/lockstep/lockstep/internal/bench/measure"
 	"github.com/lockstep/lockstep/internal/model"
+	"github.com/lockstep/lockstep/internal/verify/effort"
 	"github.com/lockstep/lockstep/kernels"
 )
 
@@ -31,11 +32,18 @@ type recording struct {
 }
 
 func eachFamily(t *testing.T, test func(t *testing.T, m *model.Model, r recording)) {
+	sampleFamilies(t, 1, test)
+}
+
+func sampleFamilies(t *testing.T, oneIn uint32, test func(t *testing.T, m *model.Model, r recording)) {
 	paths, err := filepath.Glob("../testdata/families/*.json")
 	require.NoError(t, err)
 	require.GreaterOrEqual(t, len(paths), 27)
 	for _, path := range paths {
 		name := strings.TrimSuffix(path, ".json")
+		if !effort.Takes(filepath.Base(name), oneIn) {
+			continue
+		}
 		t.Run(filepath.Base(name), func(t *testing.T) {
 			t.Parallel()
 			data, err := os.ReadFile(path)
@@ -82,10 +90,11 @@ func TestFamiliesGiveTheSameBitsEverywhere(t *testing.T) {
 	eachFamily(t, func(t *testing.T, m *model.Model, r recording) {
 		tokens := r.Tokens[:70] // past the window and a page
 		want := logits(t, m, tokens, model.Options{Device: "ref", Context: r.Context})
-		for _, o := range []model.Options{
-			{Device: "cpu", Threads: 1, Chunk: 1}, {Device: "cpu", Threads: 2, Chunk: 33},
-			{Device: "emu", Invariant: true, Chunk: 23}, // the last step has one row
-		} {
+		ways := []model.Options{{Device: "cpu", Threads: 1, Chunk: 1}, {Device: "cpu", Threads: 2, Chunk: 33}}
+		if effort.Takes(t.Name(), 3) {
+			ways = append(ways, model.Options{Device: "emu", Invariant: true, Chunk: 23}) // the last step has one row
+		}
+		for _, o := range ways {
 			o.Context = r.Context
 			assert.Equal(t, want, logits(t, m, tokens, o), "%+v", o)
 		}
@@ -123,7 +132,7 @@ func TestSkippingRowsThatNeedNoLogitsChangesNoBit(t *testing.T) {
 }
 
 func TestFamiliesStayCloseOnFloatTensorCores(t *testing.T) {
-	eachFamily(t, func(t *testing.T, m *model.Model, r recording) {
+	sampleFamilies(t, 4, func(t *testing.T, m *model.Model, r recording) {
 		got := logits(t, m, r.Tokens[:65], model.Options{Device: "emu", Context: r.Context})
 		for i, pos := range r.Positions[:slices.Index(r.Positions, 64)+1] {
 			assert.Less(t, kl(r.Transformers[i], got[pos]), 1e-3, pos)

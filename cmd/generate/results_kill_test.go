@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/lockstep/lockstep/internal/verify/damage"
+	"github.com/lockstep/lockstep/internal/verify/effort"
 )
 
 // jobLines returns n lines of every kind, of which one in a hundred fails.
@@ -40,11 +41,15 @@ func TestAJobKilledAtRandomMomentsEndsAsOneThatRanThrough(t *testing.T) {
 	if testing.Short() {
 		t.Skip("too slow for -short")
 	}
-	const lines, stops = 5000, 8
+	lines, stops := 1000, 4
+	if effort.All() {
+		lines, stops = 5000, 8
+	}
+	failed := fmt.Sprintf("%d of %d completions failed", lines/100, lines)
 	random, file := rand.New(rand.NewPCG(1, 2)), filepath.Join(t.TempDir(), "out")
 	args := []string{"-m", chatFile(t), "--invariant", "--threads", "1", "-s", "1", "--prompts", saveFile(t, "prompts", jobLines(lines, random))}
 	through := generate(t, "", append(args, "--json")...)
-	require.Contains(t, through.stderr, "50 of 5000 completions failed")
+	require.Contains(t, through.stderr, failed)
 
 	args = append(args, "--out", file)
 	for i := range stops {
@@ -66,7 +71,7 @@ func TestAJobKilledAtRandomMomentsEndsAsOneThatRanThrough(t *testing.T) {
 	}
 	last := generate(t, "", args...)
 	assert.Contains(t, last.stderr, "Carrying on")
-	assert.Contains(t, last.stderr, "50 of 5000 completions failed")
+	assert.Contains(t, last.stderr, failed)
 	want, got := lasting(t, through.stdout), lasting(t, readFile(t, file))
 	require.Len(t, got, lines)
 	for i := range want {

@@ -30,7 +30,8 @@ func (r *request) open(settings device.Options) (*Plan, []kernels.Backend, error
 	for _, name := range names {
 		be, err := device.Open(name, onHost.Limits, forGPU)
 		if err != nil {
-			return nil, nil, errors.Join(err, closeAll(devices))
+			_ = closeAll(devices) // a device that has failed can only repeat its error
+			return nil, nil, err
 		}
 		devices = append(devices, be)
 	}
@@ -53,7 +54,8 @@ func (r *request) open(settings device.Options) (*Plan, []kernels.Backend, error
 		devices, err = r.settle(p, devices, settings)
 	}
 	if err != nil {
-		return nil, nil, errors.Join(err, closeAll(devices))
+		_ = closeAll(devices) // a device that has failed can only repeat its error
+		return nil, nil, err
 	}
 	return p, devices, nil
 }

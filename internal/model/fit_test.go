@@ -15,6 +15,7 @@ import (
 	"github.com/lockstep/lockstep/internal/gpu/driver"
 	"github.com/lockstep/lockstep/internal/gpu/emu"
 	"github.com/lockstep/lockstep/internal/model/device"
+	"github.com/lockstep/lockstep/internal/verify/effort"
 	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/kernels/cuda"
 	"github.com/lockstep/lockstep/tensor"
@@ -196,6 +197,9 @@ func TestPlansFitAndFillTheCard(t *testing.T) {
 	for name, s := range shapes {
 		m := s.head(t)
 		for _, sizes := range [][]int{{8 * gib}, {12 * gib}, {24 * gib}, {8 * gib, 12 * gib}} {
+			if len(sizes) > 1 && !effort.Takes(name, 4) {
+				continue
+			}
 			t.Run(fmt.Sprint(name, " on ", len(sizes), " of up to ", sizes[len(sizes)-1]/gib), func(t *testing.T) {
 				list, gpus := cards(t, sizes...)
 				p, memory := loadHead(t, m, Options{Device: list, Batch: 8}), 0

@@ -10,6 +10,7 @@ import (
 	"github.com/lockstep/lockstep/internal/gpu/driver"
 	"github.com/lockstep/lockstep/internal/gpu/emu"
 	"github.com/lockstep/lockstep/internal/verify/conformance"
+	"github.com/lockstep/lockstep/internal/verify/effort"
 	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/tensor"
 )
@@ -25,8 +26,10 @@ func TestSuiteOnTheEmulator(t *testing.T) {
 			t.Parallel()
 			h100 := emu.New(emu.Options{Profile: emu.H100, Seed: uint64(2 * i), Races: true})
 			require.NoError(t, c.Check(opener(h100, Options{})))
-			t4 := emu.New(emu.Options{Profile: emu.T4, Seed: uint64(2*i + 1)})
-			require.NoError(t, c.Check(opener(t4, Options{NoGraphs: true})))
+			if effort.Takes(c.Name, 4) {
+				t4 := emu.New(emu.Options{Profile: emu.T4, Seed: uint64(2*i + 1)})
+				require.NoError(t, c.Check(opener(t4, Options{NoGraphs: true})))
+			}
 		})
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/lockstep/lockstep/internal/gpu/driver"
 	"github.com/lockstep/lockstep/internal/gpu/emu"
 	"github.com/lockstep/lockstep/internal/verify/conformance"
+	"github.com/lockstep/lockstep/internal/verify/effort"
 	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/tensor"
 )
@@ -28,7 +29,7 @@ func TestTilesOnTheEmulator(t *testing.T) {
 		t.Run(c.Name, func(t *testing.T) {
 			t.Parallel()
 			for multiprocessors, profile := range map[int]emu.Profile{1: emu.H100, 3: emu.T4} {
-				if codebookCase.MatchString(c.Name) && (i+i/4)%2 != multiprocessors/2 { // these types share their code, so they take turns
+				if (codebookCase.MatchString(c.Name) || !effort.All()) && (i+i/4)%2 != multiprocessors/2 { // codebook types share their code, so they always take turns
 					continue
 				}
 				d := emu.New(emu.Options{Profile: profile, Seed: uint64(i), Races: true})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep/lockstep/gguf"
 	"github.com/lockstep/lockstep/internal/gpu/emu"
+	"github.com/lockstep/lockstep/internal/verify/effort"
 	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/tensor"
 	"github.com/lockstep/lockstep/transformer"
@@ -35,6 +36,9 @@ func TestEveryFamilysPromptRunsOnTensorCores(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
+		if !effort.Takes(filepath.Base(path), 3) {
+			continue
+		}
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
 			f, err := gguf.Open(path)

@@ -9,12 +9,17 @@ import (
 	"github.com/lockstep/lockstep/internal/gpu/driver"
 	"github.com/lockstep/lockstep/internal/gpu/emu"
 	"github.com/lockstep/lockstep/internal/verify/conformance"
+	"github.com/lockstep/lockstep/internal/verify/effort"
 	"github.com/lockstep/lockstep/kernels"
 )
 
 func TestSampleMatchesRef(t *testing.T) {
 	for i, c := range conformance.SampleCases() {
+		if !effort.Takes(c.Name, 2) {
+			continue
+		}
 		t.Run(c.Name, func(t *testing.T) {
+			t.Parallel()
 			// The race detector is too slow for the three largest rows, which run no code that the others do not.
 			races := i < len(conformance.SampleCases())-3
 			d := emu.New(emu.Options{Profile: []emu.Profile{emu.H100, emu.T4}[i%2], Seed: uint64(i), Races: races})

@@ -11,6 +11,7 @@ import (
 	"github.com/lockstep/lockstep/internal/gpu/driver"
 	"github.com/lockstep/lockstep/internal/gpu/emu"
 	"github.com/lockstep/lockstep/internal/verify/conformance"
+	"github.com/lockstep/lockstep/internal/verify/effort"
 	"github.com/lockstep/lockstep/tensor"
 )
 
@@ -70,8 +71,9 @@ func TestEveryTuningChangesALaunchAndNoBit(t *testing.T) {
 				usual, tuned := Options{}, Options{Tuning: map[string]int{choice.Name: value}}
 				at := slices.IndexFunc(trials, func(c trial) bool { return !slices.Equal(c.launches(t, usual), c.launches(t, tuned)) })
 				require.NotEqual(t, -1, at, "no trial's launches change")
-				c := trials[at]
-				matchRef(t, c.gpu(emu.Options{Races: true, Seed: uint64(value)}), tuned, c.shape, c.steps)
+				if c := trials[at]; effort.Takes(t.Name(), 3) {
+					matchRef(t, c.gpu(emu.Options{Races: true, Seed: uint64(value)}), tuned, c.shape, c.steps)
+				}
 			})
 		}
 	}

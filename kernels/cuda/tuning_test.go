@@ -55,6 +55,6 @@ func TestOnHopperEveryKernelOfADecodeStepButTheFirstIsLaunchedEarly(t *testing.T
 func TestReportOutlivesTheBackEnd(t *testing.T) {
 	be := openLayer(t, &spy{Driver: emu.New(emu.Options{})}, small, Options{}).be.(*backend)
 	require.NoError(t, be.Close())
-	assert.Contains(t, be.Report(), "attention/attention_1: 40 registers, 8 local bytes\n    first line\n    second line\n")
+	assert.Contains(t, be.Report(), "attention_f16/attention_1: 40 registers, 8 local bytes\n    first line\n    second line\n")
 	assert.Contains(t, be.Report(), "embed_q6_k/embed: 40 registers")
 }

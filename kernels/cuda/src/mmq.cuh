@@ -81,7 +81,8 @@ struct TileInput {
     int first_row, rows;
     size_t first_line = 0;      // of the weights, in each matrix
     const int* picks = nullptr; // the activations of each row of y, if those are not the same row
-    Gating gating = {};
+    Gating gating = {};         // of all the experts
+    const int* expert = nullptr; // read again for its biases, since the loop over runs has no register to spare
 
     DEVICE int source(int row) const { return picks ? picks[first_row + row] : first_row + row; }
 };
@@ -247,7 +248,7 @@ template <class W, class Shape> struct TileWork {
             return;
         }
         if (a.finish >= Finish::GateOnto) {
-            const Gating::Biases biases = input.gating.biases(col);
+            const Gating::Biases biases = input.gating.gate_bias ? input.gating.biases(*input.expert * a.y_cols + col) : Gating::Biases{};
 #pragma unroll 2
             for (int row = first; row < rows; row += step) {
                 const float gate = sums[row * stride];

@@ -38,6 +38,6 @@ struct Ragged : Shape<2, 64, 1, false> {
 template <class W> DEVICE void expert_tile(const MoEMMQ& a) {
     await_inputs(); // even which weights to read is an input
     const ExpertTile tile = a.tiles[blockIdx.x];
-    const Gating gating = a.gating.of_expert(tile.expert, a.mmq.y_cols);
-    mmq<W, Ragged>(a.mmq, blockIdx.y, a.mmq.prefetch, {tile.first, tile.count, size_t(tile.expert) * a.expert_lines, a.picks, gating});
+    mmq<W, Ragged>(a.mmq, blockIdx.y, a.mmq.prefetch,
+                   {tile.first, tile.count, size_t(tile.expert) * a.expert_lines, a.picks, a.gating, &a.tiles[blockIdx.x].expert});
 }
