@@ -14,6 +14,7 @@ import (
 	"github.com/lockstep/lockstep/internal/gpu/driver"
 	"github.com/lockstep/lockstep/internal/gpu/emu"
 	"github.com/lockstep/lockstep/internal/model/device"
+	"github.com/lockstep/lockstep/internal/verify/effort"
 	"github.com/lockstep/lockstep/internal/verify/testmodel"
 	"github.com/lockstep/lockstep/kernels"
 	"github.com/lockstep/lockstep/kernels/cuda"
@@ -72,6 +73,8 @@ func TestAFailureOfAnyDriverCallEndsInAnErrorAndNoWrongToken(t *testing.T) {
 			stride := 1
 			if testing.Short() {
 				stride = 23
+			} else if !effort.All() {
+				stride = 7
 			}
 			for c.gpu.at = 1; ; c.gpu.at += stride {
 				*gpu = c.gpu
