@@ -86,25 +86,32 @@ func (r *request) fitGPUs(devices []kernels.Backend, mayAdd bool, settings devic
 			p, err := f.fit()
 			return p, devices, err
 		}
-		if another, err := openSpare(next, devices[0].Limits(), settings); err != nil {
+		if another, err := device.Open(fmt.Sprint("cuda:", next), devices[0].Limits(), settings); err != nil {
 			r.Warnf("GPU %d cannot be used: %v", next, err)
 		} else {
-			devices = slices.Insert(devices, 0, another) // CUDA numbers the fastest GPU 0, so that one keeps the LM head
+			devices = r.byFreeMemory(slices.Insert(devices, 0, another))
 		}
 	}
 }
 
-// openSpare opens a further GPU, unless it has too little memory free to be worth a crossing.
-func openSpare(ordinal int, limits kernels.Limits, settings device.Options) (kernels.Backend, error) {
-	const least = 1 << 30
-	be, err := device.Open(fmt.Sprint("cuda:", ordinal), limits, settings)
-	if err != nil {
-		return nil, err
+// leastFree is the memory that makes one GPU among several worth a crossing.
+const leastFree = 1 << 30
+
+// freeMemory is 0 for a GPU that has failed, whose next call will say so.
+func freeMemory(gpu kernels.Backend) int {
+	free, _ := gpu.(device.GPU).FreeMemory()
+	return int(free)
+}
+
+// byFreeMemory puts the roomiest GPU last, where it gets the LM head, and closes the first if it is nearly full.
+func (r *request) byFreeMemory(gpus []kernels.Backend) []kernels.Backend {
+	slices.SortStableFunc(gpus, func(a, b kernels.Backend) int { return cmp.Compare(freeMemory(a), freeMemory(b)) })
+	if free := freeMemory(gpus[0]); free < leastFree {
+		r.Warnf("%s is left out, since it has only %s free", gpus[0].Name(), size(free))
+		_ = gpus[0].Close() // it holds nothing
+		return gpus[1:]
 	}
-	if free, err := be.(device.GPU).FreeMemory(); err != nil || free < least {
-		return nil, errors.Join(cmp.Or(err, fmt.Errorf("it has only %s free", size(int(free)))), be.Close())
-	}
-	return be, nil
+	return gpus
 }
 
 // settle gives the GPUs their plan's limits, and opens the CPU if it has a share.

@@ -87,20 +87,24 @@ func (f *fitter) hostHoldsShare(p *Plan, s Sizes) bool {
 	return f.hostHolds(s, max(weights, 0), f.Config.Layers-p.GPULayers())
 }
 
-// place returns the first of the splits that fits, or else the last. It reports whether that is more than the options ask for.
+// place returns the first of the splits that fits, or else the last. It reports whether layers or experts had to make way.
 func (f *fitter) place(s Sizes) (p *Plan, crowded bool) {
 	splits := f.splits()
 	if p = f.spread(s, splits[0]); p.fits() {
 		return p, false
 	}
-	rest := splits[1:]
-	at := sort.Search(len(rest), func(i int) bool { return f.spread(s, rest[i]).fits() })
-	if at < len(rest) {
-		return f.spread(s, rest[at]), true
+	at := len(splits) - 1
+	for _, opOffload := range []bool{!f.NoOpOffload, false} { // its room may be all that does not fit
+		plan := func(i int) *Plan {
+			splits[i].opOffload = opOffload
+			return f.spread(s, splits[i])
+		}
+		at = sort.Search(len(splits)-1, func(i int) bool { return plan(i).fits() })
+		if p = plan(at); p.fits() || !opOffload {
+			break
+		}
 	}
-	last := splits[len(splits)-1]
-	last.opOffload = false // which may be all that does not fit
-	return f.spread(s, last), true
+	return p, splits[at].layers+splits[at].experts > splits[0].layers+splits[0].experts
 }
 
 // splits lists those that the options allow, each with less on the GPUs than the one before. Experts go first: a token reads

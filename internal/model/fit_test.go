@@ -263,9 +263,28 @@ func TestAutoTakesAsManyGPUsAsItNeeds(t *testing.T) {
 	assert.Len(t, p.Shares, 2, "a GPU that another program has filled is left out")
 	assert.Positive(t, p.GPULayers(), warnings)
 
+	p, warnings = plan("8B", 400<<20, 12*gib, 0)
+	assert.Len(t, p.Shares, 1, "even if it is the first")
+	assert.Equal(t, 32, p.GPULayers())
+	assert.Contains(t, warnings, "is left out")
+
 	p, warnings = plan("8B", gib, 0, 0)
 	assert.False(t, p.usesGPU())
 	assert.Contains(t, warnings, "using the CPU, because not even one layer fits")
+}
+
+func TestNothingLeavesTheGPUsWithoutNeed(t *testing.T) {
+	withHostMemory(t, 128*gib)
+	list, _ := cards(t, 80*gib)
+	m := shapes["70B"].head(t)
+	whole := must(m.Plan(Options{Device: list, Context: leastContext})).Shares[0].Bytes
+	p := must(m.Plan(Options{Device: list, GPUMemory: int64(whole) - 100<<20}))
+	assert.Equal(t, 80, p.GPULayers(), "the embeddings make room enough")
+
+	list, _ = cards(t, 800<<20, 12*gib)
+	p = must(shapes["30B-A3B"].head(t).Plan(Options{Device: list}))
+	assert.False(t, p.opOffload, "the first GPU has no room for a layer's experts")
+	assert.Equal(t, 48, p.GPULayers())
 }
 
 func TestGPUMemoryIsTheMostThatIsTaken(t *testing.T) {

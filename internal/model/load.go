@@ -6,7 +6,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/lockstep/lockstep/internal/model/device"
 	"github.com/lockstep/lockstep/internal/model/options"
@@ -103,7 +102,7 @@ func (r *request) join(p *Plan, devices []kernels.Backend) kernels.Backend {
 	if !p.opOffload {
 		return pipeline.New(devices, placement, nil)
 	}
-	return pipeline.New(devices, placement, &pipeline.Offload{Streams: streams, Guard: r.File.Guard, Now: time.Now})
+	return pipeline.New(devices, placement, &pipeline.Offload{Streams: streams, Guard: r.File.Guard})
 }
 
 // streams leaves out floats, whose sums a GPU may order otherwise, and experts that the loader has had to copy out of the file,

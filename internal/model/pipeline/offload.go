@@ -19,7 +19,6 @@ type Offload struct {
 	Streams func(tensor.Tensor) bool
 	// Guard runs each such reading, and says if the file failed it.
 	Guard func(read func() error) error
-	Now   func() time.Time
 }
 
 const (
@@ -27,6 +26,7 @@ const (
 
 	minOffloadRows = 32 // more than a draft has
 	trials         = 2  // of each way; the first pays for what is done only once
+	patience       = 30 // the slower way is tried again once the faster has run for so many times as long
 )
 
 // A streamingGPU has room for one group of matrices at a time.
@@ -39,7 +39,8 @@ type offloaded struct {
 	call   trace.Call
 	kind   string // equal for those that cost the same
 	upload func() error
-	*stage // it is compiled when it is first used
+	warm   bool // it has run, so its graph is made and its weights are mapped
+	*stage      // it is compiled when it is first used
 }
 
 func mayOffload(c trace.Call) bool {
@@ -86,21 +87,38 @@ type cost struct {
 type timer struct {
 	runs    int
 	seconds float64
+	idle    float64 // the seconds that the other way has run since this one last did
 }
 
 func (t *timer) add(seconds float64) {
-	if t.runs++; t.runs <= trials {
+	if t.runs++; t.runs <= trials || t.idle > 0 {
 		t.seconds = seconds
 	} else {
 		t.seconds += (seconds - t.seconds) / 4
 	}
+	t.idle = 0
 }
 
-func (c *cost) favoursGPU(rows int) bool {
-	if c.cpu.runs < trials || c.gpu.runs < trials {
-		return c.gpu.runs <= c.cpu.runs
+func (c *cost) record(onGPU bool, rows int, seconds float64) {
+	if onGPU {
+		c.gpu.add(seconds)
+		c.cpu.idle += seconds
+	} else {
+		c.cpu.add(seconds / float64(rows))
+		c.gpu.idle += seconds
 	}
-	return c.gpu.seconds < c.cpu.seconds*float64(rows)
+}
+
+// favoursGPU gives the GPU its second chances only where it is warm, since its trials could not be.
+func (c *cost) favoursGPU(rows int, warm bool) bool {
+	cpu := c.cpu.seconds * float64(rows)
+	switch {
+	case c.cpu.runs < trials || c.gpu.runs < trials:
+		return c.gpu.runs <= c.cpu.runs
+	case c.gpu.seconds < cpu:
+		return c.cpu.idle < patience*cpu
+	}
+	return warm && c.gpu.idle > patience*c.gpu.seconds
 }
 
 // runFaster runs a stage of the CPU's, or else the same on the GPU.
@@ -110,15 +128,14 @@ func (be *Backend) runFaster(s *stage, b *kernels.Batch) {
 	if be.costs[key] == nil {
 		be.costs[key] = &cost{}
 	}
-	c, start := be.costs[key], be.offload.Now()
-	if !c.favoursGPU(rows) {
+	c, start := be.costs[key], time.Now()
+	onGPU := c.favoursGPU(rows, o.warm)
+	if !onGPU {
 		be.run(s, b)
-		c.cpu.add(be.offload.Now().Sub(start).Seconds() / float64(rows))
-		return
-	}
-	if be.compile(o.stage); be.err == nil && be.check(streamer, be.offload.Guard(o.upload)) {
+	} else if be.compile(o.stage); be.err == nil && be.check(streamer, be.offload.Guard(o.upload)) {
 		be.run(o.stage, b)
 		be.wait(streamer)
-		c.gpu.add(be.offload.Now().Sub(start).Seconds())
+		o.warm = true
 	}
+	c.record(onGPU, rows, time.Since(start).Seconds())
 }
