@@ -92,6 +92,9 @@ func TestKeepingOnlyTheWindowChangesNoBit(t *testing.T) {
 }
 
 func TestAGPURunsAheadPastItsWindow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
 	path, r := tinyWindow(t), asking(8, text(188, 1))
 	r.Logits = false
 	s := newStepper(t, path, Options{Device: "emu", Invariant: true, Batch: 1, Context: 2048})

@@ -12,6 +12,9 @@ import (
 const mixture = "../../testdata/families/qwen3moe.gguf"
 
 func TestPlacementFlagsMoveLayersAndChangeNoBit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
 	hashes := map[string]bool{}
 	for flags, device := range map[string]string{
 		"--device emu --gpu-layers 0": "cpu", "--device emu -ngl 1": "cpu+emu", "--device emu,emu -ngl all": "emu+emu", "--device emu --cpu-moe": "cpu+emu",

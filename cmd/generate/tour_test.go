@@ -50,6 +50,9 @@ func assertExcerpt(t *testing.T, quoted []string, text, source string) {
 }
 
 func TestTheToursCommandsPrintWhatItShows(t *testing.T) {
+	if testing.Short() {
+		t.Skip("too slow for -short")
+	}
 	self, err := os.Executable()
 	require.NoError(t, err)
 	internal, err := filepath.Abs(filepath.Join(repository, "internal"))
