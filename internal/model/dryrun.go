@@ -4,6 +4,7 @@ import (
 	"github.com/lockstep/lockstep/internal/base"
 	"github.com/lockstep/lockstep/internal/model/device"
 	"github.com/lockstep/lockstep/kernels"
+	"github.com/lockstep/lockstep/kernels/ref"
 	"github.com/lockstep/lockstep/tensor"
 )
 
@@ -11,7 +12,7 @@ import (
 func (r *request) dryRun(p *Plan, gpus []device.GPU) error {
 	var devices []kernels.Backend
 	if len(gpus) < len(p.Shares) {
-		devices = append(devices, &dryHost{limits: p.Limits})
+		devices = append(devices, newDryHost(p.Limits))
 	}
 	for _, gpu := range gpus {
 		devices = append(devices, gpu.DryRun(p.Limits))
@@ -31,15 +32,15 @@ func (r *request) dryRun(p *Plan, gpus []device.GPU) error {
 	return nil
 }
 
-// A dryHost is the CPU in a dry run.
+// A dryHost is the CPU in a dry run: ref, with no memory behind what it allocates.
 type dryHost struct {
-	kernels.Backend // nil: loading calls nothing else
-	limits          kernels.Limits
-	bytes           int
+	kernels.Backend
+	bytes int
 }
 
-func (h *dryHost) Allocated() int         { return h.bytes }
-func (h *dryHost) Limits() kernels.Limits { return h.limits }
+func newDryHost(limits kernels.Limits) *dryHost { return &dryHost{Backend: ref.New(limits)} }
+
+func (h *dryHost) Allocated() int { return h.bytes }
 
 func (h *dryHost) NewMatrix(t tensor.Tensor) (kernels.Matrix, error) {
 	h.bytes += t.Bytes()
@@ -53,17 +54,7 @@ func (h *dryHost) NewBuffer(rows, cols int) (kernels.Buffer, error) {
 
 func (h *dryHost) NewKV(layout kernels.KVLayout, pages int) (kernels.KV, error) {
 	h.bytes += pages * layout.PageBytes()
-	return dryKV{layout: layout}, nil
+	return h.Backend.NewKV(layout, 0)
 }
 
-type dryKV struct {
-	base.Seal
-	layout kernels.KVLayout
-}
-
-func (kv dryKV) Layout() kernels.KVLayout { return kv.layout }
-
-func (*dryHost) Write(kernels.Buffer, []float32) error        { return nil }
-func (*dryHost) Compile(func(*kernels.Batch)) kernels.Program { return idleProgram{} }
-
-type idleProgram struct{ kernels.Program }
+func (*dryHost) Write(kernels.Buffer, []float32) error { return nil }

@@ -61,8 +61,10 @@ func (f *fitter) fit() (*Plan, error) {
 			s := f.sizes(n, 0)
 			return f.kvBytes(s) <= f.Config.WeightBytes()/8 && f.hostHoldsShare(p, s)
 		})
-		if roomier, _ := f.place(f.sizes(context, f.KVTokens)); roomier.fits() {
-			p = roomier
+		if context > p.Limits.Context {
+			if roomier, _ := f.place(f.sizes(context, f.KVTokens)); roomier.fits() {
+				p = roomier
+			}
 		}
 		share = 4
 	}

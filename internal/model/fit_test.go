@@ -149,7 +149,7 @@ func loadHead(t *testing.T, m *Model, o Options) *Plan {
 	p, opened, err := r.open(m.DeviceOptions(o))
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, closeAll(opened)) }()
-	host := &dryHost{limits: p.Limits}
+	host := newDryHost(p.Limits)
 	var devices []kernels.Backend
 	for _, be := range opened {
 		if gpu, ok := be.(device.GPU); ok {
